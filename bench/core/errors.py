@@ -1,0 +1,35 @@
+"""The errors that are shown to users as a sentence, without a traceback."""
+
+import difflib
+import re
+from collections.abc import Collection, Iterable
+
+
+class BenchError(Exception):
+    """Bad usage or input. The message names the cause and the way out."""
+
+
+def canonical(name: str) -> str:
+    """The spelling under which names are compared, so that `AE_DNN_gen` finds `ae-dnn-gen`."""
+    return re.sub(r"[\s_]+", "-", name.strip().lower())
+
+
+def choose(kind: str, name: str, known: Collection[str], hint: str = "See `bench list`.") -> str:
+    """The member of `known` that `name` spells, or an error that suggests the nearest ones."""
+    if name in known:
+        return name
+    spellings = {canonical(candidate): candidate for candidate in known}
+    wanted = canonical(name)
+    if wanted in spellings:
+        return spellings[wanted]
+    bare = wanted.replace("-", "")
+    near = [spelling for spelling in spellings if bare and bare in spelling.replace("-", "")]
+    near = near[:3] or difflib.get_close_matches(wanted, spellings, n=2)
+    suggestion = f" Did you mean {listed((repr(spellings[each]) for each in near), 'or')}?" if near else ""
+    raise BenchError(f"no {kind} named {name!r}.{suggestion} {hint}".strip())
+
+
+def listed(items: Iterable[str], word: str = "and") -> str:
+    """`a, b and c`."""
+    *first, last = list(items) or [""]
+    return f"{', '.join(first)} {word} {last}" if first else last

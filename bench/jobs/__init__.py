@@ -1,0 +1,1 @@
+"""From a grid to finished jobs: planning, placing and running."""

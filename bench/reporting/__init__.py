@@ -1,0 +1,1 @@
+"""Turns what report plugins build into HTML, LaTeX, Markdown and terminal output."""

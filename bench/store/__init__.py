@@ -1,0 +1,1 @@
+"""Run folders, the results read from them, and their MLflow mirror."""

@@ -1,0 +1,1 @@
+"""What a job computes: training, deriving, predicting and timing."""
