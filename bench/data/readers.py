@@ -48,6 +48,8 @@ def reading(path: Path) -> Iterator[None]:
         yield
     except (BenchError, ImportError, MemoryError):
         raise
+    except FileNotFoundError as error:
+        raise damaged(path, f"{error.filename} is missing") from error
     except Exception as error:
         if isinstance(error, OSError) and error.errno:
             raise BenchError(
