@@ -1,0 +1,30 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo install test test-slow benchmark
+
+demo: install
+	$(BIN)/python -m bench run
+
+install: .venv/.installed
+
+test: .venv/.installed-dev
+	$(BIN)/python -m tox
+
+test-slow: .venv/.installed-dev
+	$(BIN)/python -m tox -e slow
+
+benchmark: .venv/.installed-dev
+	$(BIN)/python -m pytest tests/benchmarks --benchmark-enable --benchmark-quiet
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "bench needs Python 3.11 or newer: make PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv
+
+.venv/.installed: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable .
+	touch $@
+
+.venv/.installed-dev: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable '.[dev]'
+	touch $@ .venv/.installed

@@ -1,0 +1,11 @@
+from bench.cli import options
+
+
+def status(out: options.Out) -> None:
+    """Show which runs are done, running, failed (and why) or missing."""
+    from rich.console import Console
+
+    from bench.api import load
+    from bench.reporting.status import print_status
+
+    print_status(load(out), Console())

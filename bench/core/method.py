@@ -1,0 +1,61 @@
+"""The contract of a trained method."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+
+from bench.core.backbone import Backbone
+from bench.core.plugin import Parameterised
+from bench.core.prediction import Prediction
+
+
+@dataclass(frozen=True)
+class Batch:
+    """One training step's data. Images are float32, N×C×H×W, in [0, 1], and `epoch` counts from 1.
+
+    `x_ood` has one OOD image for each of `x` where the method names an `ood` source, and is empty otherwise.
+    """
+
+    x: Tensor
+    y: Tensor
+    x_ood: Tensor
+    epoch: int
+
+    def joint(self, net: nn.Module) -> tuple[Tensor, Tensor]:
+        """The outputs for `x` and for `x_ood`, from one forward pass.
+
+        In two passes, batch norm would standardise the OOD images on their own and hide what sets them apart.
+        """
+        outputs = net(torch.cat([self.x, self.x_ood]))
+        return outputs[: len(self.x)], outputs[len(self.x) :]
+
+
+class Method(Parameterised):
+    """A way to train a network and to read uncertainty from it. Annotated attributes are its parameters.
+
+    The attributes below are read by the trainer. Assign one to fix it, or annotate it to make it a parameter.
+    """
+
+    extra_outputs = 0
+    """Outputs of the head beyond one for each class."""
+    dropout = 0.0
+    """The rate of the backbone's dropout layers."""
+    grad_clip = float("inf")
+    """The largest gradient norm."""
+    ood = "none"
+    """The source of `Batch.x_ood`: "gen" (the pair's GAN), "av" (its available OOD images) or "none"."""
+    stochastic = False
+    """Whether `predict` draws random numbers."""
+
+    def loss(self, net: Backbone, batch: Batch) -> Tensor:
+        """The scalar to minimise."""
+        raise NotImplementedError
+
+    def predict(self, net: Backbone, x: Tensor) -> Prediction:
+        """Called with the network in eval mode and gradients off."""
+        raise NotImplementedError
+
+    def validate(self, net: Backbone, x: Tensor) -> Prediction:
+        """The prediction that chooses the epoch. Override it where `predict` is too dear to run every epoch."""
+        return self.predict(net, x)

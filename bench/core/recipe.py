@@ -1,0 +1,31 @@
+"""How networks are trained. The defaults are the paper's."""
+
+from dataclasses import dataclass
+
+from bench.core.parameters import defaults_of, parameter, tunable
+
+SELECTIONS = ("paper", "id-only")
+
+
+@dataclass(frozen=True)
+class Recipe:
+    backbone: str = "lenet"
+    epochs: int = parameter(50, low=1, high=100_000)
+    batch_size: int = parameter(256, low=1, high=65_536)
+    lr: float = tunable(1e-3, low=1e-4, high=1e-2, log=True, limits=(1e-12, 1e3))
+    weight_decay: float = tunable(1e-3, low=1e-6, high=1e-2, log=True, limits=(0, 1e3))
+
+
+@dataclass(frozen=True)
+class GanRecipe:
+    width: int = parameter(32, low=1, high=512)
+    epochs: int = parameter(50, low=1, high=100_000)
+    batch_size: int = parameter(256, low=2, high=65_536)
+    ood_factor: float = parameter(8.0, low=0, high=1e6)
+    bank: bool = False
+
+
+def paper_recipe() -> dict[str, object]:
+    """The settings that the paper shares between its pairs, under their keys of `--set`."""
+    gan = {f"gan.{name}": value for name, value in defaults_of(GanRecipe).items() if name != "ood_factor"}
+    return defaults_of(Recipe) | gan

@@ -1,0 +1,69 @@
+"""The contract of a report plugin, and the blocks that it builds. All text in them is plain, and escaped on output."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import TYPE_CHECKING, ClassVar
+
+from bench.core.plugin import Plugin
+
+if TYPE_CHECKING:
+    import matplotlib.figure
+
+    from bench.store.results import Results
+
+
+@dataclass(frozen=True)
+class Column:
+    """Neighbouring columns with one `group` share a heading. `align` is "left" or "right"."""
+
+    title: str
+    _: KW_ONLY
+    group: str = ""
+    align: str = "right"
+
+
+@dataclass(frozen=True)
+class Cell:
+    text: str
+    _: KW_ONLY
+    bold: bool = False
+
+
+@dataclass(frozen=True)
+class Table:
+    """Shown on the page, and saved as `tables/<name>.tex` and `.md`."""
+
+    name: str
+    caption: str
+    columns: Sequence[Column | str]
+    rows: Sequence[Sequence[Cell | str]]
+    _: KW_ONLY
+    notes: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class Figure:
+    """Shown on the page, and saved as `figures/<name>.pdf` and `.png`."""
+
+    name: str
+    caption: str
+    figure: "matplotlib.figure.Figure"
+
+
+@dataclass(frozen=True)
+class Text:
+    """A paragraph of the page."""
+
+    text: str
+
+
+Block = Table | Figure | Text
+
+
+class Report(Plugin):
+    """One section of the report, under the heading `label`. Sections stand in rising `order`."""
+
+    order: ClassVar[int] = 100
+
+    def build(self, results: "Results") -> Iterable[Block]:
+        raise NotImplementedError

@@ -1,0 +1,36 @@
+"""All that is needed to rebuild a fitted model, apart from its plugin's file and its stored tensors."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from bench.core.keys import digest
+
+
+@dataclass(frozen=True)
+class ModelSpec:
+    method: str
+    code: str
+    params: Mapping[str, Any]
+    backbone: str
+    shape: tuple[int, int, int]
+    classes: int
+    fit: str
+    """The address of its stored tensors."""
+    parents: tuple["ModelSpec", ...] = ()
+
+    @property
+    def key(self) -> str:
+        """The fit, with the parameters that only prediction reads."""
+        return digest(self.fit, self.params)
+
+    def lineage(self) -> Iterator["ModelSpec"]:
+        """This model and all that it stands on."""
+        yield self
+        for parent in self.parents:
+            yield from parent.lineage()
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> "ModelSpec":
+        parents = tuple(cls.from_json(parent) for parent in stored["parents"])
+        return cls(**stored | {"shape": tuple(stored["shape"]), "parents": parents})

@@ -1,0 +1,90 @@
+"""Data bundles: `<name>_<split>.npz` with `images`, `labels`, and optionally `note` and `format`."""
+
+import math
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO
+
+import numpy as np
+
+from bench.core.errors import BenchError
+from bench.core.files import whole_file
+
+FORMAT = 1
+_CHUNK_BYTES = 1 << 24
+
+
+@dataclass(frozen=True, eq=False)
+class Bundle:
+    """An opened bundle. Its images stay on disk until they are streamed."""
+
+    path: Path
+    shape: tuple[int, ...]
+    labels: np.ndarray
+    note: str
+
+    @property
+    def channels(self) -> int:
+        return self.shape[3] if len(self.shape) == 4 else 1
+
+    def chunks(self) -> Iterator[np.ndarray]:
+        """The images in order, a few megabytes at a time."""
+        with _reading(self.path), zipfile.ZipFile(self.path) as archive, archive.open("images.npy") as file:
+            _, column_major, _ = _header(file)
+            if column_major:
+                yield np.frombuffer(file.read(), np.uint8).reshape(self.shape, order="F")
+                return
+            image_bytes = math.prod(self.shape[1:])
+            step = max(1, _CHUNK_BYTES // image_bytes)
+            for start in range(0, self.shape[0], step):
+                count = min(step, self.shape[0] - start)
+                yield np.frombuffer(file.read(count * image_bytes), np.uint8).reshape(count, *self.shape[1:])
+
+
+def bundle_path(folder: Path, source: str, split: str) -> Path:
+    return folder / f"{source}_{split}.npz"
+
+
+def open_bundle(path: Path) -> Bundle:
+    with _reading(path), zipfile.ZipFile(path) as archive, np.load(path, allow_pickle=False) as arrays:
+        if "format" in arrays and int(arrays["format"]) > FORMAT:
+            raise BenchError(f"{path} has bundle format {arrays['format']}, newer than {FORMAT}. Upgrade bench.")
+        if not {"images", "labels"} <= set(arrays):
+            raise _unfit(path, f"it holds {', '.join(arrays) or 'nothing'}")
+        with archive.open("images.npy") as file:
+            shape, _, dtype = _header(file)
+        labels, note = arrays["labels"], str(arrays["note"]) if "note" in arrays else ""
+    if dtype != np.uint8 or len(shape) < 3 or shape[3:] not in ((), (1,), (3,)) or 0 in shape:
+        raise _unfit(path, f"its images are {dtype} of shape {shape}")
+    if labels.dtype.kind not in "iu" or labels.shape not in (shape[:1], (shape[0], 1)):
+        raise _unfit(path, f"its labels are {labels.dtype} of shape {labels.shape}, for {shape[0]} images")
+    return Bundle(path, shape, labels.astype(np.int64).ravel(), note)
+
+
+def write_bundle(path: Path, images: np.ndarray, labels: np.ndarray, note: str = "") -> None:
+    with whole_file(path) as draft, draft.open("wb") as file:
+        np.savez(file, images=np.ascontiguousarray(images), labels=labels, note=note, format=FORMAT)
+
+
+def _header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype]:
+    first_version = np.lib.format.read_magic(file) == (1, 0)
+    return (np.lib.format.read_array_header_1_0 if first_version else np.lib.format.read_array_header_2_0)(file)
+
+
+def _unfit(path: Path, cause: str) -> BenchError:
+    return BenchError(
+        f"{path} is not a data bundle: {cause}. Save it with numpy.savez, with `images` "
+        "(uint8, N×H×W or N×H×W×3) and `labels` (N integers)."
+    )
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (zipfile.BadZipFile, zlib.error, EOFError, ValueError, TypeError) as error:
+        raise BenchError(f"{path} cannot be read ({error}). Replace it, or delete it to have it made again.") from None

@@ -1,0 +1,71 @@
+"""The data folder: finds a source's bundle, and makes it from the publisher's files where it must."""
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import platformdirs
+
+from bench.core.errors import BenchError, listed
+from bench.core.files import locked
+from bench.core.keys import digest
+from bench.core.pair import Images
+from bench.data.bundles import Bundle, bundle_path, open_bundle, write_bundle
+from bench.data.sources import SOURCES
+
+_OTHER_SPLIT = {"train": "test", "test": "train"}
+
+
+@dataclass(frozen=True)
+class DataFolder:
+    path: Path
+    say: Callable[[str], None] = print
+
+    @classmethod
+    def at(cls, path: Path | None, say: Callable[[str], None] = print) -> "DataFolder":
+        """`path`, else `BENCH_DATA`, else the user's cache folder."""
+        chosen = Path(path or os.environ.get("BENCH_DATA") or _user_cache()).expanduser().absolute()
+        if chosen.exists() and not chosen.is_dir():
+            raise BenchError(f"the data folder {chosen} is a file. Give --data the folder that holds the bundles.")
+        return cls(chosen, say)
+
+    @property
+    def writable(self) -> Path:
+        """Where new files go: the folder itself, or the user's cache when it is a read-only share."""
+        read_only = self.path.is_dir() and not os.access(self.path, os.W_OK)
+        return _user_cache() / f"for-{digest(str(self.path))}" if read_only else self.path
+
+    def local_split(self, images: Images, *, ood_only: bool) -> str | None:
+        """The split that serves without a download, if any. For an OOD-only source the other split may stand in."""
+        splits = [images.split, *([_OTHER_SPLIT[images.split]] if ood_only and images.split in _OTHER_SPLIT else [])]
+        source = SOURCES.get(images.source)
+        for split in splits:
+            if self._bundle_file(images.source, split) or (source and source.is_present(self.path, split)):
+                return split
+        if source is None or images.split not in source.sizes:
+            raise BenchError(
+                f"there is no {bundle_path(self.path, images.source, images.split)}. Put that bundle there, give "
+                f"another folder with --data, or use a source that can be downloaded: {listed(SOURCES, 'or')}."
+            )
+        return None
+
+    def bundle(self, name: str, split: str) -> Bundle:
+        if (found := self._bundle_file(name, split)) is not None:
+            return open_bundle(found)
+        source, target = SOURCES[name], bundle_path(self.writable, name, split)
+        self.writable.mkdir(parents=True, exist_ok=True)
+        with locked(self.writable, wait=self.say):
+            if not target.exists():
+                home = self.path if source.is_present(self.path, split) else self.writable
+                source.download(home, split, self.say)
+                write_bundle(target, *source.read(home, split))
+        return open_bundle(target)
+
+    def _bundle_file(self, name: str, split: str) -> Path | None:
+        candidates = (bundle_path(folder, name, split) for folder in (self.path, self.writable))
+        return next((path for path in candidates if path.is_file()), None)
+
+
+def _user_cache() -> Path:
+    return platformdirs.user_cache_path("uncertainty-bench")

@@ -1,0 +1,52 @@
+"""What is stored about a pair's data, so that a report needs no data set."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from bench.core.keys import digest
+
+OOD_TEST = "test-ood:"
+"""Starts the role of an OOD test set. The other roles are train, val, test, train-ood and val-ood."""
+
+
+@dataclass(frozen=True)
+class SetInfo:
+    origin: str
+    count: int
+    fingerprint: str
+    caveat: str
+    """How the source differs from the one that the pair asks for."""
+
+
+@dataclass(frozen=True)
+class DataInfo:
+    pair: str
+    label: str
+    note: str
+    shape: tuple[int, int, int]
+    classes: int
+    sets: Mapping[str, SetInfo]
+    overlaps: Sequence[tuple[str, str, int]]
+    """Two roles, and how many images of the second are also in the first."""
+
+    @property
+    def key(self) -> str:
+        return digest(self.pair, {role: each.fingerprint for role, each in self.sets.items()})
+
+    @property
+    def ood_sets(self) -> list[str]:
+        return [role.removeprefix(OOD_TEST) for role in self.sets if role.startswith(OOD_TEST)]
+
+    def caveats(self) -> list[str]:
+        """The sentences that belong beside every result on this data."""
+        sources = dict.fromkeys(f"{each.origin}: {each.caveat}." for each in self.sets.values() if each.caveat)
+        overlaps = [f"{count:,} of {second} also in {first}" for first, second, count in self.overlaps]
+        identical = [f"Identical images: {'; '.join(overlaps)}."] if overlaps else []
+        return [*filter(None, [self.note]), *sources, *identical]
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> "DataInfo":
+        sets = {role: SetInfo(**each) for role, each in stored["sets"].items()}
+        overlaps = [tuple(each) for each in stored["overlaps"]]
+        return cls(**stored | {"shape": tuple(stored["shape"]), "sets": sets, "overlaps": overlaps})

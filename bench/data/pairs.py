@@ -1,0 +1,129 @@
+"""From a pair's declaration to its prepared image sets."""
+
+import itertools
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from bench.core.errors import BenchError, listed
+from bench.core.pair import Images, Pair
+from bench.data import splits
+from bench.data.bundles import Bundle
+from bench.data.folder import DataFolder
+from bench.data.info import OOD_TEST, DataInfo, SetInfo
+from bench.data.sets import ImageSet, prepare
+from bench.data.sources import SOURCES
+
+IMAGE_SIZE = 32
+
+
+@dataclass(frozen=True)
+class PairData:
+    info: DataInfo
+    sets: Mapping[str, ImageSet]
+
+
+def roles_of(pair: type[Pair]) -> dict[str, Images]:
+    roles = {"train": pair.train, "val": pair.train, "test": pair.test}
+    optional = {"train-ood": pair.train_ood, "val-ood": pair.val_ood}
+    roles |= {role: images for role, images in optional.items() if images is not None}
+    return roles | {OOD_TEST + name: images for name, images in pair.test_ood.items()}
+
+
+def downloads_for(pair: type[Pair], folder: DataFolder) -> list[str]:
+    """The splits that `load_pair` would download."""
+    absent = (images for images in roles_of(pair).values() if _local_split(pair, images, folder) is None)
+    return list(dict.fromkeys(f"{images.source} ({images.split})" for images in absent))
+
+
+def load_pair(pair: type[Pair], folder: DataFolder) -> PairData:
+    """Downloads, bundles and resizes whatever is missing."""
+    roles = roles_of(pair)
+    served = {role: _local_split(pair, images, folder) or images.split for role, images in roles.items()}
+    bundles = {role: folder.bundle(images.source, served[role]) for role, images in roles.items()}
+    rows = _rows(pair, roles, bundles)
+    classes = _classes(pair, bundles, rows)
+    shape = (bundles["train"].channels, IMAGE_SIZE, IMAGE_SIZE)
+    sets, infos = {}, {}
+    for role, images in roles.items():
+        bundle, known = bundles[role], bundles[role].labels[rows[role]]
+        labels = np.full(len(known), -1) if "ood" in role else np.searchsorted(classes, known)
+        sets[role] = made = prepare(folder.writable / "prepared", bundle, rows[role], labels, shape)
+        caveat = _caveat(images, served[role], bundle)
+        infos[role] = SetInfo(f"{images.source} ({served[role]})", made.count, made.fingerprint, caveat)
+    info = DataInfo(pair.name, pair.label or pair.name, pair.note, shape, len(classes), infos, _overlaps(sets))
+    return PairData(info, sets)
+
+
+def sketch_pair(pair: type[Pair]) -> PairData:
+    """A pair by its official sizes, for a dry run that must not download it. No stored result matches it."""
+    sets = {}
+    for role, images in roles_of(pair).items():
+        size = SOURCES[images.source].sizes.get(images.split, 0) if images.source in SOURCES else 0
+        share = {"train": 1 - splits.VALIDATION_SHARE, "val": splits.VALIDATION_SHARE}.get(role, 1)
+        count = round(size * share * (len(images.classes) / 10 if images.classes else 1))
+        count = min(count, sets[_counterpart(role)].count) if "ood" in role else count
+        sets[role] = ImageSet(Path(), count, f"absent {pair.name} {role}")
+    infos = {role: SetInfo("", each.count, each.fingerprint, "") for role, each in sets.items()}
+    shape = (1 if "mnist" in pair.train.source else 3, IMAGE_SIZE, IMAGE_SIZE)
+    return PairData(DataInfo(pair.name, pair.label, pair.note, shape, 10, infos, []), sets)
+
+
+def _local_split(pair: type[Pair], images: Images, folder: DataFolder) -> str | None:
+    # A stand-in must not be a split that the pair already uses: validation OOD would become its test OOD.
+    uses = {each.split for each in roles_of(pair).values() if each.source == images.source}
+    ood_only = images.source not in (pair.train.source, pair.test.source) and len(uses) == 1
+    return folder.local_split(images, ood_only=ood_only)
+
+
+def _counterpart(role: str) -> str:
+    return role.partition("-ood")[0]
+
+
+def _rows(pair: type[Pair], roles: Mapping[str, Images], bundles: Mapping[str, Bundle]) -> dict[str, np.ndarray]:
+    rows: dict[str, np.ndarray] = {}
+    for role, images in roles.items():
+        labels = bundles[role].labels
+        wanted = np.unique(labels) if images.classes is None else list(images.classes)
+        if absent := sorted(set(wanted) - set(np.unique(labels))):
+            raise BenchError(
+                f"the pair {pair.name!r} asks for the label {listed(map(str, absent))}, which {bundles[role].path} "
+                "does not have. Correct its `classes`."
+            )
+        chosen = np.flatnonzero(np.isin(labels, wanted))
+        if role in ("train", "val"):
+            chosen = chosen[splits.train_and_validation(labels[chosen])[role == "val"]]
+        rows[role] = splits.cut(chosen, len(rows[_counterpart(role)])) if "ood" in role else chosen
+        if not len(rows[role]):
+            raise BenchError(f"the pair {pair.name!r} has no {role} images. Give each class at least three.")
+    return rows
+
+
+def _classes(pair: type[Pair], bundles: Mapping[str, Bundle], rows: Mapping[str, np.ndarray]) -> np.ndarray:
+    trained, tested = (np.unique(bundles[role].labels[rows[role]]) for role in ("train", "test"))
+    if len(trained) < 2:
+        raise BenchError(f"the pair {pair.name!r} has one class to train on. A classifier needs at least two.")
+    if len(unseen := np.setdiff1d(tested, trained)):
+        raise BenchError(
+            f"the pair {pair.name!r} tests on the label {listed(map(str, unseen))}, which its training set lacks. "
+            "Give `train` and `test` the same classes."
+        )
+    return trained
+
+
+def _caveat(images: Images, split: str, bundle: Bundle) -> str:
+    official = SOURCES[images.source].sizes.get(images.split, 0) if images.source in SOURCES else 0
+    parts = [
+        f"partial, {bundle.shape[0]:,} images where the official set has {official:,}" * (bundle.shape[0] < official),
+        f"it stands in for the {images.split} split" * (split != images.split),
+        bundle.note.rstrip("."),
+    ]
+    return "; ".join(filter(None, parts))
+
+
+def _overlaps(sets: Mapping[str, ImageSet]) -> list[tuple[str, str, int]]:
+    hashes = {role: each.hashes() for role, each in sets.items()}
+    counts = ((a, b, int(np.isin(hashes[b], hashes[a]).sum())) for a, b in itertools.combinations(sets, 2))
+    return [each for each in counts if each[2]]

@@ -1,0 +1,20 @@
+"""The fixed random choices of rows. They use `RandomState`, whose stream NumPy promises never to change."""
+
+import numpy as np
+
+VALIDATION_SHARE = 0.2
+
+
+def train_and_validation(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Ascending positions of an 80/20 division of each class."""
+    random = np.random.RandomState(0)
+    held_out = np.zeros(len(labels), dtype=bool)
+    for label in np.unique(labels):
+        members = random.permutation(np.flatnonzero(labels == label))
+        held_out[members[: round(len(members) * VALIDATION_SHARE)]] = True
+    return np.flatnonzero(~held_out), np.flatnonzero(held_out)
+
+
+def cut(rows: np.ndarray, size: int) -> np.ndarray:
+    """At most `size` of `rows`, ascending. They are drawn, since files are often sorted by class."""
+    return rows if len(rows) <= size else np.sort(np.random.RandomState(0).permutation(rows)[:size])

@@ -1,0 +1,114 @@
+"""The process that runs one job. It writes files and reports through a pipe; it never talks to MLflow."""
+
+import ctypes
+import faulthandler
+import multiprocessing
+import os
+import signal
+import sys
+import threading
+import traceback
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from multiprocessing.connection import Connection
+from pathlib import Path
+
+import torch
+
+from bench.core.errors import BenchError
+from bench.core.loading import describe_failure
+from bench.jobs.job import THREADS, Context, Task
+from bench.store.folder import Store
+from bench.store.provenance import cpu_name
+
+
+@dataclass(frozen=True)
+class Order:
+    title: str
+    task: Task
+    device: str
+    store: Store
+    log: Path
+    files: Mapping[str, Path]
+    software: Mapping[str, str]
+    environment: Mapping[str, str]
+
+
+def work(order: Order, pipe: Connection) -> None:
+    """Sends each epoch's measurements as a dict, and a failure's cause as a string."""
+    # Ctrl-C reaches the whole process group; the coordinator decides what stops.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
+    # The fork server keeps the environment of its start, which may be an earlier run's.
+    os.environ.clear()
+    os.environ.update(order.environment)
+
+    def on_epoch(measured: dict[str, float]) -> None:
+        print("  ".join(f"{name} {value:.5g}" for name, value in measured.items()), flush=True)
+        pipe.send(measured)
+
+    status = 0
+    try:
+        _write_output_to(order.log)
+        print(f"{order.title}, on {order.device}", flush=True)
+        device = torch.device(order.device)
+        tune_process(device)
+        name = torch.cuda.get_device_name(device) if device.type == "cuda" else cpu_name()
+        provenance = {**order.software, "device": name, "threads": THREADS}
+        order.task.run(Context(order.store, device, order.files, provenance, on_epoch))
+    except BaseException as error:
+        status = 1
+        pipe.send(_cause(error, order.files))
+        traceback.print_exc()
+    finally:
+        with suppress(OSError):
+            sys.stdout.flush()
+            sys.stderr.flush()
+        # A thread that a plugin left running must not keep the slot.
+        os._exit(status)
+
+
+def tune_process(device: torch.device) -> None:
+    torch.set_num_threads(THREADS)
+    # Weight decay drives dead units' weights to denormal values, on which a CPU is many times slower.
+    torch.set_flush_denormal(True)
+    keep_freed_memory()
+    if device.type == "cuda":
+        torch.cuda.set_device(device)
+        # cuDNN would otherwise round convolutions to TF32's ten bits.
+        torch.backends.cudnn.allow_tf32 = False
+        torch.backends.cudnn.deterministic = True
+
+
+def keep_freed_memory() -> None:
+    """glibc hands large blocks back to the system at every step, and then faults each page in again."""
+    trim_threshold, mmap_max = -1, -4
+    with suppress(OSError, AttributeError):
+        libc = ctypes.CDLL("libc.so.6")
+        libc.mallopt(mmap_max, 0)
+        libc.mallopt(trim_threshold, 1 << 30)
+
+
+def _exit_with_parent() -> None:
+    parent = multiprocessing.parent_process()
+    if parent is not None:
+        parent.join()
+        os._exit(1)
+
+
+def _write_output_to(log: Path) -> None:
+    log.parent.mkdir(parents=True, exist_ok=True)
+    with log.open("ab") as file:
+        for descriptor in (1, 2):
+            os.dup2(file.fileno(), descriptor)
+    faulthandler.enable()
+
+
+def _cause(error: BaseException, files: Mapping[str, Path]) -> str:
+    if isinstance(error, BenchError):
+        return str(error)
+    passed = {Path(frame.filename) for frame in traceback.extract_tb(error.__traceback__)}
+    plugin = next((file for file in files.values() if file in passed), None)
+    text = describe_failure(error, plugin) if plugin else f"{type(error).__name__}: {error}"
+    return text.strip().splitlines()[0][:500]

@@ -1,0 +1,102 @@
+"""The metrics, as pure float64 functions of lists, arrays or tensors.
+
+`probs` is N×K and `labels` holds N classes from 0 to K − 1. A higher score means more likely OOD.
+"""
+
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+__all__ = ["accuracy", "aupr", "auroc", "brier", "ece", "fpr95", "nll"]
+
+Positive = Literal["ood", "id"]
+Floats = NDArray[np.float64]
+Integers = NDArray[np.int64]
+
+
+def accuracy(probs: Any, labels: Any) -> float:
+    """The share of samples whose most probable class is the label."""
+    probs, labels = _classified(probs, labels)
+    return float(np.mean(probs.argmax(1) == labels))
+
+
+def ece(probs: Any, labels: Any, *, bins: int = 15) -> float:
+    """Top-label expected calibration error over equal-width bins, each (low, high], weighted by count."""
+    probs, labels = _classified(probs, labels)
+    confidence = probs.max(1)
+    bin_of = np.searchsorted(np.arange(1, bins) / bins, confidence, side="left")
+    gaps = np.bincount(bin_of, weights=(probs.argmax(1) == labels) - confidence)
+    return float(np.abs(gaps).sum() / len(labels))
+
+
+def nll(probs: Any, labels: Any) -> float:
+    """The mean of −ln p_y, with p floored at 1e-8."""
+    probs, labels = _classified(probs, labels)
+    return float(-np.log(np.maximum(probs[np.arange(len(labels)), labels], 1e-8)).mean())
+
+
+def brier(probs: Any, labels: Any) -> float:
+    """The mean of (p − one-hot)² over samples and classes, which is 1/K of the usual sum over classes."""
+    probs, labels = _classified(probs, labels)
+    errors = probs.copy()
+    errors[np.arange(len(labels)), labels] -= 1
+    return float(np.mean(errors**2))
+
+
+def auroc(id_scores: Any, ood_scores: Any) -> float:
+    """The chance that an OOD sample scores above an ID sample; a tie counts one half."""
+    hits, alarms = _counts(id_scores, ood_scores, "ood")
+    twice_the_area = np.sum(np.diff(alarms, prepend=0) * (2 * hits - np.diff(hits, prepend=0)))
+    return float(twice_the_area / (2 * hits[-1] * alarms[-1]))
+
+
+def fpr95(id_scores: Any, ood_scores: Any, positive: Positive = "ood") -> float:
+    """The false-positive rate at the first ROC point whose true-positive rate is 95% or more.
+
+    With `positive="ood"`: the share of ID that is flagged when 95% of OOD is caught.
+    With `positive="id"`: the share of OOD that is accepted when 95% of ID is kept.
+    """
+    hits, alarms = _counts(id_scores, ood_scores, positive)
+    return float(alarms[np.argmax(20 * hits >= 19 * hits[-1])] / alarms[-1])
+
+
+def aupr(id_scores: Any, ood_scores: Any, positive: Positive = "ood") -> float:
+    """Average precision (steps, not trapezoids), with OOD or ID as the positive class."""
+    hits, alarms = _counts(id_scores, ood_scores, positive)
+    return float(np.sum(np.diff(hits, prepend=0) * hits / (hits + alarms)) / hits[-1])
+
+
+def _counts(id_scores: Any, ood_scores: Any, positive: Positive) -> tuple[Integers, Integers]:
+    """True and false positives at each distinct threshold, from the strictest to the loosest."""
+    if positive not in ("ood", "id"):
+        raise ValueError(f"positive must be 'ood' or 'id', not {positive!r}")
+    known, unknown = _floats(id_scores, "id_scores", 1), _floats(ood_scores, "ood_scores", 1)
+    positives, negatives = (-unknown, -known) if positive == "ood" else (known, unknown)
+    thresholds = np.unique(np.concatenate([positives, negatives]))
+    return np.searchsorted(np.sort(positives), thresholds, "right"), np.searchsorted(
+        np.sort(negatives), thresholds, "right"
+    )
+
+
+def _classified(probs: Any, labels: Any) -> tuple[Floats, Integers]:
+    probs, labels = _floats(probs, "probs", 2), _floats(labels, "labels", 1)
+    if len(probs) != len(labels):
+        raise ValueError(f"there are {len(probs)} rows of probs but {len(labels)} labels")
+    # The slack admits probabilities that were rounded, or computed in half precision.
+    if probs.min() < 0 or np.abs(probs.sum(1) - 1).max() > 0.02:
+        raise ValueError("each row of probs must be non-negative and sum to 1; apply a softmax to logits first")
+    if labels.min() < 0 or labels.max() >= probs.shape[1] or (labels % 1).any():
+        raise ValueError(f"labels must be whole numbers from 0 to {probs.shape[1] - 1}")
+    return probs, labels.astype(np.int64)
+
+
+def _floats(values: Any, name: str, dimensions: int) -> Floats:
+    if hasattr(values, "detach"):
+        values = values.detach().cpu().double().numpy()
+    array = np.asarray(values, dtype=np.float64)
+    if array.ndim != dimensions or array.size == 0:
+        raise ValueError(f"{name} must be a non-empty {dimensions}-D array, but its shape is {array.shape}")
+    if np.isnan(array).any():
+        raise ValueError(f"{name} holds NaN")
+    return array

@@ -1,0 +1,93 @@
+"""Tables as LaTeX, for pdflatex with the booktabs package."""
+
+import unicodedata
+
+from bench.core.files import file_name
+from bench.core.report import Cell
+from bench.reporting.layout import Layout
+
+_GREEK = dict(
+    zip(
+        "αβγδεθλμσφψ",
+        ["alpha", "beta", "gamma", "delta", "epsilon", "theta", "lambda", "mu", "sigma", "phi", "psi"],
+        strict=True,
+    )
+)
+_MATH = {"±": r"\pm", "↑": r"\uparrow", "↓": r"\downarrow", "×": r"\times", "−": "-", "†": r"\dagger", "→": r"\to"}
+_MATH |= {"≥": r"\geq", "≤": r"\leq", "≈": r"\approx", "‡": r"\ddagger", "²": "^2"}
+_REPLACEMENTS = {
+    **{special: f"\\{special}" for special in "&%$#_{}"},
+    **{letter: f"\\ensuremath{{\\{name}}}" for letter, name in _GREEK.items()},
+    **{symbol: f"\\ensuremath{{{math}}}" for symbol, math in _MATH.items()},
+    # Braced, since at the start of a row they would be read as arguments of the previous line break.
+    **{each: f"{{{each}}}" for each in "[]*"},
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    '"': "''",
+    "–": "--",
+    "—": "---",
+    "…": r"\dots{}",
+    "’": "'",
+    "\n": " ",
+}
+# The combining accents, and the letters, that LaTeX's default font encoding can set.
+_ACCENTS = dict(
+    zip("\u0300\u0301\u0302\u0303\u0304\u0306\u0307\u0308\u030a\u030b\u030c\u0327", "`'^~=u.\"rHvc", strict=True)
+)
+_LETTERS = {"ß": "ss", "æ": "ae", "Æ": "AE", "œ": "oe", "Œ": "OE", "ø": "o", "Ø": "O", "ł": "l", "Ł": "L", "ı": "i"}
+
+
+def escape(text: str) -> str:
+    """`text` as ASCII that sets it. A character that pdflatex has no glyph for is given by its code point."""
+    return "".join(map(_character, unicodedata.normalize("NFC", text)))
+
+
+def table_to_latex(table: Layout) -> str:
+    lines = [
+        r"% Needs \usepackage{booktabs}.",
+        r"\begin{table}[htbp]",
+        r"\centering\small\setlength{\tabcolsep}{4pt}",
+        rf"\caption{{{escape(table.caption)}}}",
+        rf"\label{{tab:{file_name(table.name)}}}",
+        rf"\begin{{tabular}}{{{''.join(column.align[0] for column in table.columns)}}}",
+        r"\toprule",
+        *_group_lines(table),
+        _line([Cell(column.title) for column in table.columns]),
+        r"\midrule",
+        *map(_line, table.rows),
+        r"\bottomrule",
+        r"\end{tabular}",
+    ]
+    if table.notes:
+        lines.append(rf"\par\smallskip\parbox{{\linewidth}}{{\footnotesize {escape(' '.join(table.notes))}}}")
+    return "\n".join([*lines, r"\end{table}", ""])
+
+
+def _character(character: str) -> str:
+    if character in _REPLACEMENTS:
+        return _REPLACEMENTS[character]
+    if character.isascii() and character.isprintable():
+        return character
+    if character in _LETTERS:
+        return f"{{\\{_LETTERS[character]}}}"
+    base, *marks = unicodedata.normalize("NFD", character)
+    if base.isascii() and base.isalpha() and len(marks) == 1 and marks[0] in _ACCENTS:
+        return f"\\{_ACCENTS[marks[0]]}{{{base}}}"
+    return f"(U+{ord(character):04X})"
+
+
+def _line(cells: list[Cell]) -> str:
+    return " & ".join(rf"\textbf{{{escape(each.text)}}}" if each.bold else escape(each.text) for each in cells) + r" \\"
+
+
+def _group_lines(table: Layout) -> list[str]:
+    headings, rules, first = [], [], 1
+    for group, width in table.groups:
+        headings.append(rf"\multicolumn{{{width}}}{{c}}{{{escape(group)}}}")
+        rules += [rf"\cmidrule(lr){{{first}-{first + width - 1}}}"] * bool(group)
+        first += width
+    return [" & ".join(headings) + r" \\", " ".join(rules)] if headings else []

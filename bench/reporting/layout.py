@@ -1,0 +1,38 @@
+"""A table in the one form that every renderer reads."""
+
+import itertools
+from dataclasses import dataclass
+from typing import Any
+
+from bench.core.report import Cell, Column, Table
+
+
+@dataclass(frozen=True)
+class Layout:
+    name: str
+    caption: str
+    columns: list[Column]
+    rows: list[list[Cell]]
+    notes: list[str]
+
+    @classmethod
+    def of(cls, table: Table) -> "Layout":
+        columns = [
+            each if isinstance(each, Column) else Column(str(each), align="right" if index else "left")
+            for index, each in enumerate(table.columns)
+        ]
+        rows = [[each if isinstance(each, Cell) else Cell(str(each)) for each in row] for row in table.rows]
+        if any(len(row) != len(columns) for row in rows):
+            raise ValueError(f"each row of the table {table.name!r} needs {len(columns)} cells, one for each column")
+        return cls(table.name, table.caption, columns, rows, list(table.notes))
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> "Layout":
+        columns, rows = [Column(**each) for each in stored["columns"]], stored["rows"]
+        return cls(**stored | {"columns": columns, "rows": [[Cell(**each) for each in row] for row in rows]})
+
+    @property
+    def groups(self) -> list[tuple[str, int]]:
+        """The headings above the columns, with their widths; empty where no column has one."""
+        runs = [(group, len(list(run))) for group, run in itertools.groupby(each.group for each in self.columns)]
+        return runs if any(group for group, _ in runs) else []

@@ -1,0 +1,57 @@
+"""Tables and failures in the terminal."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import rich.box
+import rich.table
+from rich.console import Console
+from rich.text import Text
+
+from bench.core.registry import Registry
+from bench.core.words import counted
+from bench.reporting.layout import Layout
+from bench.store.folder import Failure
+
+
+def say(console: Console, text: str, style: str = "") -> None:
+    """Prints `text` as it is: brackets are not markup, and a path is not broken across lines."""
+    console.print(Text(text, style), soft_wrap=True)
+
+
+def print_tables(tables: Sequence[Layout], console: Console) -> None:
+    """A note that neighbouring tables share is printed once, under the last of them."""
+    for index, table in enumerate(tables):
+        following = tables[index + 1].notes if index + 1 < len(tables) else []
+        print_table(replace(table, notes=[note for note in table.notes if note not in following]), console)
+
+
+def print_table(table: Layout, console: Console) -> None:
+    shown = rich.table.Table(box=rich.box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
+    for index, column in enumerate(table.columns):
+        opens_group = index == 0 or table.columns[index - 1].group != column.group
+        heading = f"{column.group if opens_group else ''}\n{column.title}" if table.groups else column.title
+        shown.add_column(Text(heading), justify="left" if column.align == "left" else "right", no_wrap=True)
+    for row in table.rows:
+        shown.add_row(*(Text(cell.text, "bold" * cell.bold) for cell in row))
+    # At its natural width: in a narrow terminal, a number that is cut short would be a wrong number.
+    shown.width = console.measure(shown, options=console.options.update(width=1000)).maximum
+    console.print()
+    if table.caption:
+        say(console, table.caption, "bold")
+    console.print(shown, crop=False)
+    for note in table.notes:
+        say(console, note, "dim")
+
+
+def print_failures(failures: Sequence[Failure], out: Path, console: Console) -> None:
+    if failures:
+        say(console, f"\n{counted(len(failures), 'job')} failed. The same command tries again.", "bold red")
+    for failure in failures:
+        say(console, f"  {failure.job}: {failure.cause}\n    log: {out / failure.log}")
+
+
+def warn_of_broken(registry: Registry, console: Console) -> None:
+    for cause in registry.broken.values():
+        say(console, f"warning: a plugin did not load, and is left out. {cause}")

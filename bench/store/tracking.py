@@ -1,0 +1,67 @@
+"""The address of an MLflow store."""
+
+import importlib.util
+import os
+import re
+import shlex
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import quote, unquote
+
+from bench.core.errors import BenchError
+
+_SCHEMES = ("http", "https", "sqlite", "postgresql", "mysql", "mssql", "databricks")
+
+
+@dataclass(frozen=True)
+class Tracking:
+    uri: str
+
+    @classmethod
+    def choose(cls, option: str | None, out: Path) -> "Tracking | None":
+        """`--tracking`, else MLFLOW_TRACKING_URI, else `OUT/mlflow.db`."""
+        uri = (option or os.environ.get("MLFLOW_TRACKING_URI", "")).strip()
+        if uri.lower() == "none":
+            return None
+        if importlib.util.find_spec("mlflow") is None:
+            raise BenchError("MLflow is not installed. Install it, or run with --tracking none.")
+        if not uri:
+            return cls(_sqlite_uri(out / "mlflow.db"))
+        if re.split(r"[+:]", uri)[0] not in _SCHEMES or not ("://" in uri or uri == "databricks"):
+            raise BenchError(
+                f"{'--tracking' if option else 'MLFLOW_TRACKING_URI'} is {cls(uri).shown!r}, which is no MLflow store. "
+                "Give --tracking http://HOST:PORT, sqlite:///FILE.db, or none."
+            )
+        return cls(uri)
+
+    @property
+    def shown(self) -> str:
+        return self.redact(self.uri)
+
+    @property
+    def file(self) -> Path | None:
+        """The database, where it is SQLite's."""
+        return Path(unquote(self.uri.removeprefix("sqlite:///"))) if self.uri.startswith("sqlite:///") else None
+
+    @property
+    def is_server(self) -> bool:
+        return self.uri.startswith(("http", "databricks"))
+
+    def redact(self, text: str) -> str:
+        """`text` without this address's password."""
+        password = re.match(r"(?:[^:/]+://)?[^:/@]*:(.+)@", self.uri)
+        return text.replace(password[1], "***") if password and not self.uri.startswith("sqlite") else text
+
+    def how_to_open(self) -> str:
+        if self.is_server:
+            return self.shown
+        # The script beside this interpreter also works where the environment is not activated.
+        script = Path(sys.executable).with_name("mlflow")
+        command = [str(script) if script.exists() else "mlflow", "ui", "--backend-store-uri", self.shown]
+        return f"MLFLOW_DISABLE_TELEMETRY=true {shlex.join(command)}"
+
+
+def _sqlite_uri(path: Path) -> str:
+    # Only what would end or alter the path in a URL is escaped, so that the usual address stays readable.
+    return "sqlite:///" + re.sub(r"[%?#]", lambda match: quote(match[0]), path.as_posix())

@@ -1,0 +1,37 @@
+"""Trains the pair's GAN, which all seeds and methods share."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+
+import torch
+
+from bench.core.errors import BenchError
+from bench.core.keys import derive_seed
+from bench.nets.gan import GanTrainer, Generator
+from bench.training.images import DeviceImages
+
+gan_seeds = partial(derive_seed, 0, 0, "gan")
+
+
+def train_gan(
+    train: DeviceImages,
+    classes: int,
+    width: int,
+    epochs: int,
+    batch_size: int,
+    on_epoch: Callable[[dict[str, float]], None],
+) -> tuple[Generator, list[dict[str, float]]]:
+    torch.manual_seed(gan_seeds("weights"))
+    trainer = GanTrainer(train.pixels.shape[-1], classes, width, train.pixels.device)
+    history = []
+    for epoch in range(1, epochs + 1):
+        torch.manual_seed(gan_seeds("noise", epoch))
+        indices = train.shuffled(gan_seeds("order", epoch)).split(batch_size)
+        losses = torch.stack([torch.stack(trainer.step(train.take(index), train.labels[index])) for index in indices])
+        discriminator, generator = losses.mean(0).tolist()
+        if not math.isfinite(discriminator + generator):
+            raise BenchError(f"the GAN's loss is not finite in epoch {epoch}. Try another `gan.batch_size`.")
+        history.append({"epoch": epoch, "discriminator_loss": discriminator, "generator_loss": generator})
+        on_epoch(history[-1])
+    return trainer.generator, history

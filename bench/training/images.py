@@ -1,0 +1,57 @@
+"""Image sets on a job's device. They stay uint8, and a batch is one index and one conversion."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from bench.data.sets import ImageSet
+
+PREDICTION_BATCH = 256
+
+
+@dataclass(frozen=True, eq=False)
+class DeviceImages:
+    pixels: Tensor
+    """uint8, N×H×W×C. On the CPU these are the mapped file's own pages."""
+    labels: Tensor
+
+    @classmethod
+    def of(cls, images: ImageSet, device: torch.device) -> "DeviceImages":
+        return cls(torch.from_numpy(images.images()).to(device), torch.from_numpy(images.labels()).to(device))
+
+    def __len__(self) -> int:
+        return len(self.pixels)
+
+    def take(self, index: Tensor) -> Tensor:
+        return to_inputs(self.pixels.index_select(0, index))
+
+    def batches(self) -> Iterator[Tensor]:
+        return map(to_inputs, self.pixels.split(PREDICTION_BATCH))
+
+    def shuffled(self, seed: int) -> Tensor:
+        """A permutation that is the same on every device."""
+        return torch.randperm(len(self), generator=torch.Generator().manual_seed(seed)).to(self.pixels.device)
+
+    @torch.no_grad()
+    def map(self, function: Callable[[Tensor], Tensor]) -> Tensor:
+        return torch.cat([function(x) for x in self.batches()])
+
+
+@dataclass(frozen=True)
+class TrainingData:
+    """All that the trainer is given. It holds no test image."""
+
+    train: DeviceImages
+    val: DeviceImages
+    val_ood: DeviceImages | None
+
+
+def to_inputs(pixels: Tensor) -> Tensor:
+    """uint8 N×H×W×C as float32 N×C×H×W in [0, 1]. The memory stays channels-last, which convolutions prefer."""
+    return pixels.float().div_(255).permute(0, 3, 1, 2)
+
+
+def to_pixels(x: Tensor) -> Tensor:
+    return (x * 255).round_().to(torch.uint8).permute(0, 2, 3, 1)

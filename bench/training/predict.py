@@ -1,0 +1,36 @@
+"""Runs a prediction over an image set, and holds it to the contract."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+from bench.core.errors import BenchError
+from bench.core.prediction import Prediction
+from bench.store.predictions import Predictions
+from bench.training.images import DeviceImages
+
+
+@torch.no_grad()
+def predict_set(predict: Callable[[Tensor], Prediction], images: DeviceImages, classes: int) -> Predictions:
+    parts = [_fields(predict(x), len(x), classes) for x in images.batches()]
+    joined = {name: torch.cat([part[name] for part in parts]).detach().double().cpu() for name in parts[0]}
+    for name, values in joined.items():
+        if not values.isfinite().all():
+            raise BenchError(f"the prediction's `{name}` is not finite. Lower `lr`, or check `predict` for overflow.")
+    if joined["probs"].min() < 0 or (joined["probs"].sum(1) - 1).abs().max() > 1e-3:
+        raise BenchError("the prediction's `probs` do not sum to one. Build it with `Prediction.from_logits`.")
+    return Predictions(images.labels.cpu().numpy(), **{name: values.numpy() for name, values in joined.items()})
+
+
+def _fields(prediction: Prediction, count: int, classes: int) -> dict[str, Tensor]:
+    if not isinstance(prediction, Prediction):
+        raise BenchError(
+            f"`predict` returned a {type(prediction).__name__}. Return a Prediction, as from `Prediction.from_logits`."
+        )
+    fields = {name: values for name, values in vars(prediction).items() if values is not None}
+    for name, values in fields.items():
+        expected = (count, classes) if name == "probs" else (count,)
+        if tuple(values.shape) != expected:
+            raise BenchError(f"the prediction's `{name}` has shape {tuple(values.shape)}; it must be {expected}.")
+    return fields

@@ -1,0 +1,20 @@
+"""Handwritten digits against letters from fonts, with the hyperparameters of Huseljic et al. (2020)."""
+
+from bench import Images, Pair
+
+
+class MnistNotMnist(Pair):
+    name = "mnist-notmnist"
+    label = "MNIST against notMNIST"
+    train = Images("mnist", "train")
+    test = Images("mnist", "test")
+    test_ood = {"notmnist": Images("notmnist", "test")}
+    val_ood = Images("kmnist", "train")
+    train_ood = Images("emnist_letters", "train")
+    settings = {
+        "ae-dnn.lam": 0.024993,
+        "ae-dnn.id_prior": 2,
+        "pn.gamma": 4.41242,
+        "dropout.dropout": 0.494537,
+        "gan.ood_factor": 8.74477,
+    }

@@ -1,0 +1,20 @@
+"""House numbers against objects, with the hyperparameters of Huseljic et al. (2020)."""
+
+from bench import Images, Pair
+
+
+class SvhnCifar10(Pair):
+    name = "svhn-cifar10"
+    label = "SVHN against CIFAR-10"
+    train = Images("svhn", "train")
+    test = Images("svhn", "test")
+    test_ood = {"cifar10": Images("cifar10", "train")}
+    val_ood = Images("cifar100", "train")
+    train_ood = Images("tinyimagenet", "train")
+    settings = {
+        "ae-dnn.lam": 0.090914,
+        "ae-dnn.id_prior": 2,
+        "pn.gamma": 1.368635,
+        "dropout.dropout": 0.496799,
+        "gan.ood_factor": 7.98354,
+    }

@@ -1,0 +1,14 @@
+"""The Dropout row's network in one pass with dropout off, which is how the published row appears to be measured."""
+
+from torch import Tensor
+
+from bench import Basis, Derived, Prediction
+
+
+class DropoutOff(Derived):
+    name = "dropout-off"
+    label = "Dropout (off)"
+    of: str = "dropout"
+
+    def predict(self, basis: Basis, x: Tensor) -> Prediction:
+        return Prediction.from_logits(basis.net(x)[:, : basis.classes])

@@ -1,0 +1,21 @@
+"""Deep ensembles, without adversarial training (Lakshminarayanan et al., 2017).
+
+The mean of the members' probabilities. Each member has its own seed and its own chosen epoch.
+"""
+
+import torch
+from torch import Tensor
+
+from bench import Basis, Derived, Prediction, parameter
+
+
+class Ensembles(Derived):
+    name = "ensembles"
+    label = "Ensembles"
+    members: int = parameter(5, low=1, high=100)
+
+    def parents(self) -> list[str]:
+        return [self.of] * self.members
+
+    def predict(self, basis: Basis, x: Tensor) -> Prediction:
+        return Prediction.from_members(torch.stack([member.probs for member in basis.predictions(x)]))

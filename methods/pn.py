@@ -1,0 +1,35 @@
+"""Prior Network (Malinin and Gales, 2018).
+
+α = exp z. The loss is KL(Dir(α) ‖ Dir(t)) on ID, where t is `target` for the true class and 1 for the rest,
+plus γ · KL(Dir(α) ‖ Dir(1)) on OOD. The score is the mutual information.
+"""
+
+import math
+from typing import Literal
+
+from torch import Tensor, nn
+
+from bench import Batch, Method, Prediction, dirichlet, parameter, tunable
+
+
+class PriorNetwork(Method):
+    name = "pn"
+    label = "PN"
+    gamma: float = tunable(1.0, low=0.1, high=10.0, log=True, limits=(0, 1e6))
+    target: float = parameter(100.0, low=1)
+    ood: Literal["gen", "av"] = "gen"
+
+    def loss(self, net: nn.Module, batch: Batch) -> Tensor:
+        id_logits, ood_logits = batch.joint(net)
+        sharp = id_logits.new_ones(id_logits.shape).scatter(1, batch.y[:, None], self.target)
+        return dirichlet.kl(id_logits, sharp).mean() + self.gamma * dirichlet.kl(ood_logits).mean()
+
+    def predict(self, net: nn.Module, x: Tensor) -> Prediction:
+        logits = net(x).double()
+        information, most = dirichlet.mutual_information(logits), math.log(logits.shape[1])
+        return Prediction(
+            probs=logits.softmax(1),
+            score=information,
+            aleatoric=dirichlet.expected_entropy(logits) / most,
+            epistemic=information / most,
+        )

@@ -1,0 +1,43 @@
+"""What a fit costs, with its members and its GAN."""
+
+import statistics
+from collections.abc import Iterator
+
+from bench import Column, Report, Results, Table
+from bench.core.errors import listed
+from bench.core.words import duration
+
+COLUMNS = [
+    Column("Method", align="left"),
+    Column("Networks"),
+    Column("Each"),
+    Column("All networks"),
+    Column("Deriving"),
+    Column("GAN"),
+    Column("Total"),
+]
+
+
+class TrainingTime(Report):
+    name = "training-time"
+    label = "Training time"
+    order = 60
+
+    def build(self, results: Results) -> Iterator[Table]:
+        for comparison in results.comparisons:
+            rows = [row for row in comparison.rows if row.done]
+            lines = []
+            for row in rows:
+                count = len(row.done[0].networks)
+                parts = [statistics.fmean(run.seconds[p] for run in row.done) for p in ("networks", "deriving", "gan")]
+                times = [parts[0] / count, *parts, sum(parts)]
+                lines.append([row.label, str(count), *(duration(each) if each else "–" for each in times)])
+            devices = sorted({net["provenance"]["device"] for row in rows for run in row.done for net in run.networks})
+            note = (
+                f"Wall time for one seed (the mean over seeds) on {listed(devices)}, one thread a job, with validation "
+                "and with other jobs running beside it. The GAN is trained once for all seeds and rows, and is "
+                "counted whole in each row that needs it."
+            )
+            if lines:
+                caption = f"{comparison.data.label}: training time."
+                yield Table(f"{comparison.name}-training-time", caption, COLUMNS, lines, notes=[note])
