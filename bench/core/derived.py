@@ -22,7 +22,8 @@ class Predictor(Protocol):
 class Samples(Protocol):
     """An image set on the job's device."""
 
-    labels: Tensor
+    @property
+    def labels(self) -> Tensor: ...
 
     def map(self, function: Callable[[Tensor], Tensor]) -> Tensor:
         """`function` of every image, computed in batches with gradients off."""

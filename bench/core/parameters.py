@@ -7,7 +7,6 @@ import types
 import typing
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cache
 from typing import Any, Literal, TypeVar
 
 from bench.core.errors import BenchError, canonical, listed
@@ -76,7 +75,6 @@ class Parameter:
         return converted
 
 
-@cache
 def parameters_of(owner: type) -> Mapping[str, Parameter]:
     hints = typing.get_type_hints(owner)
     found = {}

@@ -1,7 +1,7 @@
 """All that is needed to rebuild a fitted model, apart from its plugin's file and its stored tensors."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from bench.core.keys import digest
@@ -33,4 +33,4 @@ class ModelSpec:
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "ModelSpec":
         parents = tuple(cls.from_json(parent) for parent in stored["parents"])
-        return cls(**stored | {"shape": tuple(stored["shape"]), "parents": parents})
+        return replace(cls(**stored), shape=tuple(stored["shape"]), parents=parents)

@@ -1,7 +1,7 @@
 """What is stored about a pair's data, so that a report needs no data set."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from bench.core.keys import digest
@@ -49,4 +49,4 @@ class DataInfo:
     def from_json(cls, stored: dict[str, Any]) -> "DataInfo":
         sets = {role: SetInfo(**each) for role, each in stored["sets"].items()}
         overlaps = [tuple(each) for each in stored["overlaps"]]
-        return cls(**stored | {"shape": tuple(stored["shape"]), "sets": sets, "overlaps": overlaps})
+        return replace(cls(**stored), shape=tuple(stored["shape"]), sets=sets, overlaps=overlaps)

@@ -59,7 +59,7 @@ def load_pair(pair: type[Pair], folder: DataFolder) -> PairData:
 
 def sketch_pair(pair: type[Pair]) -> PairData:
     """A pair by its official sizes, for a dry run that must not download it. No stored result matches it."""
-    sets = {}
+    sets: dict[str, ImageSet] = {}
     for role, images in roles_of(pair).items():
         size = SOURCES[images.source].sizes.get(images.split, 0) if images.source in SOURCES else 0
         share = {"train": 1 - splits.VALIDATION_SHARE, "val": splits.VALIDATION_SHARE}.get(role, 1)

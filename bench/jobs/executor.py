@@ -18,6 +18,9 @@ from bench.jobs.worker import Order, work
 from bench.store.folder import Store
 from bench.store.provenance import software
 
+# An optimiser imports torch._dynamo, which takes seconds. Nothing preloaded may touch CUDA.
+PRELOAD = ["torch", "torch._dynamo", "bench.jobs.tasks", "bench.jobs.worker"]
+
 
 @dataclass(frozen=True)
 class EpochEnded:
@@ -56,8 +59,7 @@ class LocalExecutor:
         self._running: list[_Running] = []
         self._processes: Any = multiprocessing.get_context("forkserver" if sys.platform == "linux" else "spawn")
         if sys.platform == "linux":
-            # An optimiser imports torch._dynamo, which takes seconds. Nothing preloaded may touch CUDA.
-            self._processes.set_forkserver_preload(["torch", "torch._dynamo", "bench.jobs.tasks", "bench.jobs.worker"])
+            self._processes.set_forkserver_preload(PRELOAD)
 
     def start(self, job: Job, device: str) -> None:
         log = self.store.log_path(job.key, job.title)

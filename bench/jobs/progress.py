@@ -7,7 +7,7 @@ from types import TracebackType
 import rich.progress
 from rich.console import Console
 
-from bench.core.words import duration
+from bench.core.words import counted, duration
 from bench.jobs.job import Job
 from bench.reporting.terminal import say
 
@@ -63,7 +63,7 @@ class Progress:
     def finished(self, job: Job) -> None:
         seconds = self._end(job)
         if self._plain:
-            self._line(f"{job.title}: {f'{job.epochs} epochs' if job.epochs else 'done'} in {duration(seconds)}")
+            self._line(f"{job.title}: {counted(job.epochs, 'epoch') if job.epochs else 'done'} in {duration(seconds)}")
 
     def failed(self, job: Job, lost: Sequence[Job]) -> None:
         self._total -= sum(self._expected[each.key] for each in lost) + self._expected[job.key]

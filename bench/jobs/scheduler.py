@@ -22,7 +22,8 @@ def run_jobs(
     progress: Progress,
     on_done: Callable[[Job], None] = lambda _: None,
 ) -> list[Failure]:
-    queue, failures = JobQueue(jobs), []
+    queue = JobQueue(jobs)
+    failures: list[Failure] = []
     devices: dict[str, str] = {}
     _clear_the_way(jobs, store, progress)
     try:

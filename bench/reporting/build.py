@@ -13,7 +13,7 @@ from bench.core.registry import Registry
 from bench.reporting.layout import Layout
 from bench.reporting.results_csv import write_results_csv
 from bench.reporting.sections import Section, build_section
-from bench.reporting.terminal import print_tables, say
+from bench.reporting.terminal import print_table, say
 from bench.store.results import Results
 
 _STATE = ".state.json"
@@ -29,7 +29,8 @@ def write_report(
     if always or state["key"] != key or not all((folder / name).is_file() for name in state["files"]):
         state = _rebuild(results, registry, folder, state["files"]) | {"key": key}
         write_json(folder / _STATE, state)
-    print_tables([Layout.from_json(table) for table in state["tables"].get(show, [])], console)
+    for table in state["tables"].get(show, []):
+        print_table(Layout.from_json(table), console)
     for failure in state["failures"]:
         say(console, f"warning: a section of the report could not be built. {failure}")
     say(console, f"\nReport: {folder / 'index.html'}")

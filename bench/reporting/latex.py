@@ -74,7 +74,7 @@ def _character(character: str) -> str:
         return character
     if character in _LETTERS:
         return f"{{\\{_LETTERS[character]}}}"
-    base, *marks = unicodedata.normalize("NFD", character)
+    base, *marks = list(unicodedata.normalize("NFD", character))
     if base.isascii() and base.isalpha() and len(marks) == 1 and marks[0] in _ACCENTS:
         return f"\\{_ACCENTS[marks[0]]}{{{base}}}"
     return f"(U+{ord(character):04X})"

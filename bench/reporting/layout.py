@@ -1,7 +1,7 @@
 """A table in the one form that every renderer reads."""
 
 import itertools
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from bench.core.report import Cell, Column, Table
@@ -29,7 +29,7 @@ class Layout:
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Layout":
         columns, rows = [Column(**each) for each in stored["columns"]], stored["rows"]
-        return cls(**stored | {"columns": columns, "rows": [[Cell(**each) for each in row] for row in rows]})
+        return replace(cls(**stored), columns=columns, rows=[[Cell(**each) for each in row] for row in rows])
 
     @property
     def groups(self) -> list[tuple[str, int]]:

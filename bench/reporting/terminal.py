@@ -1,7 +1,6 @@
 """Tables and failures in the terminal."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 
 import rich.box
@@ -18,13 +17,6 @@ from bench.store.folder import Failure
 def say(console: Console, text: str, style: str = "") -> None:
     """Prints `text` as it is: brackets are not markup, and a path is not broken across lines."""
     console.print(Text(text, style), soft_wrap=True)
-
-
-def print_tables(tables: Sequence[Layout], console: Console) -> None:
-    """A note that neighbouring tables share is printed once, under the last of them."""
-    for index, table in enumerate(tables):
-        following = tables[index + 1].notes if index + 1 < len(tables) else []
-        print_table(replace(table, notes=[note for note in table.notes if note not in following]), console)
 
 
 def print_table(table: Layout, console: Console) -> None:

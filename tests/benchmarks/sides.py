@@ -1,0 +1,49 @@
+"""One side of a comparison, in a process of its own: our allocator settings must not leak into the baseline's."""
+
+import multiprocessing
+import time
+from contextlib import contextmanager
+
+import torch
+
+from bench.jobs.executor import PRELOAD
+from bench.jobs.job import THREADS
+from bench.jobs.worker import tune_process
+
+
+@contextmanager
+def side(setup, work, *arguments):
+    """Yields a call that does the work once, and returns its seconds and its result."""
+    processes = multiprocessing.get_context("forkserver")
+    processes.set_forkserver_preload(PRELOAD)
+    ours, theirs = processes.Pipe()
+    process = processes.Process(target=_serve, args=(theirs, setup, work, arguments))
+    with theirs:
+        process.start()
+
+    def once():
+        ours.send("go")
+        return ours.recv()
+
+    try:
+        ours.recv()
+        yield once
+    finally:
+        process.kill()
+        process.join()
+
+
+def _serve(pipe, setup, work, arguments):
+    torch.set_num_threads(THREADS)
+    # Both sides compute in float32.
+    torch.backends.cudnn.allow_tf32 = False
+    if setup.__module__.endswith("our_loops"):
+        tune_process(torch.device(work.device))
+    torch.manual_seed(0)
+    call = setup(work, *arguments)
+    pipe.send("ready")
+    while pipe.recv():
+        start = time.perf_counter()
+        # Each call reads a number back, which waits for the device.
+        result = call()
+        pipe.send((time.perf_counter() - start, result))

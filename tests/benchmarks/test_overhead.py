@@ -1,0 +1,119 @@
+"""What the harness itself costs, measured on the real command. No time or size is ever asserted."""
+
+import json
+import time
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import pytest
+
+from tests.support import command, noise_bundle, write
+
+pytestmark = pytest.mark.skipif(not Path("/proc").is_dir(), reason="reads memory use from /proc")
+
+TINY = ["--methods", "edl", "--seeds", 1, "--epochs", 1, "--tracking", "none"]
+
+
+@dataclass
+class Watched:
+    seconds: float = 0.0
+    coordinator_mb: float = 0.0
+    worker_mb: float = 0.0
+    records: list = field(default_factory=list)
+
+    @property
+    def job_seconds(self):
+        """From the first job's start to the last one's end, without the timings, which run one at a time."""
+        jobs = [each for each in self.records if "batches" not in each]
+        return max(each["finished"] for each in jobs) - min(each["finished"] - each["seconds"] for each in jobs)
+
+
+def anonymous_megabytes(session):
+    """Of each process in a session. Mapped files do not count; pages shared with the fork server do."""
+    for folder in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError, IndexError):
+            if int((folder / "stat").read_text().rpartition(") ")[2].split()[3]) == session:
+                yield int(folder.name), int((folder / "status").read_text().split("RssAnon:")[1].split()[0]) / 1024
+
+
+def watch(out, *options):
+    watched, start = Watched(), time.perf_counter()
+    with (
+        Path("output").open("w") as log,
+        command("run", "--out", out, *options, stdout=log, start_new_session=True) as run,
+    ):
+        while run.poll() is None:
+            for pid, megabytes in anonymous_megabytes(run.pid):
+                name = "coordinator_mb" if pid == run.pid else "worker_mb"
+                setattr(watched, name, max(getattr(watched, name), megabytes))
+            time.sleep(0.2)
+    watched.seconds = time.perf_counter() - start
+    assert run.returncode == 0, Path("output").read_text()
+    watched.records = [json.loads(file.read_text()) for file in Path(out).glob("*/*/record.json")]
+    return watched
+
+
+def noise_pair(name, train):
+    for source, count in {"id_train": train, "id_test": train // 3, "ood_all": train, "near_all": train // 5}.items():
+        noise_bundle(f"{name}/{source}.npz", count, classes=10, shape=(32, 32, 3), seed=len(source) + count)
+    write(
+        "datasets/noise.py",
+        """
+        from bench import Images, Pair
+        class Noise(Pair):
+            name = "noise"
+            train, test = Images("id", "train"), Images("id", "test")
+            train_ood, val_ood, test_ood = Images("ood", "all"), Images("near", "all"), {"ood": Images("ood", "all")}
+        """,
+    )
+    return ["--pairs", "noise", "--data", name, "--seeds", 1, "--epochs", 1]
+
+
+def test_the_demo_with_one_worker_with_two_and_again(benchmark, figure):
+    options = ["--devices", "cpu", *([] if benchmark.enabled else TINY)]
+    folders = [("one", 1), ("two", 2), ("two", 2)]
+    one, two, again = benchmark.pedantic(lambda: [watch(out, "--workers", n, *options) for out, n in folders])
+    assert again.records == two.records
+    ratio = one.job_seconds / two.job_seconds
+    figure("Two workers against one", f"{ratio:.2f}×: {one.job_seconds:.0f} s against {two.job_seconds:.0f} s", "1.7×")
+    share = again.seconds / two.seconds
+    figure("A rerun of the demo", f"{share:.1%}: {again.seconds:.1f} s against {two.seconds:.0f} s", "under 10%")
+    outside = one.seconds - sum(each["seconds"] for each in one.records)
+    figure("All of the one-worker demo that is outside its jobs", f"{outside:.0f} s of {one.seconds:.0f} s")
+
+
+def test_ten_times_the_jobs(benchmark, figure):
+    seeds = (10, 100) if benchmark.enabled else (1, 2)
+    options = ["--methods", "ordinary,edl", "--epochs", 1] if benchmark.enabled else TINY
+    few, many = benchmark.pedantic(lambda: [watch(f"out{n}", *options, "--seeds", n) for n in seeds])
+    assert len(many.records) > len(few.records)
+    figure("Ten times the jobs (40 to 400)", scaled(few, many), "about 10×, flat memory")
+
+
+def test_ten_times_the_images_and_a_workers_memory(benchmark, work, figure):
+    sizes = (7_326, 73_257) if benchmark.enabled else (30, 60)
+    runs = [(f"out{n}", *noise_pair(f"data{n}", n), "--methods", "ae-dnn-av") for n in sizes]
+    few, many = benchmark.pedantic(lambda: [watch(*each, *TINY[-2:] * (not benchmark.enabled)) for each in runs])
+    assert many.worker_mb > 0
+    figure("Ten times the images (up to SVHN's)", scaled(few, many), "about 10×, flat memory")
+    figure("A worker's private memory: AE-DNN at SVHN's size", f"{many.worker_mb:.0f} MB", "under 1 GB")
+
+
+def test_a_gan_workers_memory(benchmark, work, figure):
+    options = [
+        *noise_pair("data", 12_800 if benchmark.enabled else 30),
+        "--methods",
+        "ae-dnn-gen",
+        "--tracking",
+        "none",
+    ]
+    recipe = [f"--set=gan.{each}" for each in (f"width={work.gan_width}", "epochs=1", "batch_size=256")]
+    watched = benchmark.pedantic(lambda: watch("out", *options, *recipe))
+    assert watched.worker_mb > 0
+    figure("A worker's private memory: the paper's GAN", f"{watched.worker_mb:.0f} MB", "under 1 GB")
+
+
+def scaled(few, many):
+    memory = f"coordinator {few.coordinator_mb:.0f} to {many.coordinator_mb:.0f} MB"
+    return f"{many.seconds / few.seconds:.1f}× the time; {memory}"

@@ -1,0 +1,126 @@
+import os
+import shutil
+import signal
+import time
+from pathlib import Path
+
+import pytest
+from PIL import Image
+
+import bench
+from tests.support import cli, command, method_source, stored, write
+
+SHORT = ["--seeds", 1, "--epochs", 1, "--tracking", "none", "--out", "out"]
+
+
+def test_help_imports_nothing_heavy():
+    status, output = cli("--help", env={"PYTHONPROFILEIMPORTTIME": "1"})
+    imported = {line.rpartition("|")[2].strip() for line in output.splitlines()}
+    assert status == 0
+    assert "typer" in imported
+    assert not imported & {"torch", "numpy", "pandas", "mlflow", "matplotlib"}
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["run", "--methods", "aednn"], "error: no method named 'aednn'. Did you mean"),
+        (["run", "--devices", "cuda"], "CUDA_VISIBLE_DEVICES="),
+        (["run", "--seeds", "many"], "--seeds"),
+        (["report", "nowhere"], "is not a run folder"),
+        (["status", "."], "is not a run folder"),
+    ],
+)
+def test_bad_usage_exits_with_2_and_writes_nothing(arguments, message):
+    status, output = cli(*arguments, env={"CUDA_VISIBLE_DEVICES": ""})
+    assert (status, list(Path().iterdir())) == (2, [])
+    assert message in output
+
+
+def test_a_failed_job_exits_with_1_and_is_explained_by_run_and_status():
+    write("methods/bad.py", method_source("bad", loss="1 / 0"))
+    status, output = cli("run", "--methods", "bad,edl", *SHORT)
+    assert status == 1
+    assert "\x1b" not in output
+    assert "train edl on digits, seed 0: 1 epoch in" in output
+    for text in (output, cli("status", "out")[1]):
+        assert "ZeroDivisionError" in text
+        assert Path(text.rpartition("log: ")[2].strip()).is_file()
+
+
+def test_a_dry_run_lists_the_jobs_estimates_the_time_and_writes_nothing(small_demo):
+    shutil.copytree(small_demo.out, "out")
+    before = {file: file.stat().st_mtime_ns for file in Path("out").rglob("*")}
+    status, output = cli("run", "--dry-run", "--out", "out", "--epochs", 3, "--methods", "edl")
+    assert status == 0
+    assert "cached     train edl on digits, seed 1" in output
+    assert "would run  train edl on digits, seed 2" in output
+    assert "Estimated time: about" in output
+    assert {file: file.stat().st_mtime_ns for file in Path("out").rglob("*")} == before
+
+
+def test_a_dry_run_downloads_nothing_and_warns_of_a_long_grid():
+    options = ["--grid", "full", "--methods", "edl", "--epochs", 100_000, "--data", "empty"]
+    status, output = cli("run", "--dry-run", *options)
+    assert (status, Path("empty").exists()) == (0, False)
+    assert "Would download mnist (train)" in output
+    assert "This will take hours. `--grid quick`" in output
+
+
+def test_time_measures_again_without_data(small_demo):
+    shutil.copytree(small_demo.out, "out")
+    before = bench.load("out").runs[0].timing
+    status, output = cli("time", "out", "--devices", "cpu", env={"BENCH_DATA": "absent"})
+    after = bench.load("out").runs[0].timing
+    assert status == 0
+    assert len(stored("out", "timings")) == 2 * 9
+    assert after["finished"] > before["finished"]
+    assert f"{after['batches']['256']['p95_ms']:.2f}" in output
+    assert after["provenance"]["device"] in output
+
+
+def test_data_info_describes_what_is_there_and_downloads_nothing():
+    status, output = cli("data", "info", "--pairs", "digits,cifar5", "--data", "my data")
+    assert status == 0
+    assert "digits: 5 classes, images of 1×32×32" in output
+    assert "cifar5 lacks cifar10 (train)" in output
+    with Image.open("my data/contact-sheets/digits.png") as sheet:
+        assert sheet.height == 6 * 70
+
+
+def is_alive(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] != "Z"
+    except (FileNotFoundError, ProcessLookupError):
+        return False
+
+
+def wait_until(condition, seconds):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
+@pytest.mark.skipif(not Path("/proc").is_dir(), reason="reads /proc")
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
+def test_a_stopped_run_leaves_no_worker_and_frees_its_folder(stop):
+    write("methods/slow.py", method_source("slow", loss="os.mkdir(f'pid-{os.getpid()}') or time.sleep(120)"))
+    # A shell starts background jobs with Ctrl-C ignored, and children inherit that.
+    hear_ctrl_c = {"preexec_fn": lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)}
+    with command("run", "--methods", "slow", *SHORT, **hear_ctrl_c) as process:
+        try:
+            wait_until(lambda: list(Path().glob("pid-*")), 120)
+            assert [run.status for run in bench.load("out").runs] == ["running"]
+            with pytest.raises(bench.BenchError, match=f"in use by process {process.pid}"):
+                bench.run(out="out", methods="edl", tracking="none", quiet=True)
+            os.kill(process.pid, stop)
+            output, _ = process.communicate(timeout=60)
+        finally:
+            process.kill()
+    worker = next(Path().glob("pid-*")).name.removeprefix("pid-")
+    wait_until(lambda: not is_alive(worker), 30)
+    assert [run.status for run in bench.load("out").runs] == ["missing"]
+    if stop == signal.SIGINT:
+        assert process.returncode == 130
+        assert "run the same command to go on" in output

@@ -1,0 +1,68 @@
+"""The authors' networks, through our backbone, data loading, methods and metrics, give the values that they must."""
+
+import csv
+from functools import cache
+
+import numpy as np
+import pytest
+import torch
+
+from bench import Basis, metrics
+from bench.core.registry import Registry
+from bench.data.folder import DataFolder
+from bench.data.info import OOD_TEST
+from bench.data.pairs import load_pair
+from bench.nets.lenet import LeNet
+from bench.training.images import DeviceImages
+from bench.training.models import DerivedModel, TrainedModel
+from bench.training.predict import predict_set
+from tests.support import shipped
+
+PAIRS = ["mnist-notmnist", "svhn-cifar10", "cifar5"]
+METHODS = ["ordinary", "ensembles", "dropout", "edl", "pn", "ae-dnn"]
+
+
+@cache
+def pair_data(pair, folder):
+    return load_pair(Registry().pairs[pair].plugin, DataFolder(folder))
+
+
+def expected_lines(folder):
+    with (folder / "expected.csv").open() as file:
+        return {(line["pair"], line["method"]): line for line in csv.DictReader(file)}
+
+
+def their_model(name, arrays, info):
+    def trained(method, prefix=""):
+        net = LeNet(info.shape, info.classes + method.extra_outputs, method.dropout)
+        keys = {key: prefix + key.replace("head", "fc2") for key in net.state_dict()}
+        net.load_state_dict({ours: torch.from_numpy(arrays[theirs]) for ours, theirs in keys.items()})
+        return TrainedModel(method, net.eval())
+
+    if name == "ensembles":
+        members = [trained(shipped("ordinary"), f"{member}.") for member in range(5)]
+        return DerivedModel(shipped("ensembles"), Basis(members, info.classes))
+    # The authors took their Dropout values at this rate, with this many passes.
+    return trained(shipped(name.replace("-", "_"), **({"dropout": 0.3, "passes": 50} if name == "dropout" else {})))
+
+
+def test_every_expected_line_is_checked(authors_weights):
+    assert set(expected_lines(authors_weights)) == {(pair, method) for pair in PAIRS for method in METHODS}
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("pair", PAIRS)
+def test_the_authors_network_gives_the_expected_values(pair, method, real_data, authors_weights):
+    data, expected = pair_data(pair, real_data), expected_lines(authors_weights)[pair, method]
+    with np.load(authors_weights / f"{pair}.{method}.npz") as arrays:
+        model = their_model(method, arrays, data.info)
+    torch.manual_seed(0)
+    known, unknown = (
+        predict_set(model.predict, DeviceImages.of(data.sets[role], torch.device("cpu")), data.info.classes)
+        for role in ("test", OOD_TEST + data.info.ood_sets[0])
+    )
+    for name in ("accuracy", "ece", "nll", "brier"):
+        value = getattr(metrics, name)(known.probs, known.labels)
+        assert value == pytest.approx(float(expected[name]), abs=float(expected["tol"])), name
+    auroc = metrics.auroc(known.score, unknown.score)
+    assert auroc == pytest.approx(float(expected["auroc"]), abs=float(expected["auroc_tol"]))

@@ -1,0 +1,104 @@
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from rich.console import Console
+from sklearn.metrics import roc_auc_score
+
+import bench
+from bench.core.registry import Registry
+from bench.reporting import latex, markdown
+from bench.reporting.build import write_report
+from bench.store.folder import Store
+from bench.store.manifest import Manifest
+from bench.store.predictions import Predictions
+from tests.support import cli, write
+
+
+def invent(template, outcomes):
+    """A run folder with known accuracies. Each outcome is (changes to the run, right answers out of 100)."""
+    store, runs = Store(Path("out").absolute()), []
+    for index, (changes, right) in enumerate(outcomes):
+        labels = np.arange(100) % 2
+        answers = np.zeros(100, int) if right is None else np.where(np.arange(100) < right, labels, 1 - labels)
+        with store.writing(f"evaluations/{index}") as draft:
+            Predictions(labels, np.eye(2)[answers], np.zeros(100)).save(draft.path)
+        sets = dict.fromkeys(template.spec.evaluations["paper"], f"evaluations/{index}")
+        runs.append(replace(template.spec, evaluations={"paper": sets}, **changes))
+    shutil.copytree(template.store.path(template.spec.model.fit), store.path(template.spec.model.fit))
+    Manifest().asking(runs, [template.data]).save(store)
+    write_report(bench.load("out"), Registry(), Console(quiet=True))
+    return Path("out/report/tables/digits-paper.md").read_text()
+
+
+def test_unlike_runs_are_not_pooled(small_demo):
+    three = [({"params": {"members": 3}, "seed": seed}, right) for seed, right in enumerate([90, 92, 94])]
+    lines = invent(small_demo.runs[0], [*three, ({"params": {"members": 5}}, 99)]).splitlines()
+    first, second = ([cell.strip() for cell in line.split("|")] for line in lines if line.startswith("| Ordinary"))
+    assert (first[1], first[2], first[-2]) == (r"Ordinary \[members=3\]", "0.920 ± 0.020", "3")
+    assert (second[1], second[2], second[-2]) == (r"Ordinary \[members=5\]", "0.990", "1")
+
+
+def test_a_collapsed_seed_stays_in_the_table_and_is_flagged(small_demo):
+    table = invent(small_demo.runs[0], [({"seed": 0}, 90), ({"seed": 1}, None)])
+    assert "| Ordinary † | 0.700 ± 0.283 |" in table
+    assert "collapsed to one class in 1 of 2 seeds" in table
+    assert bench.load("out").frame.query("metric == 'accuracy'").note.tolist() == ["", "collapsed to one class"]
+
+
+def test_names_stay_text_in_every_format(small_demo):
+    name = "=é_1 & <b>$\\bad{ 50%|"
+    assert markdown.escape(name) in invent(small_demo.runs[0], [({"row": name, "label": name}, 90)])
+    assert "=é_1 &amp; &lt;b&gt;$\\bad{ 50%|" in Path("out/report/index.html").read_text()
+    expected = r"=\'{e}\_1 \& \textless{}b\textgreater{}\$\textbackslash{}bad\{ 50\%\textbar{}"
+    assert expected in Path("out/report/tables/digits-paper.tex").read_text()
+    assert set(pd.read_csv("out/report/results.csv").method) == {f"'{name}"}
+
+
+def test_latex_gets_a_code_point_for_what_it_cannot_set():
+    assert latex.escape("λ 中") == r"\ensuremath{\lambda} (U+4E2D)"
+
+
+def test_an_undefined_value_is_absent_and_not_zero(small_demo):
+    predictions = {run.spec.row: run.predictions("paper") for run in small_demo.runs}
+    assert predictions["ordinary"].epistemic is None
+    assert (predictions["ensembles"].epistemic > 0).all()
+
+
+def test_results_csv_holds_what_the_stored_predictions_give(small_demo):
+    frame = pd.read_csv(small_demo.out / "report/results.csv")
+    required = "pair, method, params, backbone, recipe, ood_set, seed, selection, metric, value, status, note, run"
+    assert list(frame.columns[:13]) == required.split(", ")
+    run = small_demo.runs[-1]
+    known, unknown = (run.predictions("id-only", role).score for role in ("test", "test-ood:digits-8-9"))
+    expected = roc_auc_score([0] * len(known) + [1] * len(unknown), [*known, *unknown])
+    line = frame.query("run == @run.spec.key and selection == 'id-only' and metric == 'auroc'")
+    assert line.value.item() == pytest.approx(expected)
+
+
+def test_the_report_says_what_was_shortened_and_that_the_pair_is_a_toy(small_demo):
+    for file in ("index.html", "tables/digits-id-only.tex", "tables/digits-paper.md"):
+        text = (small_demo.out / "report" / file).read_text()
+        assert all(words in text for words in ("is a toy", "epochs 3, not 50", "drawn once", "1/K of the usual sum"))
+
+
+def test_the_report_is_rebuilt_from_a_moved_folder_without_data(small_demo):
+    shutil.copytree(small_demo.out, "moved", ignore=shutil.ignore_patterns("report"))
+    status, output = cli("report", "moved", env={"BENCH_DATA": "absent"})
+    assert (status, Path("absent").exists()) == (0, False), output
+    assert "AE-DNN (OOD gen.)" in output
+    files = [file.relative_to(small_demo.out) for file in (small_demo.out / "report").rglob("[!.]*.*")]
+    assert {file.suffix for file in files} == {".html", ".csv", ".tex", ".md", ".pdf", ".png"}
+    for file in files:
+        assert Path("moved", file).read_bytes() == (small_demo.out / file).read_bytes(), file
+
+
+def test_a_failing_report_plugin_costs_only_its_section_and_a_users_file_stays(small_demo):
+    write("reports/bad.py", "import bench\nclass Bad(bench.Report):\n name = 'bad'\n def build(self, results): 1 / 0")
+    mine = write("out/report/tables/mine.tex", "mine")
+    assert "0.900" in invent(small_demo.runs[0], [({}, 90)])
+    assert "bad.py, line 4: ZeroDivisionError" in Path("out/report/index.html").read_text()
+    assert mine.read_text() == "mine"
