@@ -87,7 +87,7 @@ def test_timing_leaves_out_the_warm_up_and_waits_for_the_device():
 
 def test_flops_are_the_textbooks(small_demo):
     lenet = 2 * (28 * 28 * 6 * 25 + 10 * 10 * 16 * 150 + 400 * 120 + 120 * 84 + 84 * 5)
-    flops = {run.spec.row: run.timing["flops"] for run in small_demo.runs}
+    flops = {run.spec.row: run.timing["flops"] for run in small_demo.runs if run.spec.seed == 0}
     assert (flops["ae-dnn-gen"], flops["ensembles"], flops["dropout"]) == (lenet, 3 * lenet, 4 * (lenet + 2 * 84))
 
 
