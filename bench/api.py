@@ -20,6 +20,7 @@ def run(
     devices: str | None = None,
     workers: int | None = None,
     tracking: str | None = None,
+    sections: Sequence[str] | str | None = None,
     quiet: bool = False,
 ) -> Results:
     """What `bench run` does, with its options as arguments.
@@ -44,6 +45,7 @@ def run(
         devices=devices,
         workers=workers,
         tracking=tracking,
+        sections=sections,
     )
     console = Console(quiet=quiet)
     outcome = Session(asked, console).run()
@@ -53,4 +55,4 @@ def run(
 
 def load(out: str | Path) -> Results:
     """The results stored in a run folder. It needs no data set, no plugin and no torch."""
-    return Results(Path(out).expanduser().absolute())
+    return Results(Path(out).expanduser().resolve())

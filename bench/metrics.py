@@ -8,7 +8,9 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-__all__ = ["accuracy", "aupr", "auroc", "brier", "ece", "fpr95", "nll"]
+from bench import curves
+
+__all__ = ["accuracy", "aupr", "aurc", "auroc", "brier", "ece", "fpr95", "nll"]
 
 Positive = Literal["ood", "id"]
 Floats = NDArray[np.float64]
@@ -24,10 +26,8 @@ def accuracy(probs: Any, labels: Any) -> float:
 def ece(probs: Any, labels: Any, *, bins: int = 15) -> float:
     """Top-label expected calibration error over equal-width bins, each (low, high], weighted by count."""
     probs, labels = _classified(probs, labels)
-    confidence = probs.max(1)
-    bin_of = np.searchsorted(np.arange(1, bins) / bins, confidence, side="left")
-    gaps = np.bincount(bin_of, weights=(probs.argmax(1) == labels) - confidence)
-    return float(np.abs(gaps).sum() / len(labels))
+    counts, confidence, right = curves.calibration_bins(probs, labels, bins)
+    return float(np.average(np.abs(right - confidence), weights=counts))
 
 
 def nll(probs: Any, labels: Any) -> float:
@@ -42,6 +42,12 @@ def brier(probs: Any, labels: Any) -> float:
     errors = probs.copy()
     errors[np.arange(len(labels)), labels] -= 1
     return float(np.mean(errors**2))
+
+
+def aurc(probs: Any, labels: Any) -> float:
+    """The mean error rate among the k most confident samples, over k = 1 … N, with ties averaged."""
+    probs, labels = _classified(probs, labels)
+    return float(curves.risks(curves.doubt(probs), probs.argmax(1) != labels).mean())
 
 
 def auroc(id_scores: Any, ood_scores: Any) -> float:
@@ -68,15 +74,10 @@ def aupr(id_scores: Any, ood_scores: Any, positive: Positive = "ood") -> float:
 
 
 def _counts(id_scores: Any, ood_scores: Any, positive: Positive) -> tuple[Integers, Integers]:
-    """True and false positives at each distinct threshold, from the strictest to the loosest."""
     if positive not in ("ood", "id"):
         raise ValueError(f"positive must be 'ood' or 'id', not {positive!r}")
     known, unknown = _floats(id_scores, "id_scores", 1), _floats(ood_scores, "ood_scores", 1)
-    positives, negatives = (-unknown, -known) if positive == "ood" else (known, unknown)
-    thresholds = np.unique(np.concatenate([positives, negatives]))
-    return np.searchsorted(np.sort(positives), thresholds, "right"), np.searchsorted(
-        np.sort(negatives), thresholds, "right"
-    )
+    return curves.roc_counts(unknown, known) if positive == "ood" else curves.roc_counts(-known, -unknown)
 
 
 def _classified(probs: Any, labels: Any) -> tuple[Floats, Integers]:

@@ -11,6 +11,7 @@ class MnistNotMnist(Pair):
     test_ood = {"notmnist": Images("notmnist", "test")}
     val_ood = Images("kmnist", "train")
     train_ood = Images("emnist_letters", "train")
+    tuning = "the authors' search, with OOD images"
     settings = {
         "ae-dnn.lam": 0.024993,
         "ae-dnn.id_prior": 2,

@@ -12,7 +12,7 @@ from bench import Basis, Derived, Prediction, parameter
 class Ensembles(Derived):
     name = "ensembles"
     label = "Ensembles"
-    members: int = parameter(5, low=1, high=100)
+    members: int = parameter(5, low=1, high=100, sweep=(1, 2, 3))
 
     def parents(self) -> list[str]:
         return [self.of] * self.members

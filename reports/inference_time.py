@@ -21,7 +21,7 @@ class InferenceTime(Report):
             lines: list[list[str]] = []
             setups: dict[str, list[str]] = {}
             for row in comparison.rows:
-                timing = next(filter(None, (run.timing for run in row.done)), None)
+                timing = row.timing
                 if timing is None:
                     lines.append([row.label, *["n/a"] * (len(columns) - 1)])
                     continue

@@ -25,14 +25,18 @@ class TrainingTime(Report):
 
     def build(self, results: Results) -> Iterator[Table]:
         for comparison in results.comparisons:
-            rows = [row for row in comparison.rows if row.done]
+            rows = comparison.stored_rows
             lines = []
             for row in rows:
-                count = len(row.done[0].networks)
-                parts = [statistics.fmean(run.seconds[p] for run in row.done) for p in ("networks", "deriving", "gan")]
+                count = len(row.stored[0].networks)
+                parts = [
+                    statistics.fmean(run.seconds[p] for run in row.stored) for p in ("networks", "deriving", "gan")
+                ]
                 times = [parts[0] / count, *parts, sum(parts)]
                 lines.append([row.label, str(count), *(duration(each) if each else "–" for each in times)])
-            devices = sorted({net["provenance"]["device"] for row in rows for run in row.done for net in run.networks})
+            devices = sorted(
+                {net["provenance"]["device"] for row in rows for run in row.stored for net in run.networks}
+            )
             note = (
                 f"Wall time for one seed (the mean over seeds) on {listed(devices)}, one thread a job, with validation "
                 "and with other jobs running beside it. The GAN is trained once for all seeds and rows, and is "

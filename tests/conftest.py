@@ -41,7 +41,7 @@ def own_directory(tmp_path, monkeypatch):
 def small_demo(tmp_path_factory):
     """Every row of the demo, shortened, in a folder whose name needs quoting. Copy it before changing it."""
     out = tmp_path_factory.mktemp("runs") / "démo 100% #1"
-    return run(out=out, methods=load_grid("demo").methods, tracking=None, **SMALL_DEMO)
+    return run(out=out, methods=load_grid("demo").methods, tracking=None, sections=None, **SMALL_DEMO)
 
 
 def _folder_in(variable, what):

@@ -61,7 +61,7 @@ class Custom(Method):
 def run(grid="demo", **options):
     """A short, quiet run on the CPU, without MLflow."""
     defaults = {"out": "out", "seeds": 1, "epochs": 1, "tracking": "none", "devices": "cpu", "quiet": True}
-    return bench.run(grid, **defaults | options)
+    return bench.run(grid, **defaults | {"sections": "poster"} | options)
 
 
 def planned(grid="demo", **options):

@@ -7,7 +7,7 @@ import sys
 
 import typer
 
-from bench.cli import data, listing, report, run, status, timing
+from bench.cli import data, listing, report, run, status, study, timing
 from bench.core.errors import BenchError
 
 app = typer.Typer(
@@ -23,6 +23,7 @@ app.command("report")(report.report)
 app.command("status")(status.status)
 app.command("list")(listing.listing)
 app.command("time")(timing.time)
+app.command("study")(study.study)
 app.add_typer(data.app, name="data")
 
 

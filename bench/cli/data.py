@@ -34,7 +34,7 @@ def _describe(
 ) -> None:
     from rich.console import Console
 
-    from bench.jobs.catalogue import print_data
+    from bench.cli.catalogue import print_data
     from bench.jobs.grid import load_grid
 
     print_data(load_grid(grid).with_options(pairs=pairs, data=data, plugins=plugins), Console(), download=download)

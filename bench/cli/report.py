@@ -1,15 +1,39 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
 from bench.cli import options
 
 
-def report(out: options.Out, plugins: options.Plugins = None) -> None:
-    """Rebuild OUT/report from what is stored. It needs no data set."""
+def report(
+    sources: Annotated[
+        list[Path], Argument(metavar="OUT...", help="A run folder; or several, or results.csv files, to merge.")
+    ],
+    methods: Annotated[list[str] | None, Option(metavar="A,B", help="Only these rows, in this order.")] = None,
+    label: Annotated[list[str] | None, Option(metavar="ROW=TEXT", help="What to call a row. Repeatable.")] = None,
+    metrics: Annotated[list[str] | None, Option(metavar="A,B", help="The main table's columns.")] = None,
+    digits: Annotated[int, Option(metavar="N", help="Digits after the point.")] = 3,
+    selection: Annotated[str, Option(metavar="paper|id-only", help="Only this selection, also in the figures.")] = "",
+    sections: options.Sections = None,
+    out: Annotated[
+        Path | None, Option(metavar="DIR", help="Write DIR/report.  [default: OUT, or runs/merged for a merge]")
+    ] = None,
+    plugins: options.Plugins = None,
+) -> None:
+    """Rebuild the report from what is stored. It needs no data set."""
     from rich.console import Console
 
-    from bench.api import load
     from bench.core.registry import Registry
-    from bench.reporting.build import write_report
+    from bench.reporting.build import chosen_sections, write_report
     from bench.reporting.terminal import warn_of_broken
+    from bench.store.results import Results
+    from bench.store.view import View
 
     registry, console = Registry(plugins or ()), Console()
-    write_report(load(out), registry, console, always=True)
+    paths = [source.expanduser().resolve() for source in sources]
+    home = out or (paths[0] if len(paths) == 1 and not paths[0].is_file() else Path("runs/merged"))
+    shown = chosen_sections(options.names(sections), registry)
+    view = View(options.names(methods), options.labels(label), options.names(metrics), digits, selection, shown)
+    write_report(Results(home.expanduser().resolve(), paths, view), registry, console, always=True)
     warn_of_broken(registry, console)

@@ -1,6 +1,5 @@
-import typer
-
 from bench.cli import options
+from bench.cli.endings import finish, resumable
 
 
 def time(out: options.Out, devices: options.Devices = None, plugins: options.Plugins = None) -> None:
@@ -9,9 +8,7 @@ def time(out: options.Out, devices: options.Devices = None, plugins: options.Plu
 
     from bench.core.registry import Registry
     from bench.jobs.timings import time_again
-    from bench.reporting.terminal import print_failures
 
-    console, folder = Console(), out.expanduser().absolute()
-    failures = time_again(folder, devices or "auto", Registry(plugins or ()), console)
-    print_failures(failures, folder, console)
-    raise typer.Exit(1 if failures else 0)
+    console, folder = Console(), out.expanduser().resolve()
+    with resumable():
+        finish(time_again(folder, devices or "auto", Registry(plugins or ()), console), folder, console)

@@ -14,6 +14,7 @@ from bench.core.plugin import Plugin
 
 KINDS = ("methods", "datasets", "reports")
 
+_ENGINE = Path(__file__).resolve().parents[1]
 _loaded: dict[Path, tuple[str, types.ModuleType]] = {}
 
 
@@ -48,7 +49,9 @@ def describe_failure(error: BaseException, file: Path) -> str:
     """The error, at the last line that it passed in the plugin's folder."""
     place = str(file)
     for frame in traceback.extract_tb(error.__traceback__):
-        if Path(frame.filename).is_relative_to(file.resolve().parent) and "site-packages" not in frame.filename:
+        passed = Path(frame.filename)
+        foreign = passed.is_relative_to(_ENGINE) or "site-packages" in passed.parts
+        if passed == file or (passed.is_relative_to(file.parent) and not foreign):
             place = f"{frame.filename}, line {frame.lineno}"
     if isinstance(error, SyntaxError):
         return f"{error.filename}, line {error.lineno}: SyntaxError: {error.msg}"

@@ -1,26 +1,26 @@
 """The contract of a trained method."""
 
-from dataclasses import dataclass
-
 import torch
 from torch import Tensor, nn
 
 from bench.core.backbone import Backbone
+from bench.core.errors import BenchError
 from bench.core.plugin import Parameterised
 from bench.core.prediction import Prediction
 
 
-@dataclass(frozen=True)
 class Batch:
-    """One training step's data. Images are float32, N×C×H×W, in [0, 1], and `epoch` counts from 1.
+    """One training step's data. Images are float32, N×C×H×W, in [0, 1], and `epoch` counts from 1."""
 
-    `x_ood` has one OOD image for each of `x` where the method names an `ood` source, and is empty otherwise.
-    """
+    def __init__(self, x: Tensor, y: Tensor, x_ood: Tensor | None = None, epoch: int = 1) -> None:
+        self.x, self.y, self._x_ood, self.epoch = x, y, x_ood, epoch
 
-    x: Tensor
-    y: Tensor
-    x_ood: Tensor
-    epoch: int
+    @property
+    def x_ood(self) -> Tensor:
+        """One OOD image for each of `x`."""
+        if self._x_ood is None:
+            raise BenchError('`loss` asks for OOD images, but the method names no source. Add `ood = "av"` or "gen".')
+        return self._x_ood
 
     def joint(self, net: nn.Module) -> tuple[Tensor, Tensor]:
         """The outputs for `x` and for `x_ood`, from one forward pass.

@@ -33,5 +33,7 @@ class Pair(Plugin):
     """The "available" OOD images of rows such as `ae-dnn-av`."""
     settings: ClassVar[Mapping[str, object]] = {}
     """This pair's values for keys of `--set`. A grid overrides them."""
+    tuning: ClassVar[str] = "the pair's"
+    """How those values were found, for the report's table of what each row saw."""
     note: ClassVar[str] = ""
     """A sentence that reports repeat beside this pair's results."""

@@ -30,14 +30,18 @@ class Rules:
     high: float = math.inf
     retrain: bool = True
     search: Search | None = None
+    sweep: tuple[float, ...] = ()
 
 
-def parameter(default: T, *, low: float = -math.inf, high: float = math.inf, retrain: bool = True) -> T:
+def parameter(
+    default: T, *, low: float = -math.inf, high: float = math.inf, retrain: bool = True, sweep: tuple[float, ...] = ()
+) -> T:
     """A parameter that must lie from `low` to `high`.
 
     `retrain=False` says that only `predict` reads it, so that another value reuses the trained network.
+    Those values of `sweep` that lie below a row's own are evaluated too, for the curve of quality against time.
     """
-    return dataclasses.field(default=default, metadata={"rules": Rules(low, high, retrain)})
+    return dataclasses.field(default=default, metadata={"rules": Rules(low, high, retrain, sweep=sweep)})
 
 
 def tunable(

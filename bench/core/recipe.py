@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from bench.core.parameters import defaults_of, parameter, tunable
 
 SELECTIONS = ("paper", "id-only")
+LAST = "last"
+"""The one selection of data that have no validation set: the last epoch."""
 
 
 @dataclass(frozen=True)

@@ -57,7 +57,7 @@ class Registry:
 
     def hint(self) -> str:
         """What to add to the error for an unknown name."""
-        return " ".join(["See `bench list`.", *(f"A plugin did not load: {cause}" for cause in self.broken.values())])
+        return " ".join([*(f"A plugin did not load: {cause}." for cause in self.broken.values()), "See `bench list`."])
 
     def _collect(self, kind: str, base: type[P]) -> dict[str, Found[P]]:
         found: dict[str, Found[P]] = {}

@@ -27,6 +27,8 @@ class Cell:
     text: str
     _: KW_ONLY
     bold: bool = False
+    bars: tuple[Sequence[int], Sequence[int]] | None = None
+    """ID and OOD counts over shared bins, drawn as a small histogram in HTML and LaTeX."""
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,8 @@ class Table:
     rows: Sequence[Sequence[Cell | str]]
     _: KW_ONLY
     notes: Sequence[str] = ()
+    folded: bool = False
+    """For a long table of details: the page shows it on a click."""
 
 
 @dataclass(frozen=True)
@@ -52,9 +56,12 @@ class Figure:
 
 @dataclass(frozen=True)
 class Text:
-    """A paragraph of the page."""
+    """A paragraph of the page, after its `lead` in bold. With a `name` it is saved as `tables/<name>.tex` too."""
 
     text: str
+    _: KW_ONLY
+    lead: str = ""
+    name: str = ""
 
 
 Block = Table | Figure | Text

@@ -36,6 +36,10 @@ class DataFolder:
         read_only = self.path.is_dir() and not os.access(self.path, os.W_OK)
         return _user_cache() / f"for-{digest(str(self.path))}" if read_only else self.path
 
+    @property
+    def prepared(self) -> Path:
+        return self.writable / "prepared"
+
     def local_split(self, images: Images, *, ood_only: bool) -> str | None:
         """The split that serves without a download, if any. For an OOD-only source the other split may stand in."""
         splits = [images.split, *([_OTHER_SPLIT[images.split]] if ood_only and images.split in _OTHER_SPLIT else [])]

@@ -13,7 +13,7 @@ from bench.data import splits
 from bench.data.bundles import Bundle
 from bench.data.folder import DataFolder
 from bench.data.info import OOD_TEST, DataInfo, SetInfo
-from bench.data.sets import ImageSet, prepare
+from bench.data.sets import ImageSet, Shape, prepare
 from bench.data.sources import SOURCES
 
 IMAGE_SIZE = 32
@@ -23,6 +23,12 @@ IMAGE_SIZE = 32
 class PairData:
     info: DataInfo
     sets: Mapping[str, ImageSet]
+
+    @classmethod
+    def of(cls, name: str, shape: Shape, classes: int, sets: Mapping[str, ImageSet]) -> "PairData":
+        """Sets that come from no publisher's source."""
+        infos = {role: SetInfo(name, each.count, each.fingerprint, "") for role, each in sets.items()}
+        return cls(DataInfo(name, name, "", shape, classes, infos, []), sets)
 
 
 def roles_of(pair: type[Pair]) -> dict[str, Images]:
@@ -50,7 +56,7 @@ def load_pair(pair: type[Pair], folder: DataFolder) -> PairData:
     for role, images in roles.items():
         bundle, known = bundles[role], bundles[role].labels[rows[role]]
         labels = np.full(len(known), -1) if "ood" in role else np.searchsorted(classes, known)
-        sets[role] = made = prepare(folder.writable / "prepared", bundle, rows[role], labels, shape)
+        sets[role] = made = prepare(folder.prepared, bundle, rows[role], labels, shape)
         caveat = _caveat(images, served[role], bundle)
         infos[role] = SetInfo(f"{images.source} ({served[role]})", made.count, made.fingerprint, caveat)
     info = DataInfo(pair.name, pair.label or pair.name, pair.note, shape, len(classes), infos, _overlaps(sets))
@@ -66,9 +72,7 @@ def sketch_pair(pair: type[Pair]) -> PairData:
         count = round(size * share * (len(images.classes) / 10 if images.classes else 1))
         count = min(count, sets[_counterpart(role)].count) if "ood" in role else count
         sets[role] = ImageSet(Path(), count, f"absent {pair.name} {role}")
-    infos = {role: SetInfo("", each.count, each.fingerprint, "") for role, each in sets.items()}
-    shape = (1 if "mnist" in pair.train.source else 3, IMAGE_SIZE, IMAGE_SIZE)
-    return PairData(DataInfo(pair.name, pair.label, pair.note, shape, 10, infos, []), sets)
+    return PairData.of(pair.name, (1 if "mnist" in pair.train.source else 3, IMAGE_SIZE, IMAGE_SIZE), 10, sets)
 
 
 def _local_split(pair: type[Pair], images: Images, folder: DataFolder) -> str | None:

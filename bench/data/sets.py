@@ -41,20 +41,33 @@ class ImageSet:
 
 def prepare(cache: Path, bundle: Bundle, rows: np.ndarray, labels: np.ndarray, shape: Shape) -> ImageSet:
     """The set of the bundle's `rows`, which are ascending, under new `labels`."""
-    stat, labels = bundle.path.stat(), labels.astype("<i8")
-    choice = hashlib.sha256(rows.astype("<i8").tobytes() + labels.tobytes()).hexdigest()
-    folder = cache / digest(_LAYOUT, bundle.path.name, stat.st_size, stat.st_mtime_ns, choice, shape)
+    stat = bundle.path.stat()
+    origin = [bundle.path.name, stat.st_size, stat.st_mtime_ns, _sha256(rows.astype("<i8"))]
+    return _cached(cache, origin, (to_shape(image, shape) for image in _picked(bundle, rows)), labels, shape, "|u1")
+
+
+def from_arrays(cache: Path, images: np.ndarray, labels: np.ndarray) -> ImageSet:
+    """The set of N×H×W×C `images` as they are: uint8 pixels, or float32 values."""
+    shape = images.shape[3], images.shape[1], images.shape[2]
+    return _cached(cache, _sha256(images), iter(images), labels, shape, images.dtype.str)
+
+
+def _cached(
+    cache: Path, origin: object, images: Iterator[np.ndarray], labels: np.ndarray, shape: Shape, dtype: str
+) -> ImageSet:
+    labels = labels.astype("<i8")
+    folder = cache / digest(_LAYOUT, origin, _sha256(labels), shape)
     about = read_json(folder / "set.json")
     if about is None or about["sizes"] != _sizes(folder):
         shutil.rmtree(folder, ignore_errors=True)
         with whole_folder(folder, cache) as draft:
-            hashes = _write_images(draft / "images.npy", _picked(bundle, rows), len(rows), shape)
+            hashes = _write_images(draft / "images.npy", images, (len(labels), *shape[1:], shape[0]), dtype)
             np.save(draft / "hashes.npy", hashes)
             np.save(draft / "labels.npy", labels)
             content = hashlib.sha256(hashes.tobytes() + labels.tobytes()).hexdigest()
             about = {"fingerprint": digest(content, shape), "sizes": _sizes(draft)}
             write_json(draft / "set.json", about)
-    return ImageSet(folder, len(rows), about["fingerprint"])
+    return ImageSet(folder, len(labels), about["fingerprint"])
 
 
 def to_shape(image: np.ndarray, shape: Shape) -> np.ndarray:
@@ -76,13 +89,12 @@ def _picked(bundle: Bundle, rows: np.ndarray) -> Iterator[np.ndarray]:
         start += len(chunk)
 
 
-def _write_images(path: Path, images: Iterator[np.ndarray], count: int, shape: Shape) -> np.ndarray:
+def _write_images(path: Path, images: Iterator[np.ndarray], shape: tuple[int, ...], dtype: str) -> np.ndarray:
     hashes = bytearray()
     with path.open("wb") as file:
-        header = {"descr": "|u1", "fortran_order": False, "shape": (count, *shape[1:], shape[0])}
-        np.lib.format.write_array_header_1_0(file, header)
+        np.lib.format.write_array_header_1_0(file, {"descr": dtype, "fortran_order": False, "shape": shape})
         for image in images:
-            pixels = to_shape(image, shape).tobytes()
+            pixels = image.tobytes()
             hashes += hashlib.sha256(pixels).digest()[:8]
             file.write(pixels)
     return np.frombuffer(hashes, "<u8")
@@ -90,3 +102,7 @@ def _write_images(path: Path, images: Iterator[np.ndarray], count: int, shape: S
 
 def _sizes(folder: Path) -> dict[str, int]:
     return {file.name: file.stat().st_size for file in folder.glob("*.npy")}
+
+
+def _sha256(array: np.ndarray) -> str:
+    return hashlib.sha256(np.ascontiguousarray(array).data).hexdigest()

@@ -47,6 +47,7 @@ class Grid:
     devices: str = "auto"
     workers: int | None = None
     tracking: str | None = None
+    sections: Sequence[str] = ()
 
     def with_options(self, **options: Any) -> "Grid":
         """The grid under a command's options. Those that are None were not given."""
@@ -173,6 +174,7 @@ _OPTIONS: dict[str, Any] = {
     "methods": _names,
     "new_methods": lambda value, key, _: _FLAG.read(value, key),
     "pairs": _names,
+    "sections": _names,
     "seeds": lambda value, key, _: _SEEDS.read(value, f"{key} (the number of seeds)"),
     "out": _path,
     "data": _path,

@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from bench.core.keys import result_key
-from bench.core.recipe import SELECTIONS, GanRecipe
+from bench.core.recipe import LAST, SELECTIONS, GanRecipe
 from bench.core.spec import ModelSpec
 from bench.data.pairs import PairData
 from bench.jobs import tasks
@@ -29,6 +29,8 @@ def plan(pairs: Sequence[tuple[PairData, Sequence[RowTree]]], seeds: int) -> Pla
     for seed in range(seeds):
         for planner, trees in planners:
             planned = [planner.run(tree, seed) for tree in trees]
+            wholes = zip(trees, [run.variant for run, _ in planned], strict=True)
+            planned += [planner.run(cheap, seed, variant) for tree, variant in wholes for cheap in tree.sweep]
             runs += [run for run, _ in planned]
             needed = [job for _, evaluation in planned for job in _with_needs(evaluation)]
             # The GAN is the longest chain, so it starts first while the other workers train what does not need it.
@@ -54,13 +56,14 @@ class _Fit:
 class _PairPlanner:
     def __init__(self, data: PairData) -> None:
         self.info, self.sets = data.info, data.sets
-        self.fit_sets = tasks.FitSets(data.sets["train"], data.sets["val"], data.sets.get("val-ood"))
+        self.fit_sets = tasks.FitSets(data.sets["train"], data.sets.get("val"), data.sets.get("val-ood"))
         self.seen = {role: data.sets[role].fingerprint for role in ("train", "val", "val-ood") if role in data.sets}
-        self.selections = SELECTIONS if "val-ood" in data.sets else ("id-only",)
+        self.selections = SELECTIONS if "val-ood" in data.sets else ("id-only",) if "val" in data.sets else (LAST,)
 
-    def run(self, tree: RowTree, seed: int) -> tuple[RunSpec, Job]:
+    def run(self, tree: RowTree, seed: int, sweep_of: str = "") -> tuple[RunSpec, Job]:
         fit = self._fit(tree, seed, member=0)
-        sets = {role: images for role, images in self.sets.items() if not role.startswith("train")}
+        kinds = ("test",) if sweep_of else ("val", "test")
+        sets = {role: images for role, images in self.sets.items() if role.startswith(kinds)}
         addresses = {
             selection: {
                 role: f"evaluations/{result_key(fit.model.key, selection, images.fingerprint)}"
@@ -70,7 +73,7 @@ class _PairPlanner:
         }
         images = len(self.selections) * sum(each.count for each in sets.values())
         evaluation = Job(
-            self._title("evaluate", tree, seed, member=0),
+            self._title("evaluate", tree, seed, member=0) + f", {tree.row.label}" * bool(sweep_of),
             tasks.Evaluate(fit.model, sets, addresses, seed),
             outputs=[address for by_role in addresses.values() for address in by_role.values()],
             needs=[fit.job],
@@ -91,6 +94,9 @@ class _PairPlanner:
             evaluations=addresses,
             generators=generators,
             jobs=list(jobs),
+            ood=sorted({each.ood for each in tree.lineage()} - {"none"}),
+            tuning="; ".join(sorted({origin for each in tree.lineage() for origin in each.row.tuning})) or "none",
+            sweep_of=sweep_of,
         )
         return run, evaluation
 

@@ -65,13 +65,13 @@ class Progress:
         if self._plain:
             self._line(f"{job.title}: {counted(job.epochs, 'epoch') if job.epochs else 'done'} in {duration(seconds)}")
 
-    def failed(self, job: Job, lost: Sequence[Job]) -> None:
+    def failed(self, job: Job, cause: str, lost: Sequence[Job]) -> None:
         self._total -= sum(self._expected[each.key] for each in lost) + self._expected[job.key]
         self._done -= self._credited.pop(job.key, 0.0)
         self._expected[job.key] = 0.0
         self._ended += len(lost)
         self._end(job)
-        self._line(f"{job.title}: FAILED" + (f", so {len(lost)} more cannot run" if lost else ""))
+        self._line(f"{job.title} FAILED" + f", so {len(lost)} more cannot run" * bool(lost) + f": {cause}")
 
     def _end(self, job: Job) -> float:
         self._ended += 1

@@ -30,6 +30,8 @@ class ResolvedRow:
     params: Mapping[str, Any]
     recipe: Recipe
     gan: GanRecipe
+    tuning: frozenset[str]
+    """Where the tunable values that are not defaults came from."""
 
     @property
     def method(self) -> Parameterised:
@@ -63,7 +65,10 @@ class Rows:
         self._per_pair = {self.pair(name).name: self._layer(each) for name, each in grid.per_pair.items()}
 
     def choose(self, name: str) -> str:
-        return choose("method", name, self.names, self.registry.hint())
+        # A broken file is the likelier cause of an unknown name than a slip of the keyboard.
+        if self.registry.broken and canonical(name) not in map(canonical, self.names):
+            raise BenchError(f"no method named {name!r}. {self.registry.hint()}")
+        return choose("method", name, self.names)
 
     def pair(self, name: str) -> type[Pair]:
         return self.registry.pairs[choose("pair", name, self.registry.pairs, self.registry.hint())].plugin
@@ -82,24 +87,29 @@ class Rows:
 
     def resolve(self, name: str, pair: type[Pair]) -> ResolvedRow:
         """Later wins: the method's default, the pair's value, the grid, `--set`."""
-        ancestry, found = self._ancestry(name), self.method_of(name)
+        ancestry, found, pair_layer = self._ancestry(name), self.method_of(name), self._pair_layer(pair)
         layers = [
             *(self._row_layers[row] for row in ancestry if row in self.shipped),
-            self._pair_layer(pair),
+            pair_layer,
             self._grid_layer,
             self._per_pair.get(pair.name, {}),
             *(self._row_layers[row] for row in ancestry if row in self.grid.rows),
             self._last_layer,
         ]
         params, recipe = defaults_of(found.plugin), {key: each.default for key, each in RECIPE_KEYS.items()}
+        known, origins = {**RECIPE_KEYS, **parameters_of(found.plugin)}, {}
         for layer in layers:
             for wanted in ("", *ancestry):
                 for (scope, key), value in layer.items():
                     if scope == wanted:
                         (params if scope and key in params else recipe)[key] = value
+                        origins[key] = pair.tuning if layer is pair_layer else "set by the user"
+        values = recipe | params
+        tuned = (key for key in origins if known[key].rules.search and values[key] != known[key].default)
+        tuning = frozenset(origins[key] for key in tuned)
         gan = {key.removeprefix("gan."): recipe.pop(key) for key in list(recipe) if key.startswith("gan.")}
         label = (self.definitions[name].label if name in self.definitions else found.plugin.label) or name
-        return ResolvedRow(name, label, found, params, Recipe(**recipe), GanRecipe(**gan))
+        return ResolvedRow(name, label, found, params, Recipe(**recipe), GanRecipe(**gan), tuning)
 
     def _ancestry(self, name: str) -> list[str]:
         """From the method to the row itself."""

@@ -50,7 +50,7 @@ def run_jobs(
                     log = store.log_path(job.key, job.title).relative_to(store.root)
                     failures.append(Failure(job.title, event.cause, log.as_posix()))
                     store.set_failure(job.key, failures[-1])
-                    progress.failed(job, queue.fail(job))
+                    progress.failed(job, event.cause, queue.fail(job))
     finally:
         executor.stop()
 

@@ -19,9 +19,11 @@ from bench.data.sets import ImageSet
 from bench.jobs.job import Context
 from bench.nets.gan import Generator
 from bench.store.folder import Address
+from bench.store.pictures import COUNT as PICTURES
+from bench.store.pictures import save_pictures, telling_pictures
 from bench.store.predictions import Predictions
 from bench.training import ood
-from bench.training.gan import gan_seeds, train_gan
+from bench.training.gan import gan_seeds, ordinary_samples, train_gan
 from bench.training.images import PREDICTION_BATCH, DeviceImages, TrainingData, to_pixels
 from bench.training.models import build_net, snapshot, tensor_file
 from bench.training.predict import predict_set
@@ -32,12 +34,12 @@ from bench.training.trainer import Trainer
 @dataclass(frozen=True)
 class FitSets:
     train: ImageSet
-    val: ImageSet
+    val: ImageSet | None
     val_ood: ImageSet | None
 
     def on(self, device: torch.device) -> TrainingData:
-        val_ood = DeviceImages.of(self.val_ood, device) if self.val_ood else None
-        return TrainingData(DeviceImages.of(self.train, device), DeviceImages.of(self.val, device), val_ood)
+        val, val_ood = (DeviceImages.of(each, device) if each else None for each in (self.val, self.val_ood))
+        return TrainingData(DeviceImages.of(self.train, device), val, val_ood)
 
 
 @dataclass(frozen=True)
@@ -54,6 +56,7 @@ class TrainGan:
             images = DeviceImages.of(self.train, context.device)
             generator, history = train_gan(images, self.classes, on_epoch=context.on_epoch, **schedule)
             save_file(snapshot(generator.state_dict()), draft.path / "generator.safetensors")
+            save_pictures(draft.path, {"ordinary": to_pixels(ordinary_samples(generator, PICTURES, context.device))})
             draft.record.update(spec=schedule | {"train": self.train.fingerprint}, history=history)
 
 
@@ -80,7 +83,7 @@ class DrawBank:
         with context.writing(self.address) as draft:
             whole, rest = divmod(self.fresh.gan.train.count, PREDICTION_BATCH)
             batches = self.fresh.source(context)([PREDICTION_BATCH] * whole + [rest] * bool(rest), gan_seeds("bank"))
-            np.save(draft.path / "images.npy", torch.cat([to_pixels(x).contiguous().cpu() for x in batches]).numpy())
+            np.save(draft.path / "images.npy", np.concatenate([to_pixels(x) for x in batches]))
             np.save(draft.path / "labels.npy", np.full(self.fresh.gan.train.count, -1))
             draft.record.update(spec={"gan": self.fresh.gan.address, "ood_factor": self.fresh.ood_factor})
 
@@ -114,6 +117,8 @@ class Train:
         assert isinstance(method, Method)
         with context.writing(self.model.fit) as draft:
             outliers = self.outliers.source(context) if self.outliers else None
+            if outliers:
+                save_pictures(draft.path, {"outliers": to_pixels(next(outliers([PICTURES], seeds("pictures"))))})
             torch.manual_seed(seeds("weights"))
             net = build_net(self.model, method).to(context.device)
             trainer = Trainer(method, net, self.recipe, self.sets.on(context.device), outliers, seeds)
@@ -141,7 +146,7 @@ class Derive:
             for selection in self.selections:
                 basis = loader.basis(self.model, selection, {})
                 torch.manual_seed(derive_seed(self.seed, self.member, "derive"))
-                allowed = FitData(data.train, data.val, data.val_ood if selection == "paper" else None)
+                allowed = FitData(data.train, data.val or data.train, data.val_ood if selection == "paper" else None)
                 state = method.derive(basis, allowed)
                 if not isinstance(state, Mapping) or not all(isinstance(each, Tensor) for each in state.values()):
                     raise BenchError("`derive` must return a dict of tensors. Wrap a number in `torch.tensor`.")
@@ -175,9 +180,12 @@ class Evaluate:
                     if twin == address:
                         torch.manual_seed(derive_seed(self.seed, 0, "predict", images.fingerprint))
                         on_device = DeviceImages.of(images, context.device)
-                        predict_set(model.predict, on_device, self.model.classes).save(draft.path)
+                        predictions = predict_set(model.predict, on_device, self.model.classes)
                     else:
-                        Predictions.load(store.path(twin)).save(draft.path)
+                        predictions = Predictions.load(store.path(twin))
+                    predictions.save(draft.path)
+                    if role.startswith("test") and (pixels := images.images()).dtype == np.uint8:
+                        save_pictures(draft.path, telling_pictures(pixels, predictions, ood=role != "test"))
                     spec = {"fit": self.model.fit, "params": self.model.params, "images": images.fingerprint}
                     draft.record.update(spec=spec | {"selection": selection})
 

@@ -8,12 +8,10 @@ from rich.console import Console
 from bench.core.errors import BenchError
 from bench.core.registry import Registry
 from bench.jobs import tasks
-from bench.jobs.estimate import expected_seconds
-from bench.jobs.executor import LocalExecutor
 from bench.jobs.job import Job
 from bench.jobs.placement import find_slots
-from bench.jobs.progress import Progress
-from bench.jobs.scheduler import missing, run_jobs
+from bench.jobs.runner import Runner
+from bench.jobs.scheduler import missing
 from bench.reporting.build import write_report
 from bench.store.folder import Failure, Store
 from bench.store.manifest import RunSpec
@@ -49,16 +47,15 @@ def time_again(out: Path, devices: str, registry: Registry, console: Console) ->
 
 def _one_run_a_row(store: Store) -> list[RunSpec]:
     """The first finished seed stands for its row, since the weights do not change the time."""
-    rows = (row for comparison in Results(store.root).comparisons for row in comparison.rows if row.done)
-    return [row.done[0].spec for row in rows]
+    rows = [row for comparison in Results(store.root).comparisons for row in comparison.rows]
+    return [each.stored[0].spec for row in rows for each in (row, *row.sweep) if each.stored]
 
 
 def _job(run: RunSpec, number: int) -> Job:
     address = timing_address(run.model.key, number)
-    return Job(f"time {run.row} on {run.pair}", tasks.Time(address, run.model), [address])
+    title = f"time {run.row} on {run.pair}" + f", {run.label}" * bool(run.sweep_of)
+    return Job(title, tasks.Time(address, run.model), [address])
 
 
 def _run_alone(jobs: list[Job], store: Store, device: str, registry: Registry, console: Console) -> list[Failure]:
-    jobs = list({job.key: job for job in jobs}.values())
-    with Progress(console, expected_seconds(jobs, {}), "timings") as progress:
-        return run_jobs(jobs, store, [device], LocalExecutor(store, registry.method_files), progress)
+    return Runner(store, [device], registry, console).run(list({job.key: job for job in jobs}.values()), noun="timings")

@@ -1,14 +1,35 @@
-"""The look that all figures share."""
+"""The look that all figures share. Their margins are fixed, since a layout engine takes longer than the drawing."""
 
+import math
+from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from bench.core.keys import digest
+
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-# From Okabe and Ito's palette, which stays distinct under each kind of colour blindness.
-ID_COLOUR, OOD_COLOUR = "#0072b2", "#d55e00"
+    from bench.store.comparisons import Row
+
+# Okabe and Ito's palette and part of Tol's muted one, both made to stay distinct under colour blindness.
+ID_COLOUR, OOD_COLOUR, GREY = "#0072b2", "#d55e00", "#8b949e"
+_PAPER_COLOURS = {
+    "ordinary": "#000000",
+    "ensembles": "#009e73",
+    "dropout": "#cc79a7",
+    "dropout-off": "#882255",
+    "edl": "#999933",
+    "pn-gen": "#56b4e9",
+    "pn-av": "#0072b2",
+    "ae-dnn-gen": "#e69f00",
+    "ae-dnn-av": "#d55e00",
+}
+_OTHER_COLOURS = ("#332288", "#44aa99", "#117733", "#aa4499", "#cc6677", "#777777", "#6699cc", "#997700")
+_DASHES, _MARKERS = ("--", "-.", ":"), "sD^vP<X>"
+WIDTH = 10.0
 
 
 def house_style() -> AbstractContextManager[None]:
@@ -21,7 +42,13 @@ def house_style() -> AbstractContextManager[None]:
         "font.sans-serif": ["DejaVu Sans"],
         "axes.spines.top": False,
         "axes.spines.right": False,
+        "axes.titlelocation": "left",
+        "axes.titleweight": "bold",
+        # A fixed place spares measuring every axis to find one.
+        "axes.titley": 1.0,
         "legend.frameon": False,
+        "xtick.major.size": 3,
+        "ytick.major.size": 3,
         # A row's name may hold dollar signs, and must not be read as mathematics.
         "text.parse_math": False,
         # Many venues refuse the default Type 3 fonts.
@@ -30,6 +57,71 @@ def house_style() -> AbstractContextManager[None]:
     return matplotlib.rc_context(style)
 
 
+def colour_of(row: "Row") -> str:
+    """Depends on the row's name alone, so it is the same in every figure and every report."""
+    return _PAPER_COLOURS.get(row.name) or _OTHER_COLOURS[_number(row.name) % len(_OTHER_COLOURS)]
+
+
+def style_of(row: "Row") -> dict[str, Any]:
+    """Rows beyond the paper's can share a colour, so they differ in dashes and markers too."""
+    plain = row.name in _PAPER_COLOURS and not row.label.endswith("]")
+    number = _number(row.label) // len(_OTHER_COLOURS)
+    dashes, marker = ("-", "o") if plain else (_DASHES[number % len(_DASHES)], _MARKERS[number % len(_MARKERS)])
+    return {"color": colour_of(row), "linestyle": dashes, "marker": marker}
+
+
+def line_of(row: "Row") -> dict[str, Any]:
+    return style_of(row) | {"marker": ""}
+
+
+def panels(
+    titles: Sequence[str], across: int, height: float, xlabel: str = "", ylabel: str = "", *, legend_width: float = 0.0
+) -> tuple["Figure", list["Axes"]]:
+    """A grid of titled axes, each `height` inches high, with room for a legend to its right."""
+    from matplotlib import ticker
+    from matplotlib.figure import Figure
+
+    lines, gap = math.ceil(len(titles) / across), 0.55
+    total = lines * (height + gap) + 0.35
+    figure = Figure(figsize=(WIDTH, total))
+    inner = (WIDTH - 0.9 - legend_width - (across - 1) * gap) / across
+    margins = {"left": 0.7 / WIDTH, "right": 1 - (0.2 + legend_width) / WIDTH, "bottom": 0.55 / total}
+    grid = figure.add_gridspec(lines, across, top=1 - 0.35 / total, wspace=gap / inner, hspace=gap / height, **margins)
+    every = [figure.add_subplot(grid[index]) for index in range(len(titles))]
+    for index, (axes, title) in enumerate(zip(every, titles, strict=True)):
+        axes.set_title(title, fontsize="medium")
+        axes.set_xlabel(xlabel * (index + across >= len(titles)))
+        axes.set_ylabel(ylabel * (index % across == 0))
+        for axis in (axes.xaxis, axes.yaxis):
+            axis.set_major_locator(ticker.MaxNLocator(3 if inner < 2 else 5, steps=[1, 2, 5, 10]))
+    return figure, every
+
+
+def log_scale(axes: "Axes", which: str, steps: Sequence[float] = (1,)) -> None:
+    """With plain numbers, as mathematical text is switched off."""
+    from matplotlib import ticker
+
+    axes.set(**{f"{which}scale": "log"})
+    axis = axes.xaxis if which == "x" else axes.yaxis
+    axis.set_major_locator(ticker.LogLocator(subs=steps, numticks=5 * len(steps)))
+    axis.set_major_formatter(ticker.StrMethodFormatter("{x:g}"))
+    axis.set_minor_locator(ticker.NullLocator())
+
+
+def row_legend(figure: "Figure", rows: Iterable["Row"], *, markers: bool = False) -> None:
+    """To the right of the panels. The labels are passed as such, or one that starts with `_` would be dropped."""
+    from matplotlib.lines import Line2D
+
+    rows = list(rows)
+    handles = [Line2D([], [], **(style_of(row) | {"linestyle": ""} if markers else line_of(row))) for row in rows]
+    size = "small" if len(rows) <= 16 else "x-small"
+    figure.legend(handles, [row.label for row in rows], loc="center right", fontsize=size)
+
+
 def save_figure(figure: "Figure", stem: Path) -> None:
     figure.savefig(stem.with_name(f"{stem.name}.png"), dpi=150)
-    figure.savefig(stem.with_name(f"{stem.name}.pdf"), metadata={"CreationDate": None})
+    figure.savefig(stem.with_name(f"{stem.name}.pdf"), dpi=200, metadata={"CreationDate": None})
+
+
+def _number(name: str) -> int:
+    return int(digest(name), 16)

@@ -1,10 +1,11 @@
-"""Tables as LaTeX, for pdflatex with the booktabs package."""
+"""Tables as LaTeX, for pdflatex with the packages booktabs, graphicx and xcolor."""
 
 import unicodedata
 
 from bench.core.files import file_name
 from bench.core.report import Cell
-from bench.reporting.layout import Layout
+from bench.reporting.figures import ID_COLOUR, OOD_COLOUR
+from bench.reporting.layout import Layout, bar_heights
 
 _GREEK = dict(
     zip(
@@ -48,11 +49,12 @@ def escape(text: str) -> str:
 
 def table_to_latex(table: Layout) -> str:
     lines = [
-        r"% Needs \usepackage{booktabs}.",
+        r"% Needs \usepackage{booktabs,graphicx,xcolor}.",
         r"\begin{table}[htbp]",
         r"\centering\small\setlength{\tabcolsep}{4pt}",
         rf"\caption{{{escape(table.caption)}}}",
         rf"\label{{tab:{file_name(table.name)}}}",
+        r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
         rf"\begin{{tabular}}{{{''.join(column.align[0] for column in table.columns)}}}",
         r"\toprule",
         *_group_lines(table),
@@ -60,7 +62,7 @@ def table_to_latex(table: Layout) -> str:
         r"\midrule",
         *map(_line, table.rows),
         r"\bottomrule",
-        r"\end{tabular}",
+        r"\end{tabular}}",
     ]
     if table.notes:
         lines.append(rf"\par\smallskip\parbox{{\linewidth}}{{\footnotesize {escape(' '.join(table.notes))}}}")
@@ -81,7 +83,18 @@ def _character(character: str) -> str:
 
 
 def _line(cells: list[Cell]) -> str:
-    return " & ".join(rf"\textbf{{{escape(each.text)}}}" if each.bold else escape(each.text) for each in cells) + r" \\"
+    return " & ".join(map(_cell, cells)) + r" \\"
+
+
+def _cell(cell: Cell) -> str:
+    if cell.bars:
+        # Drawn with rules, so that the table needs no image file: ID above the line, OOD below it.
+        known, unknown = ([f"{5.5 * height:.1f}pt" for height in bar_heights(counts)] for counts in cell.bars)
+        above = "".join(rf"\rule{{1.5pt}}{{{height}}}" for height in known)
+        below = "".join(rf"\rule[-{height}]{{1.5pt}}{{{height}}}" for height in unknown)
+        id_part, ood_part = (rf"\textcolor[HTML]{{{each[1:].upper()}}}" for each in (ID_COLOUR, OOD_COLOUR))
+        return rf"\raisebox{{2.5pt}}{{\rlap{{{id_part}{{{above}}}}}{ood_part}{{{below}}}}}"
+    return rf"\textbf{{{escape(cell.text)}}}" if cell.bold else escape(cell.text)
 
 
 def _group_lines(table: Layout) -> list[str]:

@@ -1,10 +1,16 @@
 """A table in the one form that every renderer reads."""
 
 import itertools
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 from bench.core.report import Cell, Column, Table
+
+
+def bar_heights(counts: Sequence[int]) -> list[float]:
+    """From 0 to 1, by the square root, so that a thin tail shows beside a tall peak."""
+    return [round((count / (max(counts) or 1)) ** 0.5, 3) for count in counts]
 
 
 @dataclass(frozen=True)
@@ -14,6 +20,7 @@ class Layout:
     columns: list[Column]
     rows: list[list[Cell]]
     notes: list[str]
+    folded: bool
 
     @classmethod
     def of(cls, table: Table) -> "Layout":
@@ -24,12 +31,20 @@ class Layout:
         rows = [[each if isinstance(each, Cell) else Cell(str(each)) for each in row] for row in table.rows]
         if any(len(row) != len(columns) for row in rows):
             raise ValueError(f"each row of the table {table.name!r} needs {len(columns)} cells, one for each column")
-        return cls(table.name, table.caption, columns, rows, list(table.notes))
+        return cls(table.name, table.caption, columns, rows, list(table.notes), table.folded)
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Layout":
         columns, rows = [Column(**each) for each in stored["columns"]], stored["rows"]
         return replace(cls(**stored), columns=columns, rows=[[Cell(**each) for each in row] for row in rows])
+
+    def text_only(self) -> "Layout":
+        """Without the columns that hold only histograms."""
+        cells = list(zip(*self.rows, strict=True)) or [()] * len(self.columns)
+        kept = [i for i, each in enumerate(cells) if any(c.text for c in each) or not any(c.bars for c in each)]
+        return replace(
+            self, columns=[self.columns[i] for i in kept], rows=[[row[i] for i in kept] for row in self.rows]
+        )
 
     @property
     def groups(self) -> list[tuple[str, int]]:

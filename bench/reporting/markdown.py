@@ -10,6 +10,7 @@ def escape(text: str) -> str:
 
 
 def table_to_markdown(table: Layout) -> str:
+    table = table.text_only()
     # Markdown cannot span columns, so each repeats its group.
     titles = ["<br>".join(map(escape, filter(None, [each.group, each.title]))) for each in table.columns]
     rules = [":--" if each.align == "left" else "--:" for each in table.columns]

@@ -1,25 +1,24 @@
-"""Runs the report plugins, and writes what they build."""
+"""Writes blocks as files, and as the sections of a page."""
 
 import errno
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from bench.core.files import file_name
 from bench.core.loading import describe_failure
-from bench.core.registry import Found
-from bench.core.report import Block, Figure, Report, Table, Text
-from bench.reporting.figures import house_style, save_figure
-from bench.reporting.latex import table_to_latex
-from bench.reporting.layout import Layout
+from bench.core.report import Block, Figure, Table, Text
+from bench.reporting.figures import ID_COLOUR, OOD_COLOUR, house_style, save_figure
+from bench.reporting.latex import escape, table_to_latex
+from bench.reporting.layout import Layout, bar_heights
 from bench.reporting.markdown import table_to_markdown
-from bench.store.results import Results
 
 
 @dataclass
 class Section:
     title: str
     anchor: str
-    blocks: list[tuple[str, str, Layout | str]] = field(default_factory=list)
+    blocks: list[tuple[str, str, Layout | Text | str]] = field(default_factory=list)
     """The kind (table, figure, text or failure), its files' stem, and what the page shows."""
     failure: str = ""
 
@@ -28,20 +27,31 @@ class Section:
         return [block for _, _, block in self.blocks if isinstance(block, Layout)]
 
 
-def build_section(found: Found[Report], results: Results, folder: Path) -> Section:
-    """A plugin that fails costs only its own section, which then says why."""
-    plugin = found.plugin
-    section = Section(plugin.label or plugin.name, file_name(plugin.name))
+def build_section(name: str, title: str, blocks: Callable[[], Iterable[Block]], file: Path, folder: Path) -> Section:
+    """If the code in `file` fails, that costs only this section, which then says why."""
+    section = Section(title, file_name(name))
     try:
         with house_style():
-            for block in plugin().build(results):
+            for block in blocks():
                 _add(block, section, folder)
     except Exception as error:
         if getattr(error, "errno", None) == errno.ENOSPC:
             raise
-        section.failure = describe_failure(error, found.file)
-        section.blocks.append(("failure", "", f"This section could not be built. {section.failure}"))
+        section.failure = describe_failure(error, file)
+        section.blocks.append(("failure", "", Text(section.failure, lead="This section could not be built.")))
     return section
+
+
+def write_page(folder: Path, title: str, lead: str, csv: str, sections: Sequence[Section]) -> None:
+    import jinja2
+
+    loader = jinja2.FileSystemLoader(Path(__file__).parent)
+    templates = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True, undefined=jinja2.StrictUndefined)
+    templates.globals.update(bar_heights=bar_heights, colours=(ID_COLOUR, OOD_COLOUR))
+    templates.tests["marked"] = lambda note: note.startswith("†")
+    shown = [section for section in sections if section.blocks]
+    page = templates.get_template("page.html.jinja").render(title=title, lead=lead, csv=csv, sections=shown)
+    (folder / "index.html").write_text(page.lstrip(), encoding="utf-8")
 
 
 def _add(block: Block, section: Section, folder: Path) -> None:
@@ -55,7 +65,10 @@ def _add(block: Block, section: Section, folder: Path) -> None:
         save_figure(block.figure, stem)
         section.blocks.append(("figure", stem.name, block.caption))
     elif isinstance(block, Text):
-        section.blocks.append(("text", "", block.text))
+        if block.name:
+            stem = _unused(folder / "tables", block.name, ".tex")
+            stem.with_suffix(".tex").write_text(escape(block.text) + "\n", encoding="utf-8")
+        section.blocks.append(("text", file_name(block.name) if block.name else "", block))
     else:
         raise TypeError(f"`build` must yield a Table, a Figure or a Text, not a {type(block).__name__}")
 

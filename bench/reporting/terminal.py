@@ -1,6 +1,8 @@
 """Tables and failures in the terminal."""
 
+import re
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import rich.box
@@ -9,6 +11,7 @@ from rich.console import Console
 from rich.text import Text
 
 from bench.core.registry import Registry
+from bench.core.report import Cell
 from bench.core.words import counted
 from bench.reporting.layout import Layout
 from bench.store.folder import Failure
@@ -20,6 +23,28 @@ def say(console: Console, text: str, style: str = "") -> None:
 
 
 def print_table(table: Layout, console: Console) -> None:
+    table = table.text_only()
+    shown = _drawn(table, console)
+    if (shown.width or 0) > console.width and console.is_terminal:
+        shown = _drawn(replace(table, rows=[list(map(_tight, row)) for row in table.rows]), console)
+    console.print()
+    _paragraph(console, table.caption, "bold")
+    console.print(shown, crop=False)
+    for note in table.notes:
+        _paragraph(console, note, "dim")
+
+
+def _paragraph(console: Console, text: str, style: str) -> None:
+    console.print(Text(text, style), soft_wrap=not console.is_terminal)
+
+
+def _tight(cell: Cell) -> Cell:
+    return (
+        replace(cell, text=re.sub(r"(?<![\d.])0\.", ".", cell.text).replace(" ± ", "±")) if "±" in cell.text else cell
+    )
+
+
+def _drawn(table: Layout, console: Console) -> rich.table.Table:
     shown = rich.table.Table(box=rich.box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
     for index, column in enumerate(table.columns):
         opens_group = index == 0 or table.columns[index - 1].group != column.group
@@ -29,12 +54,7 @@ def print_table(table: Layout, console: Console) -> None:
         shown.add_row(*(Text(cell.text, "bold" * cell.bold) for cell in row))
     # At its natural width: in a narrow terminal, a number that is cut short would be a wrong number.
     shown.width = console.measure(shown, options=console.options.update(width=1000)).maximum
-    console.print()
-    if table.caption:
-        say(console, table.caption, "bold")
-    console.print(shown, crop=False)
-    for note in table.notes:
-        say(console, note, "dim")
+    return shown
 
 
 def print_failures(failures: Sequence[Failure], out: Path, console: Console) -> None:

@@ -1,33 +1,13 @@
 """How the built-in reports word values, and the caveats that go with them."""
 
+import math
 import statistics
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
 
 from bench.core.errors import listed
 from bench.core.recipe import paper_recipe
-from bench.store.results import Comparison, Row
-
-
-@dataclass(frozen=True)
-class Metric:
-    label: str
-    group: str
-    higher_is_better: bool
-    needs_ood: bool = False
-
-    @property
-    def title(self) -> str:
-        return f"{self.label} {'↑' if self.higher_is_better else '↓'}"
-
-
-METRICS = {
-    "accuracy": Metric("Accuracy", "Generalization", higher_is_better=True),
-    "ece": Metric("ECE", "Aleatoric", higher_is_better=False),
-    "nll": Metric("NLL", "Aleatoric", higher_is_better=False),
-    "brier": Metric("Brier", "Aleatoric", higher_is_better=False),
-    "auroc": Metric("AUROC", "Epistemic", higher_is_better=True, needs_ood=True),
-}
+from bench.store.comparisons import Comparison, Row
+from bench.store.measures import COLLAPSED
 
 SELECTIONS = {
     "paper": "the epoch with the best validation AUROC",
@@ -35,16 +15,42 @@ SELECTIONS = {
 }
 
 
+def caption(comparison: Comparison, subject: str, selection: str = "") -> str:
+    return f"{comparison.data.label}: {subject}." + f" Selection {selection}." * bool(selection)
+
+
+def number(value: float, digits: int, *, signed: bool = False) -> str:
+    return "n/a" if math.isnan(value) else f"{value:{'+' * signed}z.{digits}f}".replace("-", "−")
+
+
 def mean_and_std(values: Sequence[float], digits: int = 3) -> str:
     """With the sample standard deviation, which one value does not have."""
     if not values:
         return "n/a"
     spread = f" ± {statistics.stdev(values):.{digits}f}" if len(values) > 1 else ""
-    return f"{statistics.fmean(values):.{digits}f}{spread}"
+    return number(statistics.fmean(values), digits) + spread
+
+
+def interval(low: float, high: float, digits: int) -> str:
+    return "" if math.isnan(low) else f"[{number(low, digits, signed=True)}, {number(high, digits, signed=True)}]"
 
 
 def seeds_of(row: Row) -> str:
     return str(len(row.done)) + (f" of {len(row.runs)}" if len(row.done) < len(row.runs) else "")
+
+
+def flagged(row: Row, selection: str) -> str:
+    return row.label + " †" * bool(row.collapsed(selection))
+
+
+def caveats(comparison: Comparison, selection: str) -> list[str]:
+    """What belongs under every table of these rows' results."""
+    collapses = [
+        f"† {row.label} {COLLAPSED} in {count} of {len(row.done)} seeds, which still count."
+        for row in comparison.rows
+        if (count := row.collapsed(selection))
+    ]
+    return [*collapses, *absent_seeds(comparison.rows), *recipe_notes(comparison), *comparison.data.caveats()]
 
 
 def absent_seeds(rows: Iterable[Row]) -> list[str]:
@@ -53,26 +59,32 @@ def absent_seeds(rows: Iterable[Row]) -> list[str]:
         by_cause: dict[str, list[str]] = {}
         for run in row.runs:
             if run.status != "done":
-                cause = run.failure.cause if run.failure and run.status == "failed" else run.reason
-                by_cause.setdefault(run.status + f" ({cause})" * bool(cause), []).append(str(run.spec.seed))
+                cause = run.status + f" ({run.reason.rstrip('.')})" * bool(run.reason)
+                by_cause.setdefault(cause, []).append(str(run.spec.seed))
         for cause, seeds in by_cause.items():
             notes.append(f"{row.label}, seed{'s' * (len(seeds) > 1)} {listed(seeds)}: {cause}.")
     return notes
 
 
-def recipe_notes(comparison: Comparison) -> list[str]:
-    """Each way in which the rows' recipes depart from the paper's, and for which rows where not for all."""
+def departures(row: Row) -> list[str]:
+    """Each way in which the row's recipe is not the paper's."""
     paper = paper_recipe()
-    labels: dict[tuple[str, object], list[str]] = {}
+    recipe = row.runs[0].spec.recipe
+    return [_departure(key, recipe[key], paper) for key in paper if recipe.get(key, paper[key]) != paper[key]]
+
+
+def recipe_notes(comparison: Comparison) -> list[str]:
+    """The departures of all rows in one sentence, with the rows where they do not hold for all."""
+    labels: dict[str, list[str]] = {}
     for row in comparison.rows:
-        for key, value in row.runs[0].spec.recipe.items():
-            if paper.get(key, value) != value:
-                labels.setdefault((key, value), []).append(row.label)
-    departures = []
-    for (key, value), rows in labels.items():
-        everywhere = len(rows) == sum(key in row.runs[0].spec.recipe for row in comparison.rows)
-        departures.append(_departure(key, value, paper) + ("" if everywhere else f" in {listed(rows)}"))
-    return [f"Shortened or changed from the paper's recipe: {'; '.join(departures)}."] if departures else []
+        for departure in departures(row):
+            labels.setdefault(departure, []).append(row.label)
+    with_gan = sum("gan.width" in row.runs[0].spec.recipe for row in comparison.rows)
+    parts = []
+    for departure, rows in labels.items():
+        everywhere = len(rows) == (with_gan if departure.lower().startswith("gan") else len(comparison.rows))
+        parts.append(departure + ("" if everywhere else f" in {listed(rows)}"))
+    return [f"Shortened or changed from the paper's recipe: {'; '.join(parts)}."] if parts else []
 
 
 def _departure(key: str, value: object, paper: Mapping[str, object]) -> str:

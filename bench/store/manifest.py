@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 from bench.core.errors import BenchError
@@ -32,13 +33,19 @@ class RunSpec:
     generators: Sequence[Address]
     """The GANs and image banks that it was trained with."""
     jobs: Sequence[str]
+    ood: Sequence[str] = ()
+    """The sources of OOD images that its networks trained on."""
+    tuning: str = ""
+    """Where its tunable parameters' values came from."""
+    sweep_of: str = ""
+    """For a cheaper setting that only a curve shows, the variant that it belongs to."""
     outdated: bool = False
     """Whether other seeds of this variant have since been asked for with other code."""
 
-    @property
+    @cached_property
     def variant(self) -> str:
         """Equal for runs that may be pooled."""
-        return digest(self.pair, self.row, self.model.method, self.params, self.recipe, self.data)
+        return digest(self.pair, self.row, self.model.method, self.params, self.recipe, self.data, self.sweep_of)
 
     @property
     def key(self) -> str:

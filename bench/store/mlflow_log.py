@@ -1,6 +1,7 @@
 """Writes runs and reports to MLflow. Every call can be repeated, and logs nothing twice."""
 
 import logging
+import math
 import os
 import re
 from collections.abc import Iterator
@@ -102,7 +103,8 @@ def _connect(mlflow: Any, tracking: Tracking) -> Any:
 
 def _metrics(run: Run) -> Iterator[tuple[str, float, int]]:
     for each in run.measurements:
-        yield "/".join(filter(None, ["test", each.selection, each.metric, each.ood_set])), each.value, 0
+        if not math.isnan(each.value):
+            yield "/".join(filter(None, ["test", each.selection, each.metric, each.ood_set])), each.value, 0
     for index, network in enumerate(run.networks):
         prefix = f"member {index + 1}/" if len(run.networks) > 1 else ""
         for measured in network["history"]:

@@ -1,131 +1,67 @@
-"""What a run folder holds, as one long table and as runs with their predictions."""
+"""What run folders hold, as one long table and as runs with their predictions."""
 
-import json
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from bench.data.info import DataInfo
-from bench.store.folder import FORMAT, Store
+from bench.store.comparisons import Comparison, compare
+from bench.store.folder import Store
+from bench.store.long_table import read_runs, to_frame
 from bench.store.manifest import Manifest
-from bench.store.runs import Run
+from bench.store.runs import AnyRun, Run
+from bench.store.view import View
 
 if TYPE_CHECKING:
     import pandas as pd
 
 
-@dataclass(frozen=True)
-class Row:
-    """The seeds of one row that may be pooled. Where a name has several settings, `label` says which this is."""
-
-    name: str
-    label: str
-    runs: Sequence[Run]
-
-    @property
-    def done(self) -> list[Run]:
-        return [run for run in self.runs if run.status == "done"]
-
-    def values(self, metric: str, selection: str, ood_set: str = "") -> list[float]:
-        """One for each finished seed."""
-        wanted = (metric, selection, ood_set)
-        found = (each for run in self.done for each in run.measurements)
-        return [each.value for each in found if (each.metric, each.selection, each.ood_set) == wanted]
-
-
-@dataclass(frozen=True)
-class Comparison:
-    """The rows that ran on the same data. `name` is the pair's, with a suffix if it ran on several versions of it."""
-
-    name: str
-    data: DataInfo
-    rows: Sequence[Row]
-
-    @property
-    def selections(self) -> list[str]:
-        return list(self.rows[0].runs[0].spec.evaluations)
-
-
 class Results:
-    """A snapshot of a run folder."""
+    """A snapshot of the folder `out`, or of `sources` (run folders and `results.csv` files) merged."""
 
-    def __init__(self, out: Path) -> None:
+    def __init__(self, out: Path, sources: Sequence[Path] = (), view: View | None = None) -> None:
         self.out = out
-        store = Store(out)
-        manifest, running = Manifest.read(store), frozenset(store.running())
-        self.runs = [Run(spec, manifest.data[spec.data], store, running) for spec in manifest.runs]
+        self.all_runs = _merged([run for source in sources or [out] for run in _runs_in(source)])
+        self.runs = [run for run in self.all_runs if isinstance(run, Run) and not run.spec.sweep_of]
+        self._whole = list(compare(self.all_runs))
+        self.view = (view or View()).checked(self._whole)
 
     def __repr__(self) -> str:
-        done = sum(run.status == "done" for run in self.runs)
-        return f"<Results of {self.out}: {done} of {len(self.runs)} runs done>"
+        return f"<Results of {self.out}: {self.progress}>"
+
+    @property
+    def progress(self) -> str:
+        statuses = [run.status for run in self.all_runs if not run.spec.sweep_of]
+        return f"{statuses.count('done')} of {len(statuses)} runs are done"
 
     @cached_property
     def comparisons(self) -> list[Comparison]:
-        grouped: dict[str, dict[str, list[Run]]] = {}
-        for run in self.runs:
-            grouped.setdefault(run.spec.data, {}).setdefault(run.spec.variant, []).append(run)
-        infos = {run.spec.data: run.data for run in self.runs}
-        pairs = [info.pair for info in infos.values()]
-        comparisons = []
-        for key, variants in grouped.items():
-            name = infos[key].pair + (f"-{key[:6]}" if pairs.count(infos[key].pair) > 1 else "")
-            comparisons.append(Comparison(name, infos[key], list(_rows(list(variants.values())))))
-        return comparisons
+        """The rows that the report shows, for each pair."""
+        return [each for each in map(self.view.show, self._whole) if each.rows and each.selections]
 
     @cached_property
     def frame(self) -> "pd.DataFrame":
         """A line for each run, selection and metric: the content of `results.csv`."""
-        import pandas as pd
-
-        runs = (run for comparison in self.comparisons for row in comparison.rows for run in row.runs)
-        return pd.DataFrame([line for run in runs for line in _lines(run)])
+        return to_frame([run for comparison in self._whole for row in comparison.rows for run in row.runs])
 
 
-def _rows(variants: Sequence[list[Run]]) -> Iterator[Row]:
-    for name in dict.fromkeys(runs[0].spec.row for runs in variants):
-        namesakes = [runs for runs in variants if runs[0].spec.row == name]
-        settings = [_settings(runs[0]) for runs in namesakes]
-        for runs, own in zip(namesakes, settings, strict=True):
-            differing = [f"{k}={v}" for k, v in own.items() if any(other.get(k) != v for other in settings)]
-            label = runs[0].spec.label + (f" [{', '.join(differing)}]" if differing else "")
-            yield Row(name, label, sorted(runs, key=lambda run: run.spec.seed))
+def _runs_in(source: Path) -> Sequence[AnyRun]:
+    if source.suffix.lower() in (".csv", ".tsv", ".txt") and not source.is_dir():
+        return read_runs(source)
+    store = Store(source)
+    manifest, running = Manifest.read(store), frozenset(store.running())
+    return [Run(spec, manifest.data[spec.data], store, running) for spec in manifest.runs]
 
 
-def _settings(run: Run) -> dict[str, Any]:
-    return {"method": run.spec.model.method, **run.spec.params, **run.spec.recipe}
+def _merged(runs: Sequence[AnyRun]) -> list[AnyRun]:
+    """Each seed of a variant once. The code given last counts; then a finished run; then one with predictions."""
+    codes = {run.spec.variant: run.spec.code for run in runs if not run.spec.outdated}
 
+    def merit(run: AnyRun) -> tuple[bool, ...]:
+        return run.spec.code == codes.get(run.spec.variant), run.status == "done", isinstance(run, Run)
 
-def _lines(run: Run) -> Iterator[dict[str, Any]]:
-    spec = run.spec
-    provenance = run.fit["provenance"] if run.status == "done" else {}
-    params, recipe = _compact(spec.params), _compact({k: v for k, v in spec.recipe.items() if k != "backbone"})
-    for each in run.measurements:
-        yield {
-            "pair": spec.pair,
-            "method": spec.row,
-            "params": params,
-            "backbone": spec.model.backbone,
-            "recipe": recipe,
-            "ood_set": each.ood_set,
-            "seed": spec.seed,
-            "selection": each.selection,
-            "metric": each.metric,
-            "value": each.value,
-            "status": run.status,
-            "note": each.note,
-            "run": spec.key,
-            "label": spec.label,
-            "plugin": spec.model.method,
-            "code": spec.code,
-            "data": spec.data,
-            "data_note": " ".join(run.data.caveats()),
-            "device": provenance.get("device", ""),
-            "commit": provenance.get("commit", ""),
-            "format": FORMAT,
-        }
-
-
-def _compact(values: Mapping[str, Any]) -> str:
-    return json.dumps(values, sort_keys=True, ensure_ascii=False)
+    kept: dict[tuple[str, int], AnyRun] = {}
+    for run in runs:
+        place = run.spec.variant, run.spec.seed
+        kept[place] = max(run, kept.get(place, run), key=merit)
+    return [run if merit(run)[0] or run.spec.outdated else run.outdated() for run in kept.values()]

@@ -1,32 +1,22 @@
-"""A run as reports see it: what was asked for, and what the folder holds of it."""
+"""A run as reports see it: what was asked for, and what a folder or a table holds of it."""
 
 import itertools
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from bench import metrics
 from bench.data.info import OOD_TEST, DataInfo
 from bench.store.folder import Address, Failure, Store
 from bench.store.manifest import RunSpec
+from bench.store.measures import COLLAPSED, METRICS, Measurement, is_collapsed
+from bench.store.pictures import load_pictures
 from bench.store.predictions import Predictions
 
-ID_METRICS = {"accuracy": metrics.accuracy, "ece": metrics.ece, "nll": metrics.nll, "brier": metrics.brier}
-OOD_METRICS = {"auroc": metrics.auroc}
-COLLAPSED = "collapsed to one class"
-
-
-@dataclass(frozen=True)
-class Measurement:
-    selection: str
-    ood_set: str
-    """Empty for a metric of the ID test set alone."""
-    metric: str
-    value: float
-    note: str
+STATUSES = ("done", "running", "failed", "missing")
+_OLDER_CODE = "ran with older code; ask for this seed again"
 
 
 def timing_address(model_key: str, number: int) -> Address:
@@ -39,6 +29,23 @@ def timing_count(store: Store, model_key: str) -> int:
 
 
 @dataclass(frozen=True, eq=False)
+class TabledRun:
+    """A run read from a `results.csv`. It has its metrics, but no predictions."""
+
+    spec: RunSpec
+    data: DataInfo
+    status: str
+    reason: str
+    provenance: dict[str, Any]
+    measurements: Sequence[Measurement]
+
+    def outdated(self) -> "TabledRun":
+        absent = [replace(each, value=np.nan, note=_OLDER_CODE) for each in self.measurements]
+        spec = replace(self.spec, outdated=True)
+        return replace(self, spec=spec, status="missing", reason=_OLDER_CODE, provenance={}, measurements=absent)
+
+
+@dataclass(frozen=True, eq=False)
 class Run:
     spec: RunSpec
     data: DataInfo
@@ -47,7 +54,7 @@ class Run:
 
     @cached_property
     def status(self) -> str:
-        """done, running, failed or missing."""
+        """One of `STATUSES`."""
         if self.spec.outdated:
             return "missing"
         if all(self.store.has(address) for sets in self.spec.evaluations.values() for address in sets.values()):
@@ -64,17 +71,27 @@ class Run:
     def reason(self) -> str:
         """Why the run is not done, where there is more to say than its status."""
         if self.spec.outdated:
-            return "ran with older code; ask for this seed again"
-        return f"{self.failure.job}: {self.failure.cause}" if self.failure and self.status == "failed" else ""
+            return _OLDER_CODE
+        return self.failure.cause if self.status == "failed" and self.failure else ""
+
+    def outdated(self) -> "Run":
+        return replace(self, spec=replace(self.spec, outdated=True))
 
     def predictions(self, selection: str, role: str = "test") -> Predictions:
         """On the set `val`, `val-ood`, `test` or `test-ood:<name>`."""
         return Predictions.load(self.store.path(self.spec.evaluations[selection][role]))
 
+    def pictures(self, address: Address) -> dict[str, np.ndarray]:
+        return load_pictures(self.store.path(address))
+
     @cached_property
     def fit(self) -> dict[str, Any]:
-        """The fit's record, with its `history` by epoch, the `chosen` epochs and its `provenance`."""
+        """The fit's record, with its `history` by epoch and the `chosen` epochs."""
         return self.store.record(self.spec.model.fit)
+
+    @property
+    def provenance(self) -> dict[str, Any]:
+        return self.fit["provenance"] if self.status == "done" else {}
 
     @cached_property
     def networks(self) -> list[dict[str, Any]]:
@@ -85,7 +102,7 @@ class Run:
     @cached_property
     def seconds(self) -> dict[str, float]:
         """Time spent on its networks, on deriving from them, and on the GAN."""
-        derived = {model.fit for model in self.spec.model.lineage() if model.parents}
+        derived = dict.fromkeys(model.fit for model in self.spec.model.lineage() if model.parents)
         return {
             "networks": sum(record["seconds"] for record in self.networks),
             "deriving": sum(self.store.record(address)["seconds"] for address in derived),
@@ -94,27 +111,24 @@ class Run:
 
     @cached_property
     def timing(self) -> dict[str, Any] | None:
+        """Only a row's first finished seed is timed."""
         count = timing_count(self.store, self.spec.model.key)
         return self.store.record(timing_address(self.spec.model.key, count - 1)) if count else None
 
     @cached_property
-    def measurements(self) -> list[Measurement]:
+    def measurements(self) -> Sequence[Measurement]:
         """Every test metric. Those of a run that is not done are NaN, so that it is seen to be absent."""
         return [each for selection in self.spec.evaluations for each in self._measure(selection)]
 
     def _measure(self, selection: str) -> Iterator[Measurement]:
-        test = self.predictions(selection) if self.status == "done" else None
-        note = self.reason if test is None else COLLAPSED * _collapsed(test)
-        for name, of_labels in ID_METRICS.items():
-            yield Measurement(selection, "", name, of_labels(test.probs, test.labels) if test else np.nan, note)
-        for ood_set in self.data.ood_sets:
-            ood = self.predictions(selection, OOD_TEST + ood_set) if test else None
-            for name, of_scores in OOD_METRICS.items():
-                value = of_scores(test.score, ood.score) if test and ood else np.nan
-                yield Measurement(selection, ood_set, name, value, note)
+        done = self.status == "done"
+        test = [self.predictions(selection)] if done else []
+        note = COLLAPSED * is_collapsed(*test) if done else self.reason
+        for ood_set in ("", *self.data.ood_sets):
+            sets = [*test, self.predictions(selection, OOD_TEST + ood_set)] if done and ood_set else test
+            for name, metric in METRICS.items():
+                if metric.needs_ood == bool(ood_set) and (not self.spec.sweep_of or name in ("nll", "auroc")):
+                    yield Measurement(selection, ood_set, name, metric.compute(*sets) if done else np.nan, note)
 
 
-def _collapsed(test: Predictions) -> bool:
-    """Whether nearly every image gets one class, although the labels are not like that."""
-    predicted, true = (np.bincount(each).max() / len(each) for each in (test.probs.argmax(1), test.labels))
-    return bool(predicted >= 0.99 > true)
+AnyRun = Run | TabledRun

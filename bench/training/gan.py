@@ -8,7 +8,7 @@ import torch
 
 from bench.core.errors import BenchError
 from bench.core.keys import derive_seed
-from bench.nets.gan import GanTrainer, Generator
+from bench.nets.gan import LATENT_SIZE, GanTrainer, Generator
 from bench.training.images import DeviceImages
 
 gan_seeds = partial(derive_seed, 0, 0, "gan")
@@ -35,3 +35,9 @@ def train_gan(
         history.append({"epoch": epoch, "discriminator_loss": discriminator, "generator_loss": generator})
         on_epoch(history[-1])
     return trainer.generator, history
+
+
+def ordinary_samples(generator: Generator, count: int, device: torch.device) -> torch.Tensor:
+    """From the prior, with the classes in turn."""
+    latents = torch.randn(count, LATENT_SIZE, generator=torch.Generator().manual_seed(gan_seeds("pictures")))
+    return generator.frozen()(latents.to(device), torch.arange(count, device=device) % generator.classes)

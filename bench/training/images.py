@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -44,14 +45,17 @@ class TrainingData:
     """All that the trainer is given. It holds no test image."""
 
     train: DeviceImages
-    val: DeviceImages
+    val: DeviceImages | None
     val_ood: DeviceImages | None
 
 
 def to_inputs(pixels: Tensor) -> Tensor:
-    """uint8 N×H×W×C as float32 N×C×H×W in [0, 1]. The memory stays channels-last, which convolutions prefer."""
-    return pixels.float().div_(255).permute(0, 3, 1, 2)
+    """uint8 N×H×W×C as float32 N×C×H×W in [0, 1]. The memory stays channels-last, which convolutions prefer.
+
+    Points that are floats already, as in the synthetic study, keep their values.
+    """
+    return (pixels.clone() if pixels.is_floating_point() else pixels.float().div_(255)).permute(0, 3, 1, 2)
 
 
-def to_pixels(x: Tensor) -> Tensor:
-    return (x * 255).round_().to(torch.uint8).permute(0, 2, 3, 1)
+def to_pixels(x: Tensor) -> np.ndarray:
+    return (x * 255).round_().to(torch.uint8).permute(0, 2, 3, 1).contiguous().cpu().numpy()

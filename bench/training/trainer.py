@@ -12,7 +12,7 @@ from bench import metrics
 from bench.core.backbone import Backbone
 from bench.core.errors import BenchError
 from bench.core.method import Batch, Method
-from bench.core.recipe import Recipe
+from bench.core.recipe import LAST, Recipe
 from bench.training.images import TrainingData
 from bench.training.models import snapshot
 from bench.training.ood import OodSource
@@ -55,6 +55,8 @@ class Trainer:
             measured = {"epoch": epoch, "train_loss": self.train_epoch(epoch), **self.validate(epoch)}
             trained.add(measured, self.net)
             on_epoch(measured)
+        if self.data.val is None:
+            trained.chosen[LAST], trained.weights[LAST] = self.recipe.epochs, snapshot(self.net.state_dict())
         return trained
 
     def train_epoch(self, epoch: int) -> float:
@@ -66,8 +68,8 @@ class Trainer:
         self.net.train()
         losses = []
         for index in indices:
-            x = train.take(index)
-            losses.append(self.step(Batch(x, train.labels[index], next(outliers) if outliers else x[:0], epoch)))
+            x_ood = next(outliers) if outliers else None
+            losses.append(self.step(Batch(train.take(index), train.labels[index], x_ood, epoch)))
         # Read once an epoch: reading at every step would make a GPU wait.
         loss = torch.stack(losses).mean().item()
         if not math.isfinite(loss):
@@ -86,6 +88,8 @@ class Trainer:
         return loss.detach()
 
     def validate(self, epoch: int) -> dict[str, float]:
+        if self.data.val is None:
+            return {}
         torch.manual_seed(self.seeds("validation", epoch))
         predict = partial(self.method.validate, self.net.eval())
         classes = self.net.head.out_features - self.method.extra_outputs

@@ -57,7 +57,7 @@ def epoch(work, method, source):
 def steps(work):
     trainer, (x, y) = _trainer(_model(work)), _batch(work)
     trainer.net.train()
-    return lambda: [trainer.step(Batch(x, y, x[:0], 1)) for _ in range(work.steps)][-1].item()
+    return lambda: [trainer.step(Batch(x, y)) for _ in range(work.steps)][-1].item()
 
 
 def _predictions(model, x, count):

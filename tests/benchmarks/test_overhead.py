@@ -12,7 +12,7 @@ from tests.support import command, noise_bundle, write
 
 pytestmark = pytest.mark.skipif(not Path("/proc").is_dir(), reason="reads memory use from /proc")
 
-TINY = ["--methods", "edl", "--seeds", 1, "--epochs", 1, "--tracking", "none"]
+TINY = ["--methods", "edl", "--seeds", 1, "--epochs", 1, "--sections", "poster", "--tracking", "none"]
 
 
 @dataclass
@@ -94,7 +94,7 @@ def test_ten_times_the_jobs(benchmark, figure):
 def test_ten_times_the_images_and_a_workers_memory(benchmark, work, figure):
     sizes = (7_326, 73_257) if benchmark.enabled else (30, 60)
     runs = [(f"out{n}", *noise_pair(f"data{n}", n), "--methods", "ae-dnn-av") for n in sizes]
-    few, many = benchmark.pedantic(lambda: [watch(*each, *TINY[-2:] * (not benchmark.enabled)) for each in runs])
+    few, many = benchmark.pedantic(lambda: [watch(*each, *TINY[-4:] * (not benchmark.enabled)) for each in runs])
     assert many.worker_mb > 0
     figure("Ten times the images (up to SVHN's)", scaled(few, many), "about 10×, flat memory")
     figure("A worker's private memory: AE-DNN at SVHN's size", f"{many.worker_mb:.0f} MB", "under 1 GB")
@@ -105,8 +105,7 @@ def test_a_gan_workers_memory(benchmark, work, figure):
         *noise_pair("data", 12_800 if benchmark.enabled else 30),
         "--methods",
         "ae-dnn-gen",
-        "--tracking",
-        "none",
+        *TINY[-4:],
     ]
     recipe = [f"--set=gan.{each}" for each in (f"width={work.gan_width}", "epochs=1", "batch_size=256")]
     watched = benchmark.pedantic(lambda: watch("out", *options, *recipe))

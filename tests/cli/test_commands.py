@@ -10,7 +10,7 @@ from PIL import Image
 import bench
 from tests.support import cli, command, method_source, stored, write
 
-SHORT = ["--seeds", 1, "--epochs", 1, "--tracking", "none", "--out", "out"]
+SHORT = ["--seeds", 1, "--epochs", 1, "--tracking", "none", "--out", "out", "--sections", "poster"]
 
 
 def test_help_imports_nothing_heavy():
@@ -73,7 +73,7 @@ def test_time_measures_again_without_data(small_demo):
     status, output = cli("time", "out", "--devices", "cpu", env={"BENCH_DATA": "absent"})
     after = bench.load("out").runs[0].timing
     assert status == 0
-    assert len(stored("out", "timings")) == 2 * 9
+    assert len(stored("out", "timings")) == 2 * len(stored(small_demo.out, "timings"))
     assert after["finished"] > before["finished"]
     assert f"{after['batches']['256']['p95_ms']:.2f}" in output
     assert after["provenance"]["device"] in output

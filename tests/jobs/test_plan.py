@@ -11,7 +11,7 @@ from tests.support import method_source, planned, write
 
 
 def fits(plan):
-    return {run.row: run.model.fit for run in plan.runs}
+    return {run.row: run.model.fit for run in plan.runs if not run.sweep_of}
 
 
 def changed_rows(before, after):
@@ -21,7 +21,12 @@ def changed_rows(before, after):
 def test_the_full_grid_is_the_papers_protocol():
     plan = planned("full", methods="ordinary,ensembles,dropout,edl,pn-gen,ae-dnn-gen,pn-av,ae-dnn-av")
     kinds = Counter(type(job.task) for job in plan.jobs)
-    assert (len(plan.runs), kinds[tasks.Train], kinds[tasks.TrainGan], kinds[tasks.DrawBank]) == (120, 165, 3, 0)
+    assert (
+        sum(not run.sweep_of for run in plan.runs),
+        kinds[tasks.Train],
+        kinds[tasks.TrainGan],
+        kinds[tasks.DrawBank],
+    ) == (120, 165, 3, 0)
     run = next(run for run in plan.runs if (run.pair, run.row) == ("svhn-cifar10", "ae-dnn-gen"))
     assert run.params == {"lam": 0.090914, "id_prior": 2, "ood": "gen"}
     assert run.recipe == {
@@ -47,7 +52,7 @@ def test_jobs_go_seed_by_seed_and_after_their_needs():
 
 
 def test_an_ensembles_first_member_is_the_ordinary_rows_network():
-    runs = {run.row: run for run in planned(seeds=1).runs}
+    runs = {run.row: run for run in planned(seeds=1).runs if not run.sweep_of}
     assert runs["ensembles"].model.parents[0] == runs["ordinary"].model
 
 

@@ -11,6 +11,7 @@ from safetensors.numpy import load_file
 
 import bench
 from bench.jobs.grid import load_grid
+from bench.store.measures import POSTER_METRICS
 from tests.support import ROOT, SMALL_DEMO, method_source, noise_bundle, run, stored, write
 
 
@@ -18,7 +19,7 @@ def test_every_row_is_evaluated_under_both_selections(small_demo):
     frame = small_demo.frame
     assert list(frame.method.unique()) == list(load_grid("demo").methods)
     assert set(frame.status) == {"done"}
-    assert frame.value.notna().all()
+    assert frame[frame.metric.isin(POSTER_METRICS)].value.notna().all()
     assert set(frame.groupby(["method", "selection", "metric"]).size()) == {2}
     assert set(frame.selection) == {"paper", "id-only"}
     assert len(stored(small_demo.out, "gans")) == 1
@@ -86,6 +87,7 @@ def test_a_failure_costs_only_its_job_and_those_that_need_it():
         "quits": ({"loss": "os._exit(0)"}, "exited with status 0 before the result was written"),
         "unreduced": ({"loss": "net(batch.x)"}, "must return one number"),
         "logits": ({"predict": "Prediction(net(x), net(x)[:, 0])"}, "do not sum to one"),
+        "sourceless": ({"loss": "net(batch.x_ood).mean()"}, 'Add `ood = "av"`'),
         "bare": ({"predict": "net(x)"}, "returned a Tensor"),
     }
     for name, (source, _) in broken.items():

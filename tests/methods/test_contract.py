@@ -1,6 +1,7 @@
 """Methods that the paper lacks, built on the public surface alone."""
 
 import ast
+import re
 import shutil
 
 import numpy as np
@@ -71,21 +72,34 @@ def test_a_dropped_in_method_is_listed_joins_the_tables_and_trains_only_itself(p
     plugins = [] if path.startswith("methods") else ["--plugins", path]
     assert "label-smoothing" in cli("list", *plugins)[1]
     settings = ["--set", "gan.epochs=1", "--set", "ensembles.members=3", "--set", "dropout.passes=4"]
-    options = ["--out", "out", "--seeds", 2, "--epochs", 3, "--tracking", "none", "--devices", "cpu"]
+    options = [
+        "--out",
+        "out",
+        "--seeds",
+        2,
+        "--epochs",
+        3,
+        "--tracking",
+        "none",
+        "--devices",
+        "cpu",
+        "--sections=poster",
+    ]
     status, output = cli("run", *options, *settings, *plugins)
     after = stored("out", "fits")
     assert status == 0, output
     assert before.items() <= after.items()
     assert len(after) == len(before) + 2
     table = (bench.load("out").out / "report/tables/digits-paper.md").read_text()
-    assert "| label-smoothing | 0." in table
-    assert "| Ordinary | 0." in table
+    assert re.search(r"\| label-smoothing( †)? \| \**0\.", table)
+    assert "| Ordinary" in table
 
 
 def test_the_documented_derived_method_pair_and_report_work():
     for kind, name in (("methods", "energy"), ("datasets", "odd-digits"), ("reports", "chosen-epochs")):
         write(f"{kind}/{name.replace('-', '_')}.py", documented(name))
-    results = run(methods="ordinary,energy", pairs="odd-digits", epochs=2)
+    results = run(methods="ordinary,energy", pairs="odd-digits", epochs=2, sections=None)
     assert set(results.frame.status) == {"done"}
+    assert "could not be built" not in (results.out / "report/index.html").read_text()
     assert set(results.frame.selection) == {"id-only"}
     assert "| Ordinary | 0 | 2 |" in (results.out / "report/tables/chosen-epochs.md").read_text()

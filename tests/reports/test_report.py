@@ -15,10 +15,11 @@ from bench.reporting.build import write_report
 from bench.store.folder import Store
 from bench.store.manifest import Manifest
 from bench.store.predictions import Predictions
+from bench.store.view import View
 from tests.support import cli, write
 
 
-def invent(template, outcomes):
+def invent(template, outcomes, sections=("poster",)):
     """A run folder with known accuracies. Each outcome is (changes to the run, right answers out of 100)."""
     store, runs = Store(Path("out").absolute()), []
     for index, (changes, right) in enumerate(outcomes):
@@ -30,7 +31,7 @@ def invent(template, outcomes):
         runs.append(replace(template.spec, evaluations={"paper": sets}, **changes))
     shutil.copytree(template.store.path(template.spec.model.fit), store.path(template.spec.model.fit))
     Manifest().asking(runs, [template.data]).save(store)
-    write_report(bench.load("out"), Registry(), Console(quiet=True))
+    write_report(bench.Results(store.root, view=View(sections=sections)), Registry(), Console(quiet=True))
     return Path("out/report/tables/digits-paper.md").read_text()
 
 
@@ -99,6 +100,6 @@ def test_the_report_is_rebuilt_from_a_moved_folder_without_data(small_demo):
 def test_a_failing_report_plugin_costs_only_its_section_and_a_users_file_stays(small_demo):
     write("reports/bad.py", "import bench\nclass Bad(bench.Report):\n name = 'bad'\n def build(self, results): 1 / 0")
     mine = write("out/report/tables/mine.tex", "mine")
-    assert "0.900" in invent(small_demo.runs[0], [({}, 90)])
+    assert "0.900" in invent(small_demo.runs[0], [({}, 90)], ["poster", "bad"])
     assert "bad.py, line 4: ZeroDivisionError" in Path("out/report/index.html").read_text()
     assert mine.read_text() == "mine"

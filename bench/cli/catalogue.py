@@ -20,6 +20,7 @@ from bench.jobs.rows import RECIPE_KEYS, Rows
 from bench.nets.registry import BACKBONES
 from bench.reporting.layout import Layout
 from bench.reporting.terminal import print_table, say, warn_of_broken
+from bench.studies.page import STUDIES
 
 
 def print_catalogue(registry: Registry, console: Console) -> None:
@@ -36,7 +37,8 @@ def print_catalogue(registry: Registry, console: Console) -> None:
         "Pairs (--pairs)": {name: _summary(found) for name, found in registry.pairs.items()},
         "Backbones (--set backbone=NAME)": {name: _first_line(build.__doc__) for name, build in BACKBONES.items()},
         "Grids (--grid)": {name: grid.description for name, grid in built_in_grids().items()},
-        "Reports": {name: _summary(found) for name, found in registry.reports.items()},
+        "Studies (bench study)": {name: _first_line(study.__doc__) for name, study in STUDIES.items()},
+        "Report sections (--sections)": {name: _summary(found) for name, found in registry.reports.items()},
     }
     width = max(len(name) for entries in sections.values() for name in entries)
     for title, entries in sections.items():

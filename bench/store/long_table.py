@@ -1,0 +1,133 @@
+"""`results.csv`: runs as one long table, and back."""
+
+import json
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from bench.core.errors import BenchError, choose
+from bench.core.spec import ModelSpec
+from bench.data.info import OOD_TEST, DataInfo, SetInfo
+from bench.store.folder import FORMAT
+from bench.store.manifest import RunSpec
+from bench.store.measures import METRICS, Measurement
+from bench.store.runs import STATUSES, AnyRun, TabledRun
+from bench.store.spreadsheet import Line, read_lines
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_NEEDED = (
+    "pair",
+    "method",
+    "params",
+    "backbone",
+    "recipe",
+    "ood_set",
+    "seed",
+    "selection",
+    "metric",
+    "value",
+    "status",
+)
+_PROVENANCE = ("device", "commit", "torch")
+
+
+def to_frame(runs: Sequence[AnyRun]) -> "pd.DataFrame":
+    import pandas as pd
+
+    return pd.DataFrame([line for run in runs for line in _lines(run)])
+
+
+def read_runs(path: Path) -> list[TabledRun]:
+    grouped: dict[tuple[str, ...], list[Line]] = {}
+    ood_sets: dict[tuple[str, str], dict[str, None]] = {}
+    for line in read_lines(path, _NEEDED):
+        if line["format"] and line.number("format") > FORMAT:
+            raise BenchError(f"{path} has format {line['format']}, newer than {FORMAT}. Upgrade bench.")
+        names = ("pair", "data", "method", "plugin", "params", "backbone", "recipe", "seed", "code")
+        grouped.setdefault(tuple(line[name] for name in names), []).append(line)
+        ood_sets.setdefault((line["pair"], line["data"]), {})[line["ood_set"]] = None
+    return [_run(lines, ood_sets[key[0], key[1]]) for key, lines in grouped.items()]
+
+
+def _lines(run: AnyRun) -> Iterator[dict[str, Any]]:
+    spec = run.spec
+    recipe = {key: value for key, value in spec.recipe.items() if key != "backbone"}
+    before = {"pair": spec.pair, "method": spec.row, "params": _compact(spec.params)}
+    before |= {"backbone": spec.model.backbone, "recipe": _compact(recipe)}
+    after = {
+        "run": spec.key,
+        "label": spec.label,
+        "plugin": spec.model.method,
+        "train_ood": " ".join(spec.ood),
+        "tuning": spec.tuning,
+        "code": spec.code,
+        "data": spec.data,
+        "data_label": run.data.label,
+        "data_note": " ".join(run.data.caveats()),
+        **{name: run.provenance.get(name, "") for name in _PROVENANCE},
+        "format": FORMAT,
+    }
+    for each in run.measurements:
+        place = {"ood_set": each.ood_set, "seed": spec.seed, "selection": each.selection, "metric": each.metric}
+        yield {**before, **place, "value": each.value, "status": run.status, "note": each.note, **after}
+
+
+def _compact(values: Mapping[str, Any]) -> str:
+    return json.dumps(values, sort_keys=True, ensure_ascii=False)
+
+
+def _run(lines: Sequence[Line], ood_sets: Mapping[str, None]) -> TabledRun:
+    first = lines[0]
+    measurements = {(m.selection, m.ood_set, m.metric): m for m in map(_measurement, lines)}
+    for line in lines:
+        each = _measurement(line)
+        if str(measurements[each.selection, each.ood_set, each.metric].value) != str(each.value):
+            raise line.error("value", "is given again further down, with another value. Remove one of the two lines")
+    params, seed = _settings(first, "params"), first.number("seed")
+    if not seed.is_integer():
+        raise first.error("seed", "must be a whole number")
+    spec = RunSpec(
+        pair=first["pair"],
+        row=first["method"],
+        label=first["label"] or first["method"],
+        seed=int(seed),
+        params=params,
+        recipe={"backbone": first["backbone"], **_settings(first, "recipe")},
+        data=first["data"] or first["pair"],
+        code=first["code"],
+        model=ModelSpec(first["plugin"] or first["method"], "", params, first["backbone"], (0, 0, 0), 0, ""),
+        evaluations={selection: {} for selection, _, _ in measurements},
+        generators=(),
+        jobs=(),
+        ood=first["train_ood"].split(),
+        tuning=first["tuning"],
+    )
+    sets = {OOD_TEST + name: SetInfo(name, 0, "", "") for name in ood_sets if name}
+    data = DataInfo(spec.pair, first["data_label"] or spec.pair, first["data_note"], (0, 0, 0), 0, sets, [])
+    status, provenance = _word(first, "status", STATUSES), {name: first[name] for name in _PROVENANCE}
+    return TabledRun(spec, data, status, first["note"] * (status != "done"), provenance, list(measurements.values()))
+
+
+def _measurement(line: Line) -> Measurement:
+    value = line.number("value") if line["value"].lower() not in ("", "nan", "n/a", "na") else math.nan
+    selection, metric = _word(line, "selection", ("paper", "id-only")), _word(line, "metric", list(METRICS))
+    if value < 0 or value > (math.log(1e8) + 1e-6 if metric == "nll" else 1 + 1e-9):
+        raise line.error("value", f"is impossible for {metric}. Was the decimal mark lost in a spreadsheet?")
+    return Measurement(selection, line["ood_set"], metric, value, line["note"])
+
+
+def _word(line: Line, column: str, known: Sequence[str]) -> str:
+    try:
+        return choose(column, line[column], known)
+    except BenchError:
+        raise line.error(column, f"must be one of {', '.join(known)}") from None
+
+
+def _settings(line: Line, column: str) -> dict[str, Any]:
+    try:
+        return dict(json.loads(line[column] or "{}"))
+    except (ValueError, TypeError):
+        raise line.error(column, 'must be JSON, such as {"epochs": 50}') from None

@@ -1,0 +1,28 @@
+"""Small sets of images kept beside a result, so that a report can show them without the data."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+from safetensors.numpy import load_file, save_file
+
+from bench.store.predictions import Predictions
+
+COUNT = 10
+_FILE = "pictures.safetensors"
+
+
+def save_pictures(folder: Path, pictures: Mapping[str, np.ndarray]) -> None:
+    """Each is uint8, N×H×W×C."""
+    save_file({name: np.ascontiguousarray(each[:COUNT]) for name, each in pictures.items()}, folder / _FILE)
+
+
+def load_pictures(folder: Path) -> dict[str, np.ndarray]:
+    return load_file(folder / _FILE) if (folder / _FILE).is_file() else {}
+
+
+def telling_pictures(images: np.ndarray, predictions: Predictions, *, ood: bool) -> dict[str, np.ndarray]:
+    """The OOD images that are trusted most, or the ID images that are doubted most for each kind of uncertainty."""
+    doubts = {kind: getattr(predictions, kind) for kind in ("aleatoric", "epistemic")}
+    keys = {"trusted": predictions.score} if ood else {kind: -each for kind, each in doubts.items() if each is not None}
+    return {name: images[np.argsort(key, kind="stable")[:COUNT]] for name, key in keys.items()}

@@ -1,0 +1,96 @@
+"""CSV files that are safe to open in a spreadsheet, and that still read after one has saved them."""
+
+import codecs
+import csv
+import io
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from bench.core.errors import BenchError, canonical, listed
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_FORMULA_START = ("=", "+", "-", "@", "\t", "\r", "'")
+_LINES_ABOVE_HEADER = 50
+_NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?", re.IGNORECASE)
+
+
+def write_frame(frame: "pd.DataFrame", path: Path) -> None:
+    """Text that would run as a formula gets a leading apostrophe, and so does text that starts with one."""
+    guarded = frame.map(lambda cell: f"'{cell}" if isinstance(cell, str) and cell.startswith(_FORMULA_START) else cell)
+    guarded.to_csv(path, index=False, lineterminator="\n")
+
+
+@dataclass(frozen=True)
+class Line:
+    path: Path
+    number_in_file: int
+    cells: Mapping[str, str]
+
+    def __getitem__(self, column: str) -> str:
+        """The cell's text; empty where the file has no such column."""
+        return self.cells.get(column, "").strip().removeprefix("'")
+
+    def number(self, column: str) -> float:
+        """No value here reaches a thousand, so a comma can only be a decimal mark."""
+        if not _NUMBER.fullmatch(self[column]):
+            raise self.error(column, "must be a plain number, such as 0.95")
+        return float(self[column].replace(",", "."))
+
+    def error(self, column: str, fault: str) -> BenchError:
+        ending = "" if fault.endswith("?") else "."
+        return BenchError(f"{self.path}, line {self.number_in_file}: the {column} {self[column]!r} {fault}{ending}")
+
+
+def read_lines(path: Path, needed: Sequence[str]) -> list[Line]:
+    """The lines below the header, which may follow a title and be separated by commas, semicolons, tabs or bars."""
+    text = _decode(path.read_bytes())
+    try:
+        separator, above, header = _find_header(text, path, needed)
+        reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
+        rows = [(reader.line_num, cells) for cells in reader][above + 1 :]
+    except csv.Error as error:
+        raise BenchError(f"{path} is not a CSV file ({error}). Save it as CSV, UTF-8.") from None
+    lines = []
+    for number, cells in rows:
+        if not "".join(cells).strip() or _names(cells) == header:
+            continue
+        if "".join(cells[len(header) :]).strip() or any(name in needed for name in header[len(cells) :]):
+            raise BenchError(
+                f"{path}, line {number} has {len(cells)} cells where the header has {len(header)}. Remove the line if "
+                "it is no result, or save the file again as CSV."
+            )
+        lines.append(Line(path, number, dict(zip(header, cells, strict=False))))
+    if not lines:
+        raise BenchError(f"{path} has a header and no results. Give the results.csv of a report.")
+    return lines
+
+
+def _decode(raw: bytes) -> str:
+    if raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return raw.decode("utf-16", "replace")
+    try:
+        return raw.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        # What Excel's plain "CSV" is in western Europe and the Americas.
+        return raw.decode("cp1252", "replace")
+
+
+def _names(cells: Sequence[str]) -> list[str]:
+    return [canonical(cell).replace("-", "_") for cell in cells]
+
+
+def _find_header(text: str, path: Path, needed: Sequence[str]) -> tuple[str, int, list[str]]:
+    lacking = list(needed)
+    for separator in ",;\t|":
+        rows = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
+        for index, cells in zip(range(_LINES_ABOVE_HEADER), rows, strict=False):
+            names = _names(cells)
+            if not (absent := [name for name in needed if name not in names]):
+                return separator, index, names
+            lacking = min(lacking, absent, key=len)
+    raise BenchError(f"{path} has no column {listed(lacking, 'or')}. Give the results.csv of a report.")

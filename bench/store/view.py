@@ -1,0 +1,47 @@
+"""The options of a report: which rows, metrics and sections it shows, and how."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from bench.core.errors import BenchError, choose, listed
+from bench.store.comparisons import Comparison
+from bench.store.measures import METRICS, POSTER_METRICS
+
+
+@dataclass(frozen=True)
+class View:
+    """An empty `rows` or `sections` means all of them. `results.csv` always holds everything."""
+
+    rows: Sequence[str] = ()
+    labels: Mapping[str, str] = field(default_factory=dict)
+    metrics: Sequence[str] = POSTER_METRICS
+    digits: int = 3
+    selection: str = ""
+    sections: Sequence[str] = ()
+
+    def checked(self, comparisons: Sequence[Comparison]) -> "View":
+        """With every name spelt as the results have it."""
+        if not 1 <= self.digits <= 12:
+            raise BenchError(f"--digits must be from 1 to 12, not {self.digits}.")
+        rows = list(dict.fromkeys(row.name for each in comparisons for row in each.rows))
+        selections = list(dict.fromkeys(name for each in comparisons for name in each.selections))
+
+        def pick(kind: str, name: str, known: Sequence[str]) -> str:
+            return choose(kind, name, known, f"These results have {listed(known)}.")
+
+        return replace(
+            self,
+            rows=list(dict.fromkeys(pick("row", name, rows) for name in self.rows)),
+            labels={pick("row", name, rows): label for name, label in self.labels.items()},
+            metrics=list(dict.fromkeys(pick("metric", name, list(METRICS)) for name in self.metrics or POSTER_METRICS)),
+            selection=self.selection and pick("selection", self.selection, selections),
+        )
+
+    def show(self, comparison: Comparison) -> Comparison:
+        rows = [row for name in self.rows for row in comparison.rows if row.name == name]
+        relabelled = []
+        for row in rows if self.rows else comparison.rows:
+            own = row.runs[0].spec.label
+            relabelled.append(replace(row, label=self.labels.get(row.name, own) + row.label.removeprefix(own)))
+        selections = [name for name in comparison.selections if self.selection in ("", name)]
+        return replace(comparison, rows=relabelled, selections=selections)

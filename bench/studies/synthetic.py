@@ -1,0 +1,149 @@
+"""The study `synthetic`: the three experiments in the plane of Huseljic et al. (2020), for every method."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+import numpy as np
+
+from bench.core.errors import BenchError
+from bench.core.pair import Images, Pair
+from bench.core.recipe import LAST
+from bench.core.report import Block, Column, Figure, Table, Text
+from bench.core.words import counted
+from bench.jobs.trees import RowTree
+from bench.reporting import figures, wording
+from bench.store.comparisons import Comparison, Row
+from bench.store.runs import Run
+from bench.studies import points
+from bench.studies.lab import Condition, Findings, Lab
+from bench.studies.maps import draw_maps
+from bench.studies.readings import Readings, absences, mean_uncertainties, rank_correlation
+
+METHODS = ("ordinary", "ensembles", "dropout", "edl", "pn-av", "ae-dnn-av")
+LAMBDAS = (0.1, 0.3, 0.5, 0.7, 0.9)
+OFFSETS, SIZES = (0, 0.5, 1, 1.5, 2, 2.5), (2, 4, 8, 16, 28, 40)
+EPOCHS = {"circles": 200, "overlap": 500, "size": 1000}
+RECIPE = (
+    "A perceptron 2-50-50-2 at its last epoch, with batch 128. The OOD points of PN and AE-DNN are Gaussian proposals, "
+    "kept where the training set's kernel density is low. Seeds vary the training, not the points."
+)
+
+
+def synthetic(lab: Lab) -> Findings:
+    """Uncertainty maps on two circles, and Gaussians whose true posterior is known."""
+    names, cache = lab.methods(METHODS), lab.folder.prepared
+    pairs = {part: _pair(part) for part in EPOCHS}
+    trees = {part: _on_points(lab.trees(names, pairs[part])) for part in ("circles", "overlap")}
+    curves = {
+        part: [lab.varied("ae-dnn-av", "lam", lam, pairs[part]) for lam in LAMBDAS] for part in ("overlap", "size")
+    }
+    circles, overlaps = points.circles(), [points.gaussians(offset) for offset in OFFSETS]
+    sizes = [points.gaussians(2, size, pool=500, proposal_variance=5) for size in SIZES]
+    mapped, *found = lab.run(
+        [
+            Condition(circles.data(cache, with_plane=True), trees["circles"]),
+            *(Condition(each.data(cache), [*curves["overlap"], *trees["overlap"]]) for each in overlaps),
+            *(Condition(each.data(cache), curves["size"]) for each in sizes),
+        ]
+    )
+    readings = Readings()
+    for row in mapped.rows:
+        readings.add("circles", 0, row, partial(mean_uncertainties, selection=LAST))
+    places = [*(("overlap", offset) for offset in OFFSETS), *(("size", size) for size in SIZES)]
+    for (part, level), problem, comparison in zip(places, [*overlaps, *sizes], found, strict=True):
+        for row in comparison.rows:
+            readings.add(part, level, row, partial(_read, problem))
+    notes = [RECIPE, *absences([mapped, *found])]
+    notes += [f"Changed from the paper's study: {key} {value}." for key, value in lab.grid.overrides.items()]
+    sections = {
+        "Two circles": partial(_maps, mapped, circles, notes),
+        "AE-DNN on two Gaussians": partial(_trends, [tree.row.name for tree in curves["size"]], readings, notes),
+        "Against the true posterior": partial(_truth, mapped.rows, overlaps, readings, notes),
+    }
+    return Findings("Uncertainty in the plane", f"{counted(lab.grid.seeds, 'seed')}.", sections, readings.lines)
+
+
+def _pair(part: str) -> type[Pair]:
+    class Plane(Pair):
+        name = part
+        train_ood = Images("plane", "proposals")
+        settings = {"backbone": "mlp", "batch_size": 128, "epochs": EPOCHS[part]}
+
+    return Plane
+
+
+def _on_points(trees: Sequence[RowTree]) -> Sequence[RowTree]:
+    for tree in trees:
+        if any(each.ood not in ("none", "av") or each.row.recipe.backbone != "mlp" for each in tree.lineage()):
+            raise BenchError(
+                f"{tree.row.name} needs images, and this study has points. Use the backbone mlp, and the rows that "
+                "end in -av: their OOD points are sampled."
+            )
+    return trees
+
+
+def _read(problem: points.Problem, run: Run) -> dict[str, float]:
+    estimate, truth = run.predictions(LAST).aleatoric, problem.true_entropy
+    error = np.nan if estimate is None or truth is None else float(np.abs(estimate - truth).mean())
+    return mean_uncertainties(run, LAST) | {"error": error, "correlation": rank_correlation(estimate, truth)}
+
+
+def _maps(mapped: Comparison, circles: points.Problem, notes: Sequence[str]) -> Iterator[Block]:
+    if rows := mapped.stored_rows:
+        caption = (
+            "Each method's two values over the plane, for the first seed, with the training points of both classes."
+        )
+        yield Figure("maps", caption, draw_maps(rows, circles))
+    yield Text(" ".join(notes))
+
+
+def _trends(curves: Sequence[str], readings: Readings, notes: Sequence[str]) -> Iterator[Block]:
+    import matplotlib
+
+    parts = {"overlap": ("aleatoric", OFFSETS), "size": ("epistemic", SIZES)}
+    figure, both = figures.panels(["Classes that move apart", "A training set that grows"], 2, 2.8, legend_width=1.1)
+    colours = matplotlib.colormaps["viridis"](np.linspace(0, 0.85, len(LAMBDAS)))
+    for (part, (kind, levels)), axes, label in zip(parts.items(), both, ("m", "training points"), strict=True):
+        for name, colour in zip(curves, colours, strict=True):
+            readings.plot(axes, part, name, kind, levels, color=colour, marker="o")
+        axes.set(xlabel=label, ylabel=f"mean {kind}", ylim=(0, 1))
+    figure.legend(both[0].lines, [f"λ = {lam}" for lam in LAMBDAS], loc="center right")
+    caption = (
+        "Mean uncertainty on fresh points of unit Gaussians at ±(m, m); m is 2 on the right. A band spans the seeds."
+    )
+    yield Figure("trends", caption, figure)
+    ends = [(part, kind, level) for part, (kind, levels) in parts.items() for level in (levels[0], levels[-1])]
+    columns = [Column(f"m = {n}" if p == "overlap" else f"{n} points", group=f"Mean {kind}") for p, kind, n in ends]
+    lines = [
+        [f"{lam}", *(wording.mean_and_std(readings.values(part, name, kind, level)) for part, kind, level in ends)]
+        for lam, name in zip(LAMBDAS, curves, strict=True)
+    ]
+    yield Table("trends", "The ends of AE-DNN's curves, as mean ± std over seeds.", ["λ", *columns], lines, notes=notes)
+
+
+def _truth(
+    rows: Sequence[Row], problems: Sequence[points.Problem], readings: Readings, notes: Sequence[str]
+) -> Iterator[Block]:
+    figure, (means, errors) = figures.panels(["Mean aleatoric", "Mean absolute error"], 2, 2.6, "m", legend_width=1.7)
+    truth = [each.true_entropy.mean() for each in problems if each.true_entropy is not None]
+    means.plot(OFFSETS, truth, color=figures.GREY, linewidth=6, alpha=0.4)
+    for row in rows:
+        readings.plot(means, "overlap", row.name, "aleatoric", OFFSETS, **figures.style_of(row))
+        readings.plot(errors, "overlap", row.name, "error", OFFSETS, **figures.style_of(row))
+    figures.row_legend(figure, rows)
+    yield Figure(
+        "truth", "Each aleatoric value against the true posterior's entropy, which is the broad grey line.", figure
+    )
+    lines = [
+        [row.label, *(_over_offsets(readings, row, metric) for metric in ("error", "correlation"))] for row in rows
+    ]
+    about = "Point by point, averaged over m; at m = 0 the truth is constant, and has no rank. Mean ± std over seeds."
+    columns = ["Method", "Mean absolute error ↓", "Spearman's correlation ↑"]
+    yield Table("truth", "The aleatoric value against the true entropy.", columns, lines, notes=[about, *notes])
+
+
+def _over_offsets(readings: Readings, row: Row, metric: str) -> str:
+    """Only seeds that have every offset count, so that the means cover the same problems."""
+    found = [readings.seeds("overlap", row.name, metric, offset) for offset in OFFSETS[metric == "correlation" :]]
+    whole = [seed for seed in found[0] if all(seed in each for each in found)]
+    return wording.mean_and_std([float(np.mean([each[seed] for each in found])) for seed in whole])

@@ -1,0 +1,74 @@
+"""The study `lambda`."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+
+from bench.core.errors import BenchError
+from bench.core.parameters import parameters_of
+from bench.core.report import Block, Column, Figure, Table
+from bench.core.words import counted
+from bench.data.info import OOD_TEST
+from bench.data.pairs import load_pair
+from bench.reporting import figures, wording
+from bench.store.comparisons import Comparison, Row
+from bench.store.measures import METRICS
+from bench.store.runs import Run
+from bench.studies.lab import Condition, Findings, Lab
+from bench.studies.readings import Readings, mean_uncertainties
+
+LAMBDAS = (0.0, 0.01, 0.05, 0.1, 0.3, 0.5, 0.7, 0.9, 0.99)
+SELECTION = "id-only"
+SHOWN = {
+    **{name: METRICS[name].title for name in ("accuracy", "ece", "nll", "auroc")},
+    "epistemic": "Epistemic, ID",
+    "ood_epistemic": "Epistemic, OOD",
+}
+
+
+def trade_off(lab: Lab) -> Findings:
+    """AE-DNN's accuracy, calibration and OOD detection as λ goes from 0 towards 1."""
+    pair, methods = lab.pair(), lab.methods(["ae-dnn-gen", "ae-dnn-av"])
+    for name in methods:
+        if "lam" not in parameters_of(lab.rows.method_of(name).plugin):
+            raise BenchError(f"{name} has no parameter `lam` to vary. Use --methods ae-dnn-gen,ae-dnn-av.")
+    if not pair.test_ood:
+        raise BenchError(f"the pair {pair.name!r} has no OOD test set, which this study needs. Give it a `test_ood`.")
+    places = [(name, lam) for name in methods for lam in LAMBDAS]
+    trees = [lab.varied(name, "lam", lam, pair) for name, lam in places]
+    (comparison,) = lab.run([Condition(load_pair(pair, lab.folder), trees)])
+    readings = Readings()
+    for (name, lam), row in zip(places, comparison.rows, strict=True):
+        readings.add("lambda", lam, row, _read, name)
+    rows = [
+        replace(comparison.rows[index * len(LAMBDAS)], name=name, label=lab.rows.resolve(name, pair).label)
+        for index, name in enumerate(methods)
+    ]
+    lead = f"{comparison.data.label}, {counted(lab.grid.seeds, 'seed')}, each at {wording.SELECTIONS[SELECTION]}."
+    sections = {"From likelihood alone to flatness alone": partial(_blocks, comparison, rows, readings)}
+    return Findings("What λ controls", lead, sections, readings.lines)
+
+
+def _read(run: Run) -> dict[str, float]:
+    ood_set = run.data.ood_sets[0]
+    measured = {m.metric: m.value for m in run.measurements if m.selection == SELECTION and m.ood_set in ("", ood_set)}
+    unknown = mean_uncertainties(run, SELECTION, [OOD_TEST + ood_set], "ood_")
+    return measured | mean_uncertainties(run, SELECTION) | unknown
+
+
+def _blocks(comparison: Comparison, rows: list[Row], readings: Readings) -> Iterator[Block]:
+    figure, every = figures.panels(list(SHOWN.values()), 3, 1.7, "λ", legend_width=1.7)
+    for metric, axes in zip(SHOWN, every, strict=True):
+        for row in rows:
+            readings.plot(axes, "lambda", row.name, metric, LAMBDAS, **figures.style_of(row))
+    figures.row_legend(figure, rows)
+    subject = f"test results against λ, with {comparison.data.ood_sets[0]} as OOD. A band spans the seeds"
+    yield Figure("lambda", wording.caption(comparison, subject), figure)
+    lines = [
+        [row.label, f"{lam:g}", *(wording.mean_and_std(readings.values("lambda", row.name, m, lam)) for m in SHOWN)]
+        for row in rows
+        for lam in LAMBDAS
+    ]
+    columns = [Column("Method", align="left"), Column("λ"), *map(Column, SHOWN.values())]
+    notes = [*wording.caveats(comparison, SELECTION), "Mean ± sample standard deviation over seeds."]
+    yield Table("lambda", wording.caption(comparison, "test results at each λ"), columns, lines, notes=notes)

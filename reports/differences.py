@@ -1,0 +1,44 @@
+"""Each row's difference from the best, with its interval and its corrected p."""
+
+from collections.abc import Iterator
+
+from bench import Cell, Column, Report, Results, Table
+from bench.reporting import wording
+from bench.stats import Ranking
+from bench.store.measures import METRICS
+
+NOTE = (
+    "The mean over shared seeds of the row's value less the best row's, with its 95% t interval. The intervals are "
+    "not corrected for the number of comparisons; p is, by Holm's method over all pairs of rows, because the best row "
+    "is picked after looking. Where every seed shows exactly the same gap there is no interval, and p is 1."
+)
+
+
+class Differences(Report):
+    name = "differences"
+    label = "Differences from the best"
+    order = 14
+
+    def build(self, results: Results) -> Iterator[Table]:
+        for comparison in results.comparisons:
+            selection, several_sets = comparison.selections[0], len(comparison.data.ood_sets) > 1
+            lines: list[list[Cell | str]] = []
+            for metric, ood_set in comparison.columns(results.view.metrics):
+                ranking = comparison.rank(metric, selection, ood_set)
+                title = METRICS[metric].title + f" {ood_set}" * (several_sets and bool(ood_set))
+                labels = [wording.flagged(row, selection) for row in comparison.rows]
+                lines += metric_lines(title, ranking, labels, results.view.digits)
+            columns = [Column(title, align="left") for title in ("Metric", "Best", "Against")]
+            columns += [Column(title) for title in ("Difference", "95% interval", "p", "n")]
+            if lines:
+                title = wording.caption(comparison, "differences from the best row", selection)
+                notes = [*wording.caveats(comparison, selection), NOTE]
+                yield Table(f"{comparison.name}-differences", title, columns, lines, notes=notes, folded=True)
+
+
+def metric_lines(title: str, ranking: Ranking, labels: list[str], digits: int) -> Iterator[list[Cell | str]]:
+    nearest_first = sorted(ranking.differences.items(), key=lambda item: abs(item[1].mean))
+    for position, (row, gap) in enumerate(nearest_first):
+        heading = [title, labels[ranking.best or 0]] if position == 0 else ["", ""]
+        numbers = [wording.number(gap.mean, digits, signed=True), wording.interval(gap.low, gap.high, digits)]
+        yield [*heading, labels[row], *numbers, "< 0.001" if gap.p < 0.001 else f"{gap.p:.3f}", str(gap.n)]

@@ -1,0 +1,82 @@
+"""The findings in plain sentences: which row is best at what, at what cost, and what is too close to call."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from bench import Report, Results, Text
+from bench.core.errors import listed
+from bench.core.words import duration
+from bench.reporting import wording
+from bench.store.comparisons import Comparison, Row
+from bench.store.measures import METRICS
+
+QUESTIONS = {"accuracy": "Classifying.", "nll": "Probabilities.", "ece": "Calibration."}
+
+
+class Findings(Report):
+    name = "findings"
+    label = "Findings"
+    order = 0
+
+    def build(self, results: Results) -> Iterator[Text]:
+        for comparison in results.comparisons:
+            yield from findings(comparison, results.view.digits)
+
+
+def findings(comparison: Comparison, digits: int) -> Iterator[Text]:
+    selection = comparison.selections[0]
+    yield Text(" ".join(setting(comparison, selection)), lead=f"{comparison.data.label}.")
+    # A collapsed network can be well calibrated by saying nothing, so it competes for nothing.
+    sound = among(comparison, [row for row in comparison.rows if row.done and not row.collapsed(selection)])
+    for ood_set in comparison.data.ood_sets if sound.rows else ():
+        yield Text(verdict(sound, "auroc", selection, ood_set, digits), lead=f"Detecting {ood_set}.")
+        blind = [row for row in comparison.rows if row.done and "av" not in row.runs[0].spec.ood]
+        blind = [row for row in blind if not row.collapsed("id-only")]
+        if "id-only" in comparison.selections and blind and (selection != "id-only" or len(blind) < len(sound.rows)):
+            text = verdict(among(comparison, blind), "auroc", "id-only", ood_set, digits)
+            yield Text(text, lead="With no real OOD image in training or in choosing the epoch.")
+    for metric, lead in QUESTIONS.items() if sound.rows else ():
+        yield Text(verdict(sound, metric, selection, "", digits), lead=lead)
+
+
+def among(comparison: Comparison, rows: list[Row]) -> Comparison:
+    return replace(comparison, rows=rows)
+
+
+def setting(comparison: Comparison, selection: str) -> Iterator[str]:
+    yield f"Each row keeps {wording.SELECTIONS[selection]}."
+    if comparison.data.note:
+        yield comparison.data.note
+    if wording.recipe_notes(comparison):
+        yield "The recipe is not the paper's; the tables say how."
+    if collapsed := [row.label for row in comparison.rows if row.collapsed(selection)]:
+        yield f"Left out here for collapsing to one class in some seed: {listed(collapsed)}."
+    if short := [row.label for row in comparison.rows if len(row.done) < len(row.runs)]:
+        yield f"Seeds are failed or missing in {listed(short)}."
+
+
+def verdict(comparison: Comparison, metric: str, selection: str, ood_set: str, digits: int) -> str:
+    about = METRICS[metric]
+    rows = [row for row in comparison.rows if row.values(metric, selection, ood_set)]
+    if not rows:
+        return f"No row has a value for {about.label}."
+    ranking, sign = among(comparison, rows).rank(metric, selection, ood_set), 1 if about.higher_is_better else -1
+    best = max(rows, key=lambda row: sign * row.mean(metric, selection, ood_set))
+    value = wording.mean_and_std(best.values(metric, selection, ood_set), digits)
+    name = about.label if about.label.isupper() else about.label.lower()
+    if len(rows) == 1:
+        return f"{best.label} has {name} {value}{cost(best)}."
+    text = f"{best.label} has the {'highest' if sign > 0 else 'lowest'} {name}, {value}{cost(best)}."
+    if ranking.best is None or rows[ranking.best] is not best or not ranking.differences:
+        return f"{text} With one seed, no difference can be called."
+    level, behind = ([rows[index].label for index in each] for each in (ranking.level, ranking.behind))
+    if not behind:
+        return f"{text} Its lead over every other row is too small to call."
+    return f"{text} It beats {listed(behind)}." + f" Too close to call: {listed(level)}." * bool(level)
+
+
+def cost(row: Row) -> str:
+    if not row.timing or row.training_seconds is None:
+        return ""
+    ratio = row.timing["batches"]["256"]["ratio"]
+    return f", for {ratio:.1f}× Ordinary's inference time and {duration(row.training_seconds)} of training"

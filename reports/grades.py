@@ -1,0 +1,55 @@
+"""The poster's table of + and −, with the number behind each cell."""
+
+from collections.abc import Iterator
+
+from bench import Column, Report, Results, Table
+from bench.reporting import wording
+from bench.store.comparisons import Comparison
+
+# The grades that Huseljic et al. (2020) gave by eye: epistemic, aleatoric, inference and training time; the criteria.
+GRADES = {
+    "ordinary": ("−", "+", "++", "++", "MLE", "none"),
+    "ensembles": ("+", "++", "−", "−", "MLE", "none"),
+    "dropout": ("+", "+", "−", "+", "MLE", "none"),
+    "edl": ("−", "−", "++", "++", "Bayes risk + KL", "none"),
+    "pn": ("++", "−", "++", "+", "KL", "KL"),
+    "ae-dnn": ("++", "+", "++", "+", "MLE", "KL"),
+}
+COLUMNS = [
+    Column("Method", align="left"),
+    *(Column(title, group="Epistemic") for title in ("AUROC ↑", "grade")),
+    *(Column(title, group="Aleatoric") for title in ("ECE ↓", "NLL ↓", "grade")),
+    *(Column(title, group="Inference") for title in ("time ↓", "grade")),
+    *(Column(title, group="Training") for title in ("time ↓", "grade")),
+    *(Column(title, group="Criterion", align="left") for title in ("ID", "OOD")),
+]
+NOTE = (
+    "The grades and criteria are the authors'; the numbers are our means. Times are multiples of Ordinary's: inference "
+    "at batch 256, and training with all members and the whole GAN."
+)
+
+
+class Grades(Report):
+    name = "grades"
+    label = "The poster's grades, measured"
+    order = 22
+
+    def build(self, results: Results) -> Iterator[Table]:
+        for comparison in results.comparisons:
+            selection = comparison.selections[0]
+            if comparison.data.ood_sets and (lines := list(graded(comparison, selection, results.view.digits))):
+                title = wording.caption(comparison, "the authors' grades beside measurements", selection)
+                notes = [*wording.caveats(comparison, selection), NOTE]
+                yield Table(f"{comparison.name}-grades", title, COLUMNS, lines, notes=notes)
+
+
+def graded(comparison: Comparison, selection: str, digits: int) -> Iterator[list[str]]:
+    unit = next((row.training_seconds for row in comparison.rows if row.name == "ordinary"), None)
+    for row in comparison.rows:
+        if row.done and (grades := GRADES.get(row.name.removesuffix("-gen").removesuffix("-av"))):
+            places = [("auroc", selection, comparison.data.ood_sets[0]), ("ece", selection, ""), ("nll", selection, "")]
+            auroc, ece, nll = (wording.number(row.mean(*place), digits) for place in places)
+            inference = f"{row.timing['batches']['256']['ratio']:.1f}×" if row.timing else "n/a"
+            training = f"{row.training_seconds / unit:.1f}×" if unit and row.training_seconds else "n/a"
+            label = wording.flagged(row, selection)
+            yield [label, auroc, grades[0], ece, nll, grades[1], inference, grades[2], training, *grades[3:]]

@@ -1,0 +1,50 @@
+"""FPR95, AUPR, error detection, and the AUROC of each of a method's scores."""
+
+from collections.abc import Iterator
+
+from bench import Report, Results, Table
+from bench.data.info import OOD_TEST
+from bench.reporting.metric_tables import metric_table
+from bench.reporting.wording import caption
+from bench.store.comparisons import Comparison
+
+DETECTION = ("fpr95_ood", "fpr95_id", "aupr_ood", "aupr_id")
+SCORES = ("auroc", "auroc_aleatoric", "auroc_epistemic", "auroc_max_p", "aurc", "auroc_errors")
+ABOUT_DETECTION = (
+    "FPR95 is the share of ID flagged when 95% of OOD is caught, or of OOD accepted when 95% of ID is kept. "
+    "AUPR is average precision."
+)
+ABOUT_SCORES = (
+    "The first AUROC is of the method's own score; n/a marks a value that the method does not have. Errors on the ID "
+    "test set are detected by 1 − max p, and AURC is the mean error rate among the k most confident images."
+)
+
+
+class MoreMetrics(Report):
+    name = "more-metrics"
+    label = "More metrics"
+    order = 12
+
+    def build(self, results: Results) -> Iterator[Table]:
+        digits = results.view.digits
+        for comparison in results.comparisons:
+            selection = comparison.selections[0]
+            tables = {
+                "detection": ("detecting OOD images", DETECTION, [ABOUT_DETECTION, *set_sizes(comparison)]),
+                "scores": ("each score, and detecting errors", SCORES, [ABOUT_SCORES]),
+            }
+            for name, (subject, metrics, notes) in tables.items():
+                if comparison.columns(metrics):
+                    title = caption(comparison, subject, selection)
+                    yield metric_table(
+                        f"{comparison.name}-{name}", title, comparison, selection, metrics, digits, notes=notes
+                    )
+
+
+def set_sizes(comparison: Comparison) -> list[str]:
+    """AUPR depends on them."""
+    sets = comparison.data.sets
+    if "test" not in sets:
+        return []
+    unknown = ", ".join(f"{sets[OOD_TEST + name].count:,} of {name}" for name in comparison.data.ood_sets)
+    return [f"There are {sets['test'].count:,} ID images, and {unknown}."]

@@ -1,0 +1,85 @@
+"""A paragraph for a paper's methods section, written from what was run."""
+
+from collections.abc import Callable, Iterator
+
+from bench import Report, Results, Text, __version__
+from bench.core.errors import listed
+from bench.core.words import counted
+from bench.data.info import OOD_TEST
+from bench.reporting import wording
+from bench.store.comparisons import Comparison, Row
+
+USES = {
+    "train": "training",
+    "val": "validation",
+    "test": "testing",
+    "train-ood": "available OOD training data",
+    "val-ood": "OOD validation",
+}
+
+
+class Protocol(Report):
+    name = "protocol"
+    label = "Protocol"
+    order = 90
+
+    def build(self, results: Results) -> Iterator[Text]:
+        for comparison in results.comparisons:
+            if rows := [row for row in comparison.rows if row.done]:
+                text = " ".join(sentences(comparison, rows))
+                yield Text(text, lead=f"{comparison.data.label}.", name=f"{comparison.name}-protocol")
+
+
+def sentences(comparison: Comparison, rows: list[Row]) -> Iterator[str]:
+    data = comparison.data
+    yield f"We compare {'; '.join(map(with_params, rows))}."
+    if "train" in data.sets:
+        available = any("av" in row.runs[0].spec.ood for row in rows)
+        used = {"train-ood": available, "val-ood": "paper" in comparison.selections}
+        uses = (
+            f"{each.count:,} of {each.origin} for {'OOD testing' if role.startswith(OOD_TEST) else USES[role]}"
+            for role, each in data.sets.items()
+            if used.get(role, True)
+        )
+        yield f"The ID task has {data.classes} classes. We use {data.shape[1]}×{data.shape[2]} images: {listed(uses)}."
+    yield from alike(rows, recipe)
+    yield from alike([row for row in rows if "gan.width" in row.runs[0].spec.recipe], gan)
+    yield f"We keep {listed((f'{wording.SELECTIONS[name]} ({name})' for name in comparison.selections), 'or')}."
+    yield from alike(rows, lambda row: f"results are over {counted(len(row.done), 'seed')} on one fixed split")
+    yield "ECE uses 15 equal bins, the Brier score is the mean over classes, and AUROC takes OOD as the positive class."
+    yield from (*wording.absent_seeds(comparison.rows), *data.caveats())
+    places = {f"{run.provenance['device']} with PyTorch {run.provenance['torch']}" for row in rows for run in row.done}
+    yield f"The runs were made on {listed(sorted(places))}, and reported by uncertainty-bench {__version__}."
+
+
+def with_params(row: Row) -> str:
+    params = sorted(row.runs[0].spec.params.items())
+    shown = [f"{key} = {value}" for key, value in params if key not in ("ood", "of") and "." not in key]
+    return row.label + f" with {', '.join(shown)}" * bool(shown)
+
+
+def alike(rows: list[Row], clause: Callable[[Row], str]) -> Iterator[str]:
+    """One sentence where all rows agree, and else one for each group of rows."""
+    groups: dict[str, list[str]] = {}
+    for row in rows:
+        groups.setdefault(clause(row), []).append(row.label)
+    for text, labels in groups.items():
+        yield f"For {listed(labels)}, {text}." if len(groups) > 1 else f"{text[0].upper()}{text[1:]}."
+
+
+def recipe(row: Row) -> str:
+    given = row.runs[0].spec.recipe
+    return (
+        f"the backbone ({given['backbone']}) is trained for {counted(given['epochs'], 'epoch')} with Adam at a "
+        f"learning rate of {given['lr']:g}, L2 weight decay {given['weight_decay']:g} and batch size "
+        f"{given['batch_size']}"
+    )
+
+
+def gan(row: Row) -> str:
+    given = row.runs[0].spec.recipe
+    return (
+        f"generated OOD images are drawn {'once' if given['gan.bank'] else 'at every step'}, with OOD factor "
+        f"{given['gan.ood_factor']:g}, from one conditional DCGAN of width {given['gan.width']} that is trained for "
+        f"{counted(given['gan.epochs'], 'epoch')} at batch size {given['gan.batch_size']} and shared by all seeds"
+    )

@@ -1,0 +1,43 @@
+"""ROC curves for detecting OOD images."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from bench import Figure, Report, Results
+from bench.curves import roc_counts
+from bench.data.info import OOD_TEST
+from bench.reporting import figures
+from bench.reporting.wording import caption
+from bench.store.runs import Run
+
+ALARM_RATES = np.unique(np.concatenate([[0], np.geomspace(1e-3, 1, 120), np.linspace(0, 1, 120)]))
+
+
+class Roc(Report):
+    name = "roc"
+    label = "ROC curves"
+    order = 32
+
+    def build(self, results: Results) -> Iterator[Figure]:
+        for comparison in results.comparisons:
+            rows, selection = comparison.stored_rows, comparison.selections[0]
+            for ood_set in comparison.data.ood_sets if rows else ():
+                titles = ["The whole curve", "At few false alarms"]
+                figure, both = figures.panels(titles, 2, 2.8, "ID flagged", "OOD caught", legend_width=1.9)
+                for axes in both:
+                    axes.plot(ALARM_RATES, ALARM_RATES, color=figures.GREY, linewidth=0.6)
+                for row in rows:
+                    caught = np.mean([hit_rates(run, selection, ood_set) for run in row.stored], axis=0)
+                    for axes in both:
+                        axes.plot(ALARM_RATES, caught, **figures.line_of(row))
+                figures.log_scale(both[1], "x")
+                both[1].set_xlim(1e-3, 1)
+                figures.row_legend(figure, rows)
+                subject = f"ROC curves against {ood_set}, averaged over seeds; the grey line is chance"
+                yield Figure(f"roc-{comparison.name}-{ood_set}", caption(comparison, subject, selection), figure)
+
+
+def hit_rates(run: Run, selection: str, ood_set: str) -> np.ndarray:
+    hits, alarms = roc_counts(run.predictions(selection, OOD_TEST + ood_set).score, run.predictions(selection).score)
+    return np.interp(ALARM_RATES, np.append(0, alarms / alarms[-1]), np.append(0, hits / hits[-1]))

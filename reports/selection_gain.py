@@ -1,0 +1,41 @@
+"""What each row gains by choosing its epoch with OOD images."""
+
+from collections.abc import Iterator
+
+from bench import Column, Report, Results, Table, stats
+from bench.reporting import wording
+from bench.store.comparisons import Row
+from bench.store.measures import METRICS
+
+NOTE = (
+    "The value under paper (best validation AUROC) less that under id-only (best validation NLL), from the same "
+    "training runs: the mean over seeds, with its uncorrected 95% t interval where there is one."
+)
+
+
+class SelectionGain(Report):
+    name = "selection-gain"
+    label = "Choosing the epoch with OOD images"
+    order = 18
+
+    def build(self, results: Results) -> Iterator[Table]:
+        for comparison in results.comparisons:
+            if not {"paper", "id-only"} <= set(comparison.selections):
+                continue
+            shown, several_sets = comparison.columns(["auroc", "accuracy", "nll"]), len(comparison.data.ood_sets) > 1
+            columns = [Column("Method", align="left")]
+            columns += [Column(METRICS[metric].title + f" {ood}" * several_sets) for metric, ood in shown]
+            lines = [
+                [row.label, *(gain(row, *each, results.view.digits) for each in shown), wording.seeds_of(row)]
+                for row in comparison.rows
+            ]
+            title = wording.caption(comparison, "paper less id-only")
+            notes = [*wording.caveats(comparison, ""), NOTE]
+            yield Table(f"{comparison.name}-selection-gain", title, [*columns, Column("n")], lines, notes=notes)
+
+
+def gain(row: Row, metric: str, ood_set: str, digits: int) -> str:
+    with_ood, without = (row.by_seed(metric, selection, ood_set) for selection in ("paper", "id-only"))
+    seeds = [seed for seed in with_ood if seed in without]
+    gap = stats.paired([with_ood[seed] for seed in seeds], [without[seed] for seed in seeds])
+    return f"{wording.number(gap.mean, digits, signed=True)} {wording.interval(gap.low, gap.high, digits)}".strip()

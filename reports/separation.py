@@ -1,0 +1,63 @@
+"""Aleatoric against epistemic uncertainty, with the poster's three regions."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from bench import Figure, Report, Results
+from bench.data.info import OOD_TEST
+from bench.reporting import figures
+from bench.reporting.wording import caption
+from bench.store.runs import Run
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+POINTS, KEPT = 1000, 0.95
+SUBJECT = (
+    f"the two uncertainties of up to {POINTS:,} test images a set, for the first seed. The regions' borders each keep "
+    f"{KEPT:.0%} of the ID validation images"
+)
+REGIONS = {"reliable": "#e3f1ec", "ambiguous": "#fbf3d5", "unknown": "#f1f1f4"}
+
+
+class Separation(Report):
+    name = "separation"
+    label = "Aleatoric against epistemic"
+    order = 38
+
+    def build(self, results: Results) -> Iterator[Figure]:
+        for comparison in results.comparisons:
+            selection = comparison.selections[0]
+            rows = [row for row in comparison.stored_rows if has_both(row.stored[0], selection)]
+            for ood_set in comparison.data.ood_sets if rows else ():
+                titles = [row.label for row in rows]
+                figure, every = figures.panels(titles, 4, 1.6, "aleatoric", "epistemic", legend_width=1.1)
+                for row, axes in zip(rows, every, strict=True):
+                    draw(axes, row.stored[0], selection, ood_set)
+                handles = [*every[0].collections, *every[0].patches]
+                figure.legend(handles, ["OOD", "ID", *REGIONS], loc="center right", markerscale=3)
+                yield Figure(f"separation-{comparison.name}-{ood_set}", caption(comparison, SUBJECT, selection), figure)
+
+
+def has_both(run: Run, selection: str) -> bool:
+    predictions = run.predictions(selection, "val")
+    return predictions.aleatoric is not None and predictions.epistemic is not None
+
+
+def draw(axes: "Axes", run: Run, selection: str, ood_set: str) -> None:
+    def both(role: str) -> np.ndarray:
+        predictions = run.predictions(selection, role)
+        return np.array([predictions.aleatoric, predictions.epistemic])
+
+    for role, colour in ((OOD_TEST + ood_set, figures.OOD_COLOUR), ("test", figures.ID_COLOUR)):
+        values = both(role)
+        x, y = values[:, np.random.RandomState(0).permutation(values.shape[1])[:POINTS]]
+        axes.scatter(x, y, 3, color=colour, alpha=0.5, linewidths=0, rasterized=True, zorder=2)
+    (left, right), (bottom, top) = axes.get_xlim(), axes.get_ylim()
+    ambiguous, unknown = np.quantile(both("val"), KEPT, axis=1)
+    corners = [(left, ambiguous, bottom, unknown), (ambiguous, right, bottom, unknown), (left, right, unknown, top)]
+    for (x0, x1, y0, y1), colour in zip(corners, REGIONS.values(), strict=True):
+        axes.fill([x0, x1, x1, x0], [y0, y0, y1, y1], facecolor=colour, edgecolor=figures.GREY, linewidth=0.4, zorder=1)
+    axes.set(xlim=(left, right), ylim=(bottom, top))

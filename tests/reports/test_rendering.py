@@ -1,0 +1,73 @@
+"""The report in a real browser, and through a real LaTeX."""
+
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+from rich.console import Console
+
+from bench import Results
+from bench.core.registry import Registry
+from bench.reporting.build import write_report
+from bench.store.view import View
+from tests.support import write
+
+pytestmark = pytest.mark.slow
+
+AWKWARD = {"edl": "[é_1] & <b>$\\bad{ 50%~#^ 中", "ordinary": '*ß "λ" <script>throw 1</script>'}
+
+
+@pytest.fixture
+def report(small_demo):
+    write_report(Results(Path("out"), [small_demo.out], View(labels=AWKWARD)), Registry(), Console(quiet=True))
+    assert "could not be built" not in Path("out/report/index.html").read_text()
+    return Path("out/report").absolute()
+
+
+def program(*names):
+    return next(filter(None, map(shutil.which, names)), None) or pytest.skip(f"{names[0]} is not installed")
+
+
+def inspect_page(page):
+    """The images that the browser could not show, its script errors, and all that it fetched from off the disk."""
+    from playwright.sync_api import sync_playwright
+
+    errors, requests = [], []
+    quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=program("chromium", "google-chrome"), args=quiet)
+        tab = browser.new_context(offline=True).new_page()
+        tab.on("pageerror", lambda error: errors.append(error.message))
+        tab.on("request", lambda request: requests.append(request.url))
+        tab.goto(page.as_uri())
+        widths = tab.evaluate("[...document.images].map(image => image.naturalWidth)")
+        links = tab.evaluate("[...document.links].map(link => link.getAttribute('href'))")
+        browser.close()
+    dead = [link for link in links if not link.startswith("#") and not (page.parent / link).is_file()]
+    return len(widths), widths.count(0), errors, [url for url in requests if not url.startswith("file:")], dead
+
+
+def test_the_page_has_no_broken_image_script_error_or_remote_request(report):
+    assert inspect_page(report / "index.html") == (len(list(report.glob("figures/*.png"))), 0, [], [], [])
+
+
+def test_the_browser_check_sees_each_fault():
+    page = write(
+        "bad.html", '<img src="http://127.0.0.1:9/x.png"><a href="gone.tex">x</a><script>throw Error("e")</script>'
+    )
+    assert inspect_page(page) == (1, 1, ["e"], ["http://127.0.0.1:9/x.png"], ["gone.tex"])
+
+
+def test_every_tex_file_and_pdf_figure_compiles_within_the_margins(report):
+    tables = [rf"\input{{tables/{file.name}}}\clearpage" for file in sorted(report.glob("tables/*.tex"))]
+    figures = [
+        rf"\noindent\includegraphics[width=\linewidth]{{figures/{file.name}}}\par" for file in report.glob("*/*.pdf")
+    ]
+    preamble = r"\documentclass{article}\usepackage{booktabs,graphicx,xcolor}\begin{document}\sloppy"
+    write(report / "all.tex", "\n".join([preamble, *tables, *figures, r"\end{document}"]))
+    command = [program("pdflatex"), "-interaction=nonstopmode", "-halt-on-error", "all.tex"]
+    done = subprocess.run(command, cwd=report, capture_output=True, text=True, errors="replace")
+    assert len(tables) >= 10
+    assert done.returncode == 0, done.stdout[-3000:]
+    assert "Overfull \\hbox" not in done.stdout

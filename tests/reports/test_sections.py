@@ -1,0 +1,151 @@
+"""The sections of the report, from tables of known values and from a real run."""
+
+import json
+import re
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from rich.console import Console
+from sklearn.metrics import average_precision_score, roc_auc_score
+
+from bench import BenchError, Results
+from bench.core.registry import Registry
+from bench.data.folder import DataFolder
+from bench.data.pairs import load_pair
+from bench.reporting.build import write_report
+from bench.store.view import View
+from tests.support import cli
+
+RECIPE = json.dumps({"epochs": 50, "batch_size": 256, "lr": 1e-3, "weight_decay": 1e-3})
+WOBBLE = np.array([0.002, -0.001, 0.0, 0.001, -0.002])
+
+
+def report_of(values, **view):
+    """The report's folder for `{(row, selection, metric): [a value for each seed]}` on SVHN."""
+    same = {"pair": "svhn-cifar10", "params": "{}", "backbone": "lenet", "recipe": RECIPE, "status": "done"}
+    lines = [
+        same
+        | {"method": row, "selection": selection, "metric": metric, "seed": seed, "value": value}
+        | {"ood_set": "cifar10" * (metric == "auroc")}
+        for (row, selection, metric), seeds in values.items()
+        for seed, value in enumerate(seeds)
+    ]
+    pd.DataFrame(lines).to_csv("given.csv", index=False)
+    write_report(Results(Path("out"), [Path("given.csv")], View(**view)), Registry(), Console(quiet=True))
+    assert "could not be built" not in Path("out/report/index.html").read_text()
+    return Path("out/report")
+
+
+def table(report, name):
+    return (report / f"tables/svhn-cifar10-{name}.md").read_text()
+
+
+THREE_ROWS = {
+    ("ordinary", "paper", "auroc"): 0.8 + WOBBLE,
+    ("pn-av", "paper", "auroc"): 0.9495 + WOBBLE[::-1],
+    ("ae-dnn-av", "paper", "auroc"): 0.95 + 2 * WOBBLE,
+}
+
+
+def test_bold_and_the_findings_mark_the_best_and_what_is_too_close():
+    report = report_of(THREE_ROWS)
+    assert re.findall(r"\| (\S+) \|.*\*\*", table(report, "paper")) == ["pn-av", "ae-dnn-av"]
+    expected = "ae-dnn-av has the highest AUROC, 0.950 ± 0.003. It beats ordinary. Too close to call: pn-av."
+    assert expected in (report / "index.html").read_text()
+    assert "| ordinary | −0.150 | \\[−0.152, −0.148\\] | \\< 0.001 | 5 |" in table(report, "differences")
+
+
+def test_one_seed_has_no_spread_and_no_verdict():
+    report = report_of({place: seeds[:1] for place, seeds in THREE_ROWS.items()})
+    assert "**" not in table(report, "paper")
+    assert "| 0.954 | 1 |" in table(report, "paper")
+    assert "no difference can be called" in (report / "index.html").read_text()
+
+
+def test_options_choose_rows_order_labels_metrics_and_digits():
+    report = report_of(
+        THREE_ROWS, rows=["AE_DNN_av", "ordinary"], labels={"ordinary": "Soft"}, metrics=["AUROC"], digits=2
+    )
+    lines = [line for line in table(report, "paper").splitlines() if line.startswith("|")][2:]
+    assert lines == ["| ae-dnn-av | **0.95 ± 0.00** | 5 |", "| Soft | 0.80 ± 0.00 | 5 |"]
+    assert set(pd.read_csv(report / "results.csv").method) == {"ordinary", "pn-av", "ae-dnn-av"}
+
+
+@pytest.mark.parametrize(
+    "view", [{"rows": ["edl"]}, {"labels": {"edl": "x"}}, {"metrics": ["f1"]}, {"digits": 0}, {"selection": "id-only"}]
+)
+def test_an_option_that_fits_no_result_is_refused(view):
+    with pytest.raises(BenchError, match=r"These results have|--digits must"):
+        report_of(THREE_ROWS, **view)
+
+
+def test_the_gap_to_the_published_value_is_in_published_standard_deviations():
+    ours = {"accuracy": 0.848, "ece": 0.012, "nll": 0.378, "brier": 0.0195, "auroc": 0.808}
+    published = table(
+        report_of({("ordinary", "paper", metric): [value] for metric, value in ours.items()}), "published"
+    )
+    assert "| gap, in std | −3.0 ‡ | +0.0 | −2.0 | +1.5 | −1.5 |" in published
+    assert "4 of 5 cells" in published
+
+
+def test_the_gain_of_selecting_with_ood_images_is_paired():
+    report = report_of({("edl", "paper", "auroc"): [0.7, 0.9], ("edl", "id-only", "auroc"): [0.61, 0.79]})
+    assert "| edl | +0.100 \\[−0.027, +0.227\\] |" in table(report, "selection-gain")
+
+
+def test_further_metrics_agree_with_scikit_learn_and_an_absent_score_is_not_a_number(small_demo):
+    run = next(run for run in small_demo.runs if run.spec.row == "pn-av")
+    known, unknown = (run.predictions("paper", role) for role in ("test", "test-ood:digits-8-9"))
+    is_ood = np.arange(len(known.score) + len(unknown.score)) >= len(known.score)
+    expected = {
+        "auroc_aleatoric": roc_auc_score(is_ood, [*known.aleatoric, *unknown.aleatoric]),
+        "auroc_max_p": roc_auc_score(is_ood, -np.concatenate([known.probs, unknown.probs]).max(1)),
+        "auroc_errors": roc_auc_score(known.probs.argmax(1) != known.labels, -known.probs.max(1)),
+        "aupr_id": average_precision_score(~is_ood, -np.concatenate([known.score, unknown.score])),
+    }
+    measured = {each.metric: each.value for each in run.measurements if each.selection == "paper"}
+    assert {name: measured[name] for name in expected} == pytest.approx(expected)
+    scores = (small_demo.out / "report/tables/digits-scores.md").read_text()
+    assert re.search(r"\| Ordinary( †)? \|[^|]+\|[^|]+\| n/a \|", scores)
+
+
+def test_every_section_is_built_and_nothing_is_remote(small_demo):
+    page = (small_demo.out / "report/index.html").read_text()
+    assert set(re.findall(r'<section id="(.*?)"', page)) == set(Registry().reports) - {"published"}
+    assert "could not be built" not in page
+    assert "//" not in page
+    assert page.count('<svg class="bars"') == 2 * 9
+
+
+def test_the_sweep_is_on_the_curve_and_in_no_table(small_demo):
+    rows = {row.name: row for row in small_demo.comparisons[0].rows}
+    assert [each.label for each in rows["ensembles"].sweep] == ["members=1", "members=2"]
+    assert rows["ensembles"].sweep[0].values("nll", "paper") == rows["ordinary"].values("nll", "paper")
+    assert rows["dropout"].sweep[0].timing["flops"] * 4 == rows["dropout"].timing["flops"]
+    assert small_demo.frame.run.nunique() == 9 * 2
+
+
+def test_the_stored_pictures_are_the_extreme_images(small_demo):
+    run, role = small_demo.runs[0], "test-ood:digits-8-9"
+    images = load_pair(Registry().pairs["digits"].plugin, DataFolder.at(None)).sets[role].images()
+    trusted = run.pictures(run.spec.evaluations["paper"][role])["trusted"]
+    np.testing.assert_array_equal(trusted[0], images[run.predictions("paper", role).score.argmin()])
+
+
+def test_what_each_row_saw_and_the_protocol_follow_the_runs(small_demo):
+    tables = small_demo.out / "report/tables"
+    exposure = (tables / "digits-exposure.md").read_text()
+    assert "| Ensembles | none | digits (all), 144 images | none | changed |" in exposure
+    assert "| PN (OOD av.) | digits (all), 363 images |" in exposure
+    protocol = (tables / "digits-protocol.tex").read_text()
+    assert all(each in protocol for each in ("for 3 epochs", "members = 3", "drawn once", "width 8", "over 2 seeds"))
+
+
+def test_the_command_takes_the_options(small_demo):
+    options = ["--methods", "edl, ordinary", "--label", "edl=Évidence", "--metrics", "aurc", "--selection", "id-only"]
+    status, output = cli("report", small_demo.out, *options, "--sections", "poster", "--out", "mine")
+    assert status == 0, output
+    assert re.search(r"AURC ↓.*Évidence.*Ordinary", output, re.DOTALL)
+    assert {file.name for file in Path("mine/report/tables").iterdir()} == {"digits-id-only.md", "digits-id-only.tex"}
