@@ -71,7 +71,7 @@ def verdict(comparison: Comparison, metric: str, selection: str, ood_set: str, d
         return f"{text} With one seed, no difference can be called."
     level, behind = ([rows[index].label for index in each] for each in (ranking.level, ranking.behind))
     if not behind:
-        return f"{text} Its lead over every other row is too small to call."
+        return f"{text} Its lead over every other row is too small to call from {len(best.done)} seeds."
     return f"{text} It beats {listed(behind)}." + f" Too close to call: {listed(level)}." * bool(level)
 
 

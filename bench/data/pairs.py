@@ -58,7 +58,7 @@ def load_pair(pair: type[Pair], folder: DataFolder) -> PairData:
         labels = np.full(len(known), -1) if "ood" in role else np.searchsorted(classes, known)
         sets[role] = made = prepare(folder.prepared, bundle, rows[role], labels, shape)
         caveat = _caveat(images, served[role], bundle)
-        infos[role] = SetInfo(f"{images.source} ({served[role]})", made.count, made.fingerprint, caveat)
+        infos[role] = SetInfo(_origin(images, served[role]), made.count, made.fingerprint, caveat)
     info = DataInfo(pair.name, pair.label or pair.name, pair.note, shape, len(classes), infos, _overlaps(sets))
     return PairData(info, sets)
 
@@ -115,6 +115,13 @@ def _classes(pair: type[Pair], bundles: Mapping[str, Bundle], rows: Mapping[str,
             "Give `train` and `test` the same classes."
         )
     return trained
+
+
+def _origin(images: Images, split: str) -> str:
+    labels = sorted(images.classes or ())
+    is_span = len(labels) > 2 and labels[-1] - labels[0] == len(labels) - 1
+    shown = f"{labels[0]}–{labels[-1]}" if is_span else ", ".join(map(str, labels))
+    return f"{images.source} ({split}" + f"; label{'s' * (len(labels) > 1)} {shown}" * bool(labels) + ")"
 
 
 def _caveat(images: Images, split: str, bundle: Bundle) -> str:

@@ -137,8 +137,8 @@ def test_the_stored_pictures_are_the_extreme_images(small_demo):
 def test_what_each_row_saw_and_the_protocol_follow_the_runs(small_demo):
     tables = small_demo.out / "report/tables"
     exposure = (tables / "digits-exposure.md").read_text()
-    assert "| Ensembles | none | digits (all), 144 images | none | changed |" in exposure
-    assert "| PN (OOD av.) | digits (all), 363 images |" in exposure
+    assert "| Ensembles | none | digits (all; label 7), 143 images | none | changed |" in exposure
+    assert "| PN (OOD av.) | digits (all; labels 5, 6), 363 images |" in exposure
     protocol = (tables / "digits-protocol.tex").read_text()
     assert all(each in protocol for each in ("for 3 epochs", "members = 3", "drawn once", "width 8", "over 2 seeds"))
 

@@ -55,7 +55,7 @@ def test_each_cause_changes_one_thing():
 
 def test_the_synthetic_study_covers_every_curve_and_says_what_was_changed():
     frame, page = study("synthetic", methods="ordinary", seeds=1, epochs=2)
-    assert frame.groupby("part").level.nunique().to_dict() == {"circles": 1, "overlap": 6, "size": 6}
+    assert frame.groupby("part")["level"].nunique().to_dict() == {"circles": 1, "overlap": 6, "size": 6}
     assert frame.query("part == 'size'").method.nunique() == 5
     assert frame.query("method == 'ordinary' and metric == 'epistemic'").value.isna().all()
     assert "epochs 2" in page
