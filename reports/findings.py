@@ -26,21 +26,16 @@ class Findings(Report):
 def findings(comparison: Comparison, digits: int) -> Iterator[Text]:
     selection = comparison.selections[0]
     yield Text(" ".join(setting(comparison, selection)), lead=f"{comparison.data.label}.")
-    # A collapsed network can be well calibrated by saying nothing, so it competes for nothing.
-    sound = among(comparison, [row for row in comparison.rows if row.done and not row.collapsed(selection)])
-    for ood_set in comparison.data.ood_sets if sound.rows else ():
-        yield Text(verdict(sound, "auroc", selection, ood_set, digits), lead=f"Detecting {ood_set}.")
-        blind = [row for row in comparison.rows if row.done and "av" not in row.runs[0].spec.ood]
-        blind = [row for row in blind if not row.collapsed("id-only")]
-        if "id-only" in comparison.selections and blind and (selection != "id-only" or len(blind) < len(sound.rows)):
-            text = verdict(among(comparison, blind), "auroc", "id-only", ood_set, digits)
+    if not (finished := [row for row in comparison.rows if row.done]):
+        return
+    blind = [row for row in finished if "av" not in row.runs[0].spec.ood]
+    for ood_set in comparison.data.ood_sets:
+        yield Text(verdict(comparison, "auroc", selection, ood_set, digits), lead=f"Detecting {ood_set}.")
+        if "id-only" in comparison.selections and blind and (selection != "id-only" or blind != finished):
+            text = verdict(replace(comparison, rows=blind), "auroc", "id-only", ood_set, digits)
             yield Text(text, lead="With no real OOD image in training or in choosing the epoch.")
-    for metric, lead in QUESTIONS.items() if sound.rows else ():
-        yield Text(verdict(sound, metric, selection, "", digits), lead=lead)
-
-
-def among(comparison: Comparison, rows: list[Row]) -> Comparison:
-    return replace(comparison, rows=rows)
+    for metric, lead in QUESTIONS.items():
+        yield Text(verdict(comparison, metric, selection, "", digits), lead=lead)
 
 
 def setting(comparison: Comparison, selection: str) -> Iterator[str]:
@@ -50,7 +45,7 @@ def setting(comparison: Comparison, selection: str) -> Iterator[str]:
     if wording.recipe_notes(comparison):
         yield "The recipe is not the paper's; the tables say how."
     if collapsed := [row.label for row in comparison.rows if row.collapsed(selection)]:
-        yield f"Left out here for collapsing to one class in some seed: {listed(collapsed)}."
+        yield f"Collapsed to one class in some seed, and so never named the best: {listed(collapsed)}."
     if short := [row.label for row in comparison.rows if len(row.done) < len(row.runs)]:
         yield f"Seeds are failed or missing in {listed(short)}."
 
@@ -59,9 +54,13 @@ def verdict(comparison: Comparison, metric: str, selection: str, ood_set: str, d
     about = METRICS[metric]
     rows = [row for row in comparison.rows if row.values(metric, selection, ood_set)]
     if not rows:
-        return f"No row has a value for {about.label}."
-    ranking, sign = among(comparison, rows).rank(metric, selection, ood_set), 1 if about.higher_is_better else -1
+        return f"No sound row has a value for {about.label}."
+    ranking, sign = replace(comparison, rows=rows).rank(metric, selection, ood_set), 1 if about.higher_is_better else -1
     best = max(rows, key=lambda row: sign * row.mean(metric, selection, ood_set))
+    if best.collapsed(selection):
+        # A collapsed network can be well calibrated by saying nothing.
+        others = [row for row in rows if row is not best]
+        return verdict(replace(comparison, rows=others), metric, selection, ood_set, digits)
     value = wording.mean_and_std(best.values(metric, selection, ood_set), digits)
     name = about.label if about.label.isupper() else about.label.lower()
     if len(rows) == 1:

@@ -55,6 +55,7 @@ def test_the_wheel_has_every_file_under_one_name_and_runs():
     assert {each.name for each in site.iterdir() if each.suffix not in (".dist-info", ".pth")} == {"bench"}
     plugins = {Path(folder, file) for folder in PACKAGED[1:] for file in shipped_files(ROOT / folder)}
     assert shipped_files(site / "bench") == shipped_files(ROOT / "bench") | plugins
+    write("bench/__init__.py", "raise SystemExit('a worker imported this in place of the installed bench')")
     call("env/bin/bench", "run", "--methods", "ae-dnn-av", "--seeds", 1, "--epochs", 1, "--tracking", "none")
     assert Path("runs/demo/report/figures/histograms-digits-digits-8-9.png").is_file()
 

@@ -66,7 +66,7 @@ class LocalExecutor:
         order = Order(job.title, job.task, device, self.store, log, self.files, software(), dict(os.environ))
         ours, theirs = self._processes.Pipe(duplex=False)
         process = self._processes.Process(target=work, args=(order, theirs), name=job.title)
-        with _main_module_hidden(), theirs:
+        with _main_module_hidden(), _our_import_path(), theirs:
             process.start()
         self._running.append(_Running(job, process, ours))
 
@@ -126,3 +126,17 @@ def _main_module_hidden() -> Iterator[None]:
         yield
     finally:
         sys.modules["__main__"] = main
+
+
+@contextmanager
+def _our_import_path() -> Iterator[None]:
+    """A fork server would look in the current directory first, and might preload another copy of bench from there."""
+    wanted = {"PYTHONSAFEPATH": "1", "PYTHONPATH": os.pathsep.join(str(Path(each).absolute()) for each in sys.path)}
+    before = {name: os.environ[name] for name in wanted if name in os.environ}
+    os.environ.update(wanted)
+    try:
+        yield
+    finally:
+        for name in wanted:
+            del os.environ[name]
+        os.environ.update(before)

@@ -108,7 +108,8 @@ def _decode(raw: bytes) -> str:
     except UnicodeDecodeError as error:
         line = raw[: error.start].count(b"\n") + 1
         raise BenchError(f"line {line} is not UTF-8. Save the file with the encoding UTF-8.") from None
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+    # No-break spaces come with text that is copied from a web page.
+    return text.replace("\r\n", "\n").replace("\r", "\n").replace("\xa0", " ")
 
 
 def _parse(table: Mapping[str, Any], path: Path) -> Grid:

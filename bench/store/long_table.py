@@ -11,7 +11,7 @@ from bench.core.spec import ModelSpec
 from bench.data.info import OOD_TEST, DataInfo, SetInfo
 from bench.store.folder import FORMAT
 from bench.store.manifest import RunSpec
-from bench.store.measures import METRICS, Measurement
+from bench.store.measures import METRICS, POSTER_METRICS, Measurement
 from bench.store.runs import STATUSES, AnyRun, TabledRun
 from bench.store.spreadsheet import Line, read_lines
 
@@ -31,6 +31,7 @@ _NEEDED = (
     "value",
     "status",
 )
+_IDENTITY = ("pair", "data", "method", "plugin", "params", "backbone", "recipe", "seed", "code")
 _PROVENANCE = ("device", "commit", "torch")
 
 
@@ -43,13 +44,19 @@ def to_frame(runs: Sequence[AnyRun]) -> "pd.DataFrame":
 def read_runs(path: Path) -> list[TabledRun]:
     grouped: dict[tuple[str, ...], list[Line]] = {}
     ood_sets: dict[tuple[str, str], dict[str, None]] = {}
-    for line in read_lines(path, _NEEDED):
-        if line["format"] and line.number("format") > FORMAT:
-            raise BenchError(f"{path} has format {line['format']}, newer than {FORMAT}. Upgrade bench.")
-        names = ("pair", "data", "method", "plugin", "params", "backbone", "recipe", "seed", "code")
-        grouped.setdefault(tuple(line[name] for name in names), []).append(line)
+    lines = read_lines(path, _NEEDED)
+    if lines[0]["format"].isdecimal() and int(lines[0]["format"]) > FORMAT:
+        raise BenchError(f"{path} has format {lines[0]['format']}, newer than {FORMAT}. Upgrade bench.")
+    first_of_run: dict[str, Line] = {}
+    for line in lines:
+        # A slip in one cell would otherwise split a run in two, without a word.
+        first = first_of_run.setdefault(line["run"], line) if line["run"] else line
+        for name in _IDENTITY:
+            if line[name] != first[name]:
+                raise line.error(name, f"differs from line {first.number_in_file}, which is of the same run")
+        grouped.setdefault(tuple(line[name] for name in _IDENTITY), []).append(line)
         ood_sets.setdefault((line["pair"], line["data"]), {})[line["ood_set"]] = None
-    return [_run(lines, ood_sets[key[0], key[1]]) for key, lines in grouped.items()]
+    return [_run(each, ood_sets[key[0], key[1]]) for key, each in grouped.items()]
 
 
 def _lines(run: AnyRun) -> Iterator[dict[str, Any]]:
@@ -114,6 +121,8 @@ def _run(lines: Sequence[Line], ood_sets: Mapping[str, None]) -> TabledRun:
 def _measurement(line: Line) -> Measurement:
     value = line.number("value") if line["value"].lower() not in ("", "nan", "n/a", "na") else math.nan
     selection, metric = _word(line, "selection", ("paper", "id-only")), _word(line, "metric", list(METRICS))
+    if math.isnan(value) and metric in POSTER_METRICS and line["status"].lower() == "done":
+        raise line.error("value", "is no number, although the run is done. Fill it in, or set the status to missing")
     if value < 0 or value > (math.log(1e8) + 1e-6 if metric == "nll" else 1 + 1e-9):
         raise line.error("value", f"is impossible for {metric}. Was the decimal mark lost in a spreadsheet?")
     return Measurement(selection, line["ood_set"], metric, value, line["note"])

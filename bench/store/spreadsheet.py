@@ -4,6 +4,7 @@ import codecs
 import csv
 import io
 import re
+import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -48,7 +49,7 @@ class Line:
 
 def read_lines(path: Path, needed: Sequence[str]) -> list[Line]:
     """The lines below the header, which may follow a title and be separated by commas, semicolons, tabs or bars."""
-    text = _decode(path.read_bytes())
+    text = unicodedata.normalize("NFC", _decode(path.read_bytes()))
     try:
         separator, above, header = _find_header(text, path, needed)
         reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)

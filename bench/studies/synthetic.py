@@ -31,6 +31,8 @@ RECIPE = (
 
 def synthetic(lab: Lab) -> Findings:
     """Uncertainty maps on two circles, and Gaussians whose true posterior is known."""
+    if list(lab.grid.pairs) != ["digits"]:
+        raise BenchError("the synthetic study makes its own points, and takes no pair. Leave out --pairs.")
     names, cache = lab.methods(METHODS), lab.folder.prepared
     pairs = {part: _pair(part) for part in EPOCHS}
     trees = {part: _on_points(lab.trees(names, pairs[part])) for part in ("circles", "overlap")}

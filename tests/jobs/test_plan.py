@@ -122,7 +122,7 @@ def test_names_are_read_as_people_type_them():
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_a_grid_file_is_read_as_windows_saves_it(encoding):
-    Path("g.toml").write_bytes('# é\r\nMethods = ["edl"]\r\nseeds = 2\r\n'.encode(encoding))
+    Path("g.toml").write_bytes('# é\r\nMethods = ["edl"]\r\nseeds =\xa02\r\n'.encode(encoding))
     assert [(run.row, run.seed) for run in planned("g.toml").runs] == [("edl", 0), ("edl", 1)]
 
 

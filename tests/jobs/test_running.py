@@ -28,7 +28,9 @@ def test_every_row_is_evaluated_under_both_selections(small_demo):
 def test_asking_again_does_nothing_and_more_passes_train_nothing(small_demo):
     shutil.copytree(small_demo.out, "out")
     before = {kind: stored("out", kind) for kind in ("fits", "gans", "evaluations", "timings")}
-    run(**SMALL_DEMO)
+    drawn = {file: file.stat().st_mtime_ns for file in Path("out/report").rglob("*.*")}
+    run(**SMALL_DEMO, sections=None)
+    assert {file: file.stat().st_mtime_ns for file in Path("out/report").rglob("*.*")} == drawn
     assert {kind: stored("out", kind) for kind in before} == before
     run(methods="dropout", epochs=3, set={"dropout.passes": 5})
     assert stored("out", "fits") == before["fits"]

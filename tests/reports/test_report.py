@@ -50,6 +50,14 @@ def test_a_collapsed_seed_stays_in_the_table_and_is_flagged(small_demo):
     assert bench.load("out").frame.query("metric == 'accuracy'").note.tolist() == ["", "collapsed to one class"]
 
 
+def test_a_collapsed_row_is_never_named_the_best(small_demo):
+    outcomes = [({"row": "lazy", "label": "Lazy"}, None), ({"row": "poor", "label": "Poor"}, 40)]
+    invent(small_demo.runs[0], outcomes, ["poster", "findings"])
+    page = Path("out/report/index.html").read_text()
+    assert "Poor has accuracy 0.400" in page
+    assert "never named the best: Lazy" in page
+
+
 def test_names_stay_text_in_every_format(small_demo):
     name = "=é_1 & <b>$\\bad{ 50%|"
     assert markdown.escape(name) in invent(small_demo.runs[0], [({"row": name, "label": name}, 90)])

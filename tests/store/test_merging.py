@@ -68,6 +68,8 @@ def test_a_title_and_empty_rows_are_passed_over(small_demo, text):
         ({"metric": "f1"}, "must be one of"),
         ({"params": "lam=1"}, "must be JSON"),
         ({"seed": 0}, "is given again"),
+        ({"value": None}, "is no number, although the run is done"),
+        ({"run": "same"}, "differs from line 2, which is of the same run"),
         ({"format": 2}, "newer than 1"),
     ],
 )

@@ -88,6 +88,7 @@ def test_the_lambda_study_runs_from_the_command_line():
         ("lamda", {}, "Did you mean 'lambda'"),
         ("lambda", {"methods": "edl"}, "no parameter `lam`"),
         ("synthetic", {"methods": "pn-gen"}, "needs images"),
+        ("synthetic", {"pairs": "cifar5"}, "takes no pair"),
         ("disentangle", {"pairs": "digits,cifar5"}, "one pair at a time"),
     ],
 )
