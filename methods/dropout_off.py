@@ -11,4 +11,4 @@ class DropoutOff(Derived):
     of: str = "dropout"
 
     def predict(self, basis: Basis, x: Tensor) -> Prediction:
-        return Prediction.from_logits(basis.net(x)[:, : basis.classes])
+        return Prediction.from_logits(basis.logits(x))

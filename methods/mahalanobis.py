@@ -27,5 +27,4 @@ class Mahalanobis(Derived):
     def predict(self, basis: Basis, x: Tensor) -> Prediction:
         features = basis.net.features(x)
         distances = torch.cdist(features.double() @ basis.state["whitening"], basis.state["means"])
-        logits = basis.net.head(features)[:, : basis.classes]
-        return Prediction.from_logits(logits).with_score(distances.amin(1) ** 2)
+        return Prediction.from_logits(basis.head(features)).with_score(distances.amin(1) ** 2)

@@ -6,19 +6,24 @@ import torch
 from hypothesis import settings
 
 from bench.jobs.grid import load_grid
+from bench.jobs.worker import keep_freed_memory
 from tests.support import SMALL_DEMO, run
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
 # As in a worker. More threads would spin against the jobs that the tests start.
 torch.set_num_threads(1)
+keep_freed_memory()
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    if not torch.cuda.is_available():
-        for item in items:
-            if item.get_closest_marker("gpu"):
-                item.add_marker(pytest.mark.skip(reason="needs a CUDA device"))
+    for item in items:
+        if item.get_closest_marker("gpu") and not torch.cuda.is_available():
+            item.add_marker(pytest.mark.skip(reason="needs a CUDA device"))
+        # Tests that share a costly fixture go to one process, so that it is made once.
+        shares_demo = "small_demo" in item.fixturenames
+        item.add_marker(pytest.mark.xdist_group("small_demo" if shares_demo else item.path.stem))
 
 
 @pytest.fixture(scope="session", autouse=True)

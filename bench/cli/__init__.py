@@ -7,7 +7,7 @@ import sys
 
 import typer
 
-from bench.cli import data, listing, report, run, status, study, timing
+from bench.cli import check, data, listing, new, report, run, status, study, timing
 from bench.core.errors import BenchError
 
 app = typer.Typer(
@@ -24,6 +24,8 @@ app.command("status")(status.status)
 app.command("list")(listing.listing)
 app.command("time")(timing.time)
 app.command("study")(study.study)
+app.command("check")(check.check)
+app.add_typer(new.app, name="new")
 app.add_typer(data.app, name="data")
 
 

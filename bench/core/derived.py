@@ -58,6 +58,13 @@ class Basis:
             raise BenchError(f"this method reads one network, but stands on {len(nets)}. Set `of` to a trained row.")
         return nets[0]
 
+    def head(self, features: Tensor) -> Tensor:
+        """The class logits for features of `net`, without any extra outputs."""
+        return self.net.head(features)[:, : self.classes]
+
+    def logits(self, x: Tensor) -> Tensor:
+        return self.net(x)[:, : self.classes]
+
     def predictions(self, x: Tensor) -> list[Prediction]:
         """Each parent's own prediction."""
         return [parent.predict(x) for parent in self.parents]

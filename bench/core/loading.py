@@ -32,9 +32,9 @@ def looks_like_plugin(file: Path) -> bool:
     return any(module.split(".")[0] == "bench" for module in modules) or "name" in map(ast.unparse, assigned)
 
 
-def classes_in(file: Path) -> list[type[Plugin]]:
-    """The plugin classes that `file` defines, named or not."""
-    module = _import(file.resolve())
+def classes_in(file: Path, *, anew: bool = False) -> list[type[Plugin]]:
+    """The plugin classes that `file` defines, named or not. `anew` runs the file again, as a new process would."""
+    module = (_execute if anew else _import)(file.resolve())
     members = (member for member in vars(module).values() if inspect.isclass(member))
     return [each for each in members if issubclass(each, Plugin) and each.__module__ == module.__name__]
 

@@ -7,10 +7,8 @@ from functools import partial
 import numpy as np
 import torch
 from safetensors.torch import load_file, save_file
-from torch import Tensor
 
 from bench.core.derived import Derived, FitData
-from bench.core.errors import BenchError
 from bench.core.keys import derive_seed
 from bench.core.method import Method
 from bench.core.recipe import GanRecipe, Recipe
@@ -25,7 +23,7 @@ from bench.store.predictions import Predictions
 from bench.training import ood
 from bench.training.gan import gan_seeds, ordinary_samples, train_gan
 from bench.training.images import PREDICTION_BATCH, DeviceImages, TrainingData, to_pixels
-from bench.training.models import build_net, snapshot, tensor_file
+from bench.training.models import build_net, derive_state, snapshot, tensor_file
 from bench.training.predict import predict_set
 from bench.training.timing import time_model
 from bench.training.trainer import Trainer
@@ -147,10 +145,7 @@ class Derive:
                 basis = loader.basis(self.model, selection, {})
                 torch.manual_seed(derive_seed(self.seed, self.member, "derive"))
                 allowed = FitData(data.train, data.val or data.train, data.val_ood if selection == "paper" else None)
-                state = method.derive(basis, allowed)
-                if not isinstance(state, Mapping) or not all(isinstance(each, Tensor) for each in state.values()):
-                    raise BenchError("`derive` must return a dict of tensors. Wrap a number in `torch.tensor`.")
-                save_file(snapshot(state), draft.path / tensor_file(selection))
+                save_file(derive_state(method, basis, allowed), draft.path / tensor_file(selection))
             spec = asdict(self.model) | {"seed": self.seed, "member": self.member}
             draft.record.update(spec=spec, history=[], chosen={})
 

@@ -9,7 +9,7 @@ from safetensors.torch import load_file
 from torch import Tensor
 
 from bench.core.backbone import Backbone
-from bench.core.derived import Basis, Derived
+from bench.core.derived import Basis, Derived, FitData
 from bench.core.errors import BenchError
 from bench.core.loading import classes_in, code_of
 from bench.core.method import Method
@@ -56,6 +56,13 @@ def build_net(spec: ModelSpec, method: Method) -> Backbone:
 def snapshot(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
     """Copies that safetensors can store, and that further training leaves alone."""
     return {name: each.detach().to("cpu", copy=True).contiguous() for name, each in tensors.items()}
+
+
+def derive_state(method: Derived, basis: Basis, data: FitData) -> dict[str, Tensor]:
+    state = method.derive(basis, data)
+    if not isinstance(state, Mapping) or not all(isinstance(each, Tensor) for each in state.values()):
+        raise BenchError("`derive` must return a dict of tensors. Wrap a number in `torch.tensor`.")
+    return snapshot(state)
 
 
 def tensor_file(selection: str) -> str:

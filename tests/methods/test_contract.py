@@ -96,9 +96,9 @@ def test_a_dropped_in_method_is_listed_joins_the_tables_and_trains_only_itself(p
 
 
 def test_the_documented_derived_method_pair_and_report_work():
-    for kind, name in (("methods", "energy"), ("datasets", "odd-digits"), ("reports", "chosen-epochs")):
+    for kind, name in (("methods", "margin"), ("datasets", "odd-digits"), ("reports", "chosen-epochs")):
         write(f"{kind}/{name.replace('-', '_')}.py", documented(name))
-    results = run(methods="ordinary,energy", pairs="odd-digits", epochs=2, sections=None)
+    results = run(methods="ordinary,margin", pairs="odd-digits", epochs=2, sections=None)
     assert set(results.frame.status) == {"done"}
     assert "could not be built" not in (results.out / "report/index.html").read_text()
     assert set(results.frame.selection) == {"id-only"}

@@ -1,0 +1,79 @@
+"""A row fitted in this process on the toy pair, for the checks to examine. No test image is used."""
+
+from dataclasses import replace
+from functools import cached_property, partial
+
+import torch
+from safetensors.torch import load, save
+
+from bench.core.derived import Basis, Derived, FitData
+from bench.core.keys import derive_seed
+from bench.core.loading import classes_in
+from bench.core.method import Batch, Method
+from bench.core.parameters import instantiate
+from bench.data.pairs import PairData
+from bench.jobs.trees import RowTree
+from bench.nets.registry import BACKBONES
+from bench.training import ood
+from bench.training.images import DeviceImages, TrainingData
+from bench.training.models import DerivedModel, Model, TrainedModel, derive_state, snapshot
+from bench.training.trainer import Trainer
+
+EPOCHS = 10
+
+
+class Trial:
+    def __init__(self, tree: RowTree, data: PairData, member: int = 0) -> None:
+        self.tree, self.info, self.seeds = tree, data.info, partial(derive_seed, 0, member)
+        self.train, self.val, self.train_ood, self.val_ood = (
+            DeviceImages.of(data.sets[role], torch.device("cpu")) for role in ("train", "val", "train-ood", "val-ood")
+        )
+        count = len(tree.parents)
+        self.parents = [Trial(parent, data, member * count + index) for index, parent in enumerate(tree.parents)]
+
+    @cached_property
+    def model(self) -> Model:
+        return self.fit(EPOCHS)
+
+    def fit(self, epochs: int) -> Model:
+        """A derived row always stands on its parents' full `model`."""
+        method = self.tree.row.method
+        if isinstance(method, Derived):
+            basis = Basis([parent.model for parent in self.parents], self.info.classes)
+            torch.manual_seed(self.seeds("derive"))
+            state = derive_state(method, basis, FitData(self.train, self.val, self.val_ood))
+            return DerivedModel(method, replace(basis, state=state))
+        assert isinstance(method, Method)
+        model = self._untrained(method)
+        # The available images stand in for a GAN's, which would take too long.
+        outliers = None if method.ood == "none" else ood.stored(self.train_ood)
+        data = TrainingData(self.train, self.val, None)
+        trainer = Trainer(method, model.net, self.tree.row.recipe, data, outliers, self.seeds)
+        for epoch in range(1, epochs + 1):
+            trainer.train_epoch(epoch)
+        model.net.eval().requires_grad_(False)
+        return model
+
+    def batch(self) -> Batch:
+        x, x_ood = (each.take(each.shuffled(0)[:64]) for each in (self.train, self.train_ood))
+        return Batch(x, self.train.labels[self.train.shuffled(0)[:64]], x_ood, EPOCHS)
+
+    def reloaded(self) -> Model:
+        """The model as a later job gets it: the plugin's file run anew, and only the stored tensors."""
+        row, model = self.tree.row, self.model
+        plugins = classes_in(row.found.file, anew=True)
+        method = instantiate(next(each for each in plugins if each.__name__ == row.found.plugin.__name__), row.params)
+        if isinstance(model, DerivedModel):
+            assert isinstance(method, Derived)
+            parents = [parent.reloaded() for parent in self.parents]
+            return DerivedModel(method, Basis(parents, self.info.classes, load(save(dict(model.basis.state)))))
+        assert isinstance(method, Method)
+        fresh = self._untrained(method)
+        fresh.net.load_state_dict(load(save(snapshot(model.net.state_dict()))))
+        fresh.net.eval().requires_grad_(False)
+        return fresh
+
+    def _untrained(self, method: Method) -> TrainedModel:
+        torch.manual_seed(self.seeds("weights"))
+        build = BACKBONES[self.tree.row.recipe.backbone]
+        return TrainedModel(method, build(self.info.shape, self.info.classes + method.extra_outputs, method.dropout))

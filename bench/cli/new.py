@@ -1,0 +1,15 @@
+from typing import Annotated
+
+import typer
+
+app = typer.Typer(help="Start a plugin from a file that already runs.", no_args_is_help=True, rich_markup_mode=None)
+
+
+@app.command()
+def method(name: Annotated[str, typer.Argument(help="Such as my-method.", show_default=False)]) -> None:
+    """Write methods/NAME.py in the current directory. It never overwrites a file."""
+    from bench.authoring.scaffold import write_method
+    from bench.core.registry import Registry
+
+    name, path = write_method(name, Registry())
+    print(f"Wrote {path}. Edit it, test it with `bench check {name}`, then compare it with `bench run`.")

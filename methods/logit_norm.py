@@ -1,0 +1,21 @@
+"""LogitNorm (Wei et al., 2022): cross-entropy of z / (τ ‖z‖) in training, and the plain softmax at test time.
+
+The loss leaves the logits' size free, so the probabilities are not calibrated; the method aims at the score.
+"""
+
+from torch import Tensor, nn
+from torch.nn.functional import cross_entropy, normalize
+
+from bench import Batch, Method, Prediction, tunable
+
+
+class LogitNorm(Method):
+    name = "logit-norm"
+    label = "LogitNorm"
+    temperature: float = tunable(0.04, low=0.005, high=1.0, log=True)
+
+    def loss(self, net: nn.Module, batch: Batch) -> Tensor:
+        return cross_entropy(normalize(net(batch.x), eps=1e-7) / self.temperature, batch.y)
+
+    def predict(self, net: nn.Module, x: Tensor) -> Prediction:
+        return Prediction.from_logits(net(x))

@@ -1,0 +1,14 @@
+"""The maximum logit (Hendrycks et al., 2022): score = −max z."""
+
+from torch import Tensor
+
+from bench import Basis, Derived, Prediction
+
+
+class MaxLogit(Derived):
+    name = "max-logit"
+    label = "Max logit"
+
+    def predict(self, basis: Basis, x: Tensor) -> Prediction:
+        logits = basis.logits(x).double()
+        return Prediction.from_logits(logits).with_score(-logits.amax(1))

@@ -1,0 +1,22 @@
+"""Outlier Exposure (Hendrycks et al., 2019): cross-entropy on ID, plus λ · cross-entropy to the uniform on OOD."""
+
+from typing import Literal
+
+from torch import Tensor, nn
+from torch.nn.functional import cross_entropy
+
+from bench import Batch, Method, Prediction, tunable
+
+
+class OutlierExposure(Method):
+    name = "outlier-exposure"
+    label = "Outlier Exposure"
+    weight: float = tunable(0.5, low=0.01, high=5.0, log=True, limits=(0, 1e3))
+    ood: Literal["av", "gen"] = "av"
+
+    def loss(self, net: nn.Module, batch: Batch) -> Tensor:
+        id_logits, ood_logits = batch.joint(net)
+        return cross_entropy(id_logits, batch.y) - self.weight * ood_logits.log_softmax(1).mean()
+
+    def predict(self, net: nn.Module, x: Tensor) -> Prediction:
+        return Prediction.from_logits(net(x))

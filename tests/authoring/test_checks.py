@@ -1,0 +1,89 @@
+from pathlib import Path
+
+import pytest
+
+from bench import BenchError
+from bench.authoring.scaffold import write_method
+from bench.authoring.verdicts import check_row
+from bench.core.registry import Registry
+from bench.jobs.grid import Grid, load_grid
+from tests.support import cli, documented, method_source, write
+
+PLAIN = "Prediction.from_logits(net(x))"
+LOSS = "cross_entropy(net(batch.x), batch.y)"
+
+
+def faults(name):
+    verdicts = dict(check_row(name, Grid("check", overrides={"ensembles.members": 2, "dropout.passes": 8})))
+    assert verdicts
+    return {title: fault for title, fault in verdicts.items() if fault}
+
+
+# The derived scores share one path through the checks, so a few stand for them in the quick suite.
+QUICK = {*load_grid("full").methods, "mahalanobis", "odin", "laplace", "outlier-exposure", "logit-norm"}
+
+
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=[] if name in QUICK else pytest.mark.slow) for name in load_grid("field").methods]
+)
+def test_every_built_in_method_passes(name):
+    assert faults(name) == {}
+
+
+def test_the_documented_methods_pass():
+    for name in ("label-smoothing", "margin"):
+        write(f"methods/{name}.py", documented(name))
+        assert faults(name) == {}
+
+
+@pytest.mark.parametrize(
+    ("source", "title", "advice"),
+    [
+        ({"loss": "net(batch.z)"}, "fits", "broken.py, line 11: AttributeError"),
+        ({"predict": f"{PLAIN}.with_score(net(x))"}, "shapes", "`score` has shape"),
+        ({"predict": f"{PLAIN}.with_score(-net(x).amax(1).squeeze())"}, "shapes", "must be (1,)"),
+        ({"predict": "Prediction(net(x).sigmoid(), -net(x).amax(1))"}, "sum to one", "do not sum to one"),
+        ({"loss": "torch.nn.functional.nll_loss(net(batch.x).softmax(1).log(), batch.y)"}, "extreme", "`loss` or its"),
+        ({"predict": f"{PLAIN}.with_score(-net(x).exp().sum(1))"}, "extreme", "`predict` is not finite"),
+        ({"loss": f"0 * {LOSS} + 1"}, "loss falls", "cuts it off"),
+        ({"loss": "net(batch.x).square().mean()"}, "loss falls", "accuracy on easy digits"),
+        ({"predict": f"{PLAIN}.with_score(torch.ones(len(x)))"}, "constant", "same for every image"),
+        ({"predict": f"{PLAIN}.with_score(net(x).softmax(1).amax(1))"}, "upside down", "negate it"),
+        ({"predict": "Prediction.from_logits(net(x) - net(x).mean(0))"}, "rest of its batch", "dimension 1"),
+        ({"predict": "Prediction.from_logits(net(x) + torch.rand(len(x), 5))"}, "repeat", "stochastic = True"),
+        (
+            {"predict": "Prediction.from_logits(net(x) * random.uniform(1, 2))", "top": "import random"},
+            "repeat",
+            "NumPy",
+        ),
+        ({"loss": f"{LOSS} * random.uniform(1, 2)", "top": "import random"}, "repeat", "two fits"),
+        (
+            {"loss": f"SEEN.append(1) or {LOSS}", "predict": "Prediction.from_logits(net(x) * (2 if SEEN else 1))"}
+            | {"top": "SEEN = []"},
+            "saving and loading",
+            "in a global",
+        ),
+    ],
+)
+def test_each_check_catches_a_plugin_that_is_broken_in_its_way(source, title, advice):
+    write("methods/broken.py", method_source("broken", **source))
+    assert any(title in failed and advice in fault for failed, fault in faults("broken").items())
+
+
+def test_a_new_method_passes_and_an_edit_can_fail():
+    name, path = write_method("My_Method", Registry())
+    assert (name, path, faults(name)) == ("my-method", Path("methods/my_method.py"), {})
+    path.write_text(path.read_text().replace("return cross_entropy", "return -cross_entropy"))
+    status, output = cli("check", "my-method")
+    assert status == 1
+    assert "FAILED  its loss falls" in output
+
+
+@pytest.mark.parametrize(
+    ("name", "cause"), [("mine", "exists"), ("EDL", "in use"), ("pn-av", "in use"), ("../x", "letters")]
+)
+def test_new_overwrites_nothing_and_takes_no_name_in_use(name, cause):
+    mine = write("methods/mine.py", "# precious")
+    with pytest.raises(BenchError, match=cause):
+        write_method(name, Registry())
+    assert (list(Path().rglob("*.py")), mine.read_text()) == ([Path("methods/mine.py")], "# precious")
