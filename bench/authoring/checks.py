@@ -48,8 +48,8 @@ def survives_extreme_logits(trial: Trial) -> None:
     with torch.no_grad():
         for net in model.nets:
             factor = EXTREME_LOGIT / net(batch.x).abs().amax(1).median()
-            net.head.weight *= factor
-            net.head.bias *= factor
+            for each in net.head.parameters():
+                each.mul_(factor)
     advice = "Stay in log space, with log_softmax, logsumexp or bench.dirichlet, and take exp in float64."
     if not _outputs(model, batch.x).isfinite().all():
         raise BenchError(f"`predict` is not finite at logits of {EXTREME_LOGIT:g}. {advice}")
