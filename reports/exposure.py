@@ -26,14 +26,14 @@ class Exposure(Report):
                 recipe = "changed" if wording.departures(row) else "the paper's"
                 lines.append([row.label, training, chooser, spec.tuning or "not recorded", recipe])
             notes = [
-                "Under id-only no OOD image chooses the epoch. No test image chooses anything.",
+                "Under id-only no OOD image chooses the epoch. The sets that are tested on choose nothing.",
                 *["No image is in two sets."] * ("test" in data.sets and not data.overlaps),
                 *wording.recipe_notes(comparison),
                 *data.caveats(),
             ]
             columns = [Column(title, align="left") for title in TITLES]
             title = wording.caption(comparison, "what each row saw")
-            yield Table(f"{comparison.name}-exposure", title, columns, lines, notes=notes)
+            yield Table(f"{comparison.name}-exposure", title, columns, lines, notes=[" ".join(notes)])
 
 
 def origin(data: DataInfo, role: str) -> str:

@@ -25,7 +25,8 @@ class Findings(Report):
 
 def findings(comparison: Comparison, digits: int) -> Iterator[Text]:
     selection = comparison.selections[0]
-    yield Text(" ".join(setting(comparison, selection)), lead=f"{comparison.data.label}.")
+    yield Text("", lead=comparison.data.label)
+    yield Text(" ".join(setting(comparison, selection)))
     if not (finished := [row for row in comparison.rows if row.done]):
         return
     blind = [row for row in finished if "av" not in row.runs[0].spec.ood]
@@ -33,13 +34,17 @@ def findings(comparison: Comparison, digits: int) -> Iterator[Text]:
         yield Text(verdict(comparison, "auroc", selection, ood_set, digits), lead=f"Detecting {ood_set}.")
         if "id-only" in comparison.selections and blind and (selection != "id-only" or blind != finished):
             text = verdict(replace(comparison, rows=blind), "auroc", "id-only", ood_set, digits)
-            yield Text(text, lead="With no real OOD image in training or in choosing the epoch.")
+            if tuned := [row.label for row in blind if "OOD" in row.runs[0].spec.tuning]:
+                text += f" OOD images did serve to tune {listed(tuned)}."
+            yield Text(text, lead="With no real OOD image in training or in choosing the epoch (id-only).")
     for metric, lead in QUESTIONS.items():
         yield Text(verdict(comparison, metric, selection, "", digits), lead=lead)
 
 
 def setting(comparison: Comparison, selection: str) -> Iterator[str]:
     yield f"Each row keeps {wording.SELECTIONS[selection]}."
+    if one_seed(comparison):
+        yield "With one seed, no difference can be called."
     if comparison.data.note:
         yield comparison.data.note
     if wording.recipe_notes(comparison):
@@ -48,6 +53,10 @@ def setting(comparison: Comparison, selection: str) -> Iterator[str]:
         yield f"Collapsed to one class in some seed, and so never named the best: {listed(collapsed)}."
     if short := [row.label for row in comparison.rows if len(row.done) < len(row.runs)]:
         yield f"Seeds are failed or missing in {listed(short)}."
+
+
+def one_seed(comparison: Comparison) -> bool:
+    return all(len(row.done) <= 1 for row in comparison.rows)
 
 
 def verdict(comparison: Comparison, metric: str, selection: str, ood_set: str, digits: int) -> str:
@@ -67,7 +76,7 @@ def verdict(comparison: Comparison, metric: str, selection: str, ood_set: str, d
         return f"{best.label} has {name} {value}{cost(best)}."
     text = f"{best.label} has the {'highest' if sign > 0 else 'lowest'} {name}, {value}{cost(best)}."
     if ranking.best is None or rows[ranking.best] is not best or not ranking.differences:
-        return f"{text} With one seed, no difference can be called."
+        return text if one_seed(comparison) else f"{text} It has too few seeds for a verdict."
     level, behind = ([rows[index].label for index in each] for each in (ranking.level, ranking.behind))
     if not behind:
         return f"{text} Its lead over every other row is too small to call from {len(best.done)} seeds."
@@ -78,4 +87,6 @@ def cost(row: Row) -> str:
     if not row.timing or row.training_seconds is None:
         return ""
     ratio = row.timing["batches"]["256"]["ratio"]
-    return f", for {ratio:.1f}× Ordinary's inference time and {duration(row.training_seconds)} of training"
+    # Timing noise is several per cent, and must not read as a difference.
+    multiple = "about" if abs(ratio - 1) < 0.15 else f"{ratio:.1f}×"
+    return f", for {multiple} Ordinary's inference time and {duration(row.training_seconds)} of training"

@@ -6,7 +6,7 @@ from bench import Figure, Report, Results
 from bench.curves import shared_histograms
 from bench.data.info import OOD_TEST
 from bench.reporting import figures
-from bench.reporting.wording import caption
+from bench.reporting.wording import caption, flagged
 
 SUBJECT = "each row's own score on the test images, counted on a linear and on a log axis, for the first seed"
 
@@ -20,7 +20,7 @@ class Histograms(Report):
         for comparison in results.comparisons:
             rows, selection = comparison.stored_rows, comparison.selections[0]
             for ood_set in comparison.data.ood_sets if rows else ():
-                titles = [title for row in rows for title in (row.label, "")]
+                titles = [title for row in rows for title in (flagged(row, selection), "")]
                 figure, every = figures.panels(titles, 6, 0.95, "score", "images")
                 for row, linear, log in zip(rows, every[::2], every[1::2], strict=True):
                     known, unknown = (

@@ -35,7 +35,8 @@ class InferenceTime(Report):
             notes += [
                 "Each row runs alone on the device, after a warm-up and synchronised, from the input tensor to its "
                 "uncertainties. For the ratio it takes turns with a plain softmax network, so Ordinary's own shows "
-                "the noise. FLOPs are those of the textbook convolutions and matrix products, whatever tuning saves."
+                "the noise. Compare rows by the ratio: their milliseconds are from different moments. "
+                "FLOPs are those of the textbook convolutions and matrix products, whatever tuning saves."
             ]
             if setups:
                 caption = f"{comparison.data.label}: inference time."

@@ -42,6 +42,9 @@ def sentences(comparison: Comparison, rows: list[Row]) -> Iterator[str]:
             if used.get(role, True)
         )
         yield f"The ID task has {data.classes} classes. We use {data.shape[1]}×{data.shape[2]} images: {listed(uses)}."
+    tuned = [row for row in rows if row.runs[0].spec.tuning not in ("", "none")]
+    for origin in dict.fromkeys(row.runs[0].spec.tuning for row in tuned):
+        yield f"Hyperparameters of {listed(row.label for row in tuned if row.runs[0].spec.tuning == origin)}: {origin}."
     yield from alike(rows, recipe)
     yield from alike([row for row in rows if "gan.width" in row.runs[0].spec.recipe], gan)
     yield f"We keep {listed((f'{wording.SELECTIONS[name]} ({name})' for name in comparison.selections), 'or')}."

@@ -7,7 +7,7 @@ import numpy as np
 from bench import Figure, Report, Results
 from bench.curves import calibration_bins
 from bench.reporting import figures
-from bench.reporting.wording import caption
+from bench.reporting.wording import caption, flagged
 
 SUBJECT = (
     "accuracy against confidence in 15 bins, over all seeds. A dot's area grows with its share of the images, and a "
@@ -25,7 +25,7 @@ class Reliability(Report):
             rows, selection = comparison.stored_rows, comparison.selections[0]
             if not rows:
                 continue
-            figure, every = figures.panels([row.label for row in rows], 5, 1.35, "confidence", "accuracy")
+            figure, every = figures.panels([flagged(row, selection) for row in rows], 5, 1.35, "confidence", "accuracy")
             for row, axes in zip(rows, every, strict=True):
                 seeds = [run.predictions(selection) for run in row.stored]
                 probs, labels = np.concatenate([s.probs for s in seeds]), np.concatenate([s.labels for s in seeds])

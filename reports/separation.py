@@ -8,7 +8,7 @@ import numpy as np
 from bench import Figure, Report, Results
 from bench.data.info import OOD_TEST
 from bench.reporting import figures
-from bench.reporting.wording import caption
+from bench.reporting.wording import caption, flagged
 from bench.store.runs import Run
 
 if TYPE_CHECKING:
@@ -32,7 +32,7 @@ class Separation(Report):
             selection = comparison.selections[0]
             rows = [row for row in comparison.stored_rows if has_both(row.stored[0], selection)]
             for ood_set in comparison.data.ood_sets if rows else ():
-                titles = [row.label for row in rows]
+                titles = [flagged(row, selection) for row in rows]
                 figure, every = figures.panels(titles, 4, 1.6, "aleatoric", "epistemic", legend_width=1.1)
                 for row, axes in zip(rows, every, strict=True):
                     draw(axes, row.stored[0], selection, ood_set)

@@ -26,7 +26,7 @@ def write_method(written: str, registry: Registry) -> tuple[str, Path]:
         Path(__file__).with_name("method.py.jinja").read_text("utf-8"), keep_trailing_newline=True
     )
     # The suffix keeps a name such as "none" or "batch" from shadowing a keyword or an import.
-    source = template.render(name=name, class_name=name.title().replace("-", "") + "Method")
+    source = template.render(name=name, class_name=name.removesuffix("-method").title().replace("-", "") + "Method")
     path.parent.mkdir(exist_ok=True)
     with path.open("x", encoding="utf-8") as file:
         file.write(source)

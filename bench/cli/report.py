@@ -11,6 +11,7 @@ def report(
         list[Path], Argument(metavar="OUT...", help="A run folder; or several, or results.csv files, to merge.")
     ],
     methods: Annotated[list[str] | None, Option(metavar="A,B", help="Only these rows, in this order.")] = None,
+    pairs: Annotated[list[str] | None, Option(metavar="A,B", help="Only these pairs.")] = None,
     label: Annotated[list[str] | None, Option(metavar="ROW=TEXT", help="What to call a row. Repeatable.")] = None,
     metrics: Annotated[list[str] | None, Option(metavar="A,B", help="The main table's columns.")] = None,
     digits: Annotated[int, Option(metavar="N", help="Digits after the point.")] = 3,
@@ -26,7 +27,7 @@ def report(
 
     from bench.core.registry import Registry
     from bench.reporting.build import chosen_sections, write_report
-    from bench.reporting.terminal import warn_of_broken
+    from bench.reporting.terminal import say, warn_of_broken
     from bench.store.results import Results
     from bench.store.view import View
 
@@ -34,6 +35,17 @@ def report(
     paths = [source.expanduser().resolve() for source in sources]
     home = out or (paths[0] if len(paths) == 1 and not paths[0].is_file() else Path("runs/merged"))
     shown = chosen_sections(options.names(sections), registry)
-    view = View(options.names(methods), options.labels(label), options.names(metrics), digits, selection, shown)
-    write_report(Results(home.expanduser().resolve(), paths, view), registry, console, always=True)
+    view = View(
+        options.names(methods),
+        options.labels(label),
+        options.names(metrics),
+        digits,
+        selection,
+        shown,
+        options.names(pairs),
+    )
+    results = Results(home.expanduser().resolve(), paths, view)
+    write_report(results, registry, console, always=True)
+    for run in results.conflicts:
+        say(console, f"warning: the sources disagree about {run}. A folder wins over a table, and else the last given.")
     warn_of_broken(registry, console)

@@ -56,7 +56,7 @@ class Figure:
 
 @dataclass(frozen=True)
 class Text:
-    """A paragraph of the page, after its `lead` in bold. With a `name` it is saved as `tables/<name>.tex` too."""
+    """A paragraph after its `lead` in bold; a lead alone is a heading. A `name` saves it as `tables/<name>.tex`."""
 
     text: str
     _: KW_ONLY

@@ -14,7 +14,7 @@ _BOLD = (
     "Bold marks the best mean and every row that cannot be told from it (paired t-test over seeds at 5%, with Holm's "
     "correction over all pairs of rows). A row with one seed gets no verdict."
 )
-_HISTOGRAM = "Scores: the first seed's histogram, ID above and OOD below, with square-root heights."
+_HISTOGRAM = "Scores, in HTML and LaTeX: the first seed's histogram, ID above and OOD below, with square-root heights."
 
 
 def metric_table(

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from bench.core.errors import listed
 from bench.core.files import file_name
 from bench.core.loading import describe_failure
 from bench.core.report import Block, Figure, Table, Text
@@ -47,11 +48,18 @@ def write_page(folder: Path, title: str, lead: str, csv: str, sections: Sequence
 
     loader = jinja2.FileSystemLoader(Path(__file__).parent)
     templates = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True, undefined=jinja2.StrictUndefined)
-    templates.globals.update(bar_heights=bar_heights, colours=(ID_COLOUR, OOD_COLOUR))
+    templates.globals.update(bar_heights=bar_heights, gist=_gist, colours=(ID_COLOUR, OOD_COLOUR))
     templates.tests["marked"] = lambda note: note.startswith("†")
     shown = [section for section in sections if section.blocks]
     page = templates.get_template("page.html.jinja").render(title=title, lead=lead, csv=csv, sections=shown)
     (folder / "index.html").write_text(page.lstrip(), encoding="utf-8")
+
+
+def _gist(notes: Sequence[str]) -> str:
+    """Titles folded notes with the caveats that must not be missed."""
+    caveats = {"Shortened or changed": "a changed recipe", "partial, ": "partial data", "is a toy": "a toy pair"}
+    found = [caveat for words, caveat in caveats.items() if any(words in note for note in notes)]
+    return "Notes as above" + f": {listed(found)}" * bool(found)
 
 
 def _add(block: Block, section: Section, folder: Path) -> None:

@@ -83,7 +83,9 @@ def recipe_notes(comparison: Comparison) -> list[str]:
     parts = []
     for departure, rows in labels.items():
         everywhere = len(rows) == (with_gan if departure.lower().startswith("gan") else len(comparison.rows))
-        parts.append(departure + ("" if everywhere else f" in {listed(rows)}"))
+        others = [row.label for row in comparison.rows if row.label not in rows]
+        some = f" except in {listed(others)}" if len(others) < len(rows) else f" in {listed(rows)}"
+        parts.append(departure + ("" if everywhere else f",{some}"))
     return [f"Shortened or changed from the paper's recipe: {'; '.join(parts)}."] if parts else []
 
 

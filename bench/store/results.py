@@ -21,7 +21,8 @@ class Results:
 
     def __init__(self, out: Path, sources: Sequence[Path] = (), view: View | None = None) -> None:
         self.out = out
-        self.all_runs = _merged([run for source in sources or [out] for run in _runs_in(source)])
+        self._given = [run for source in sources or [out] for run in _runs_in(source)]
+        self.all_runs = _merged(self._given)
         self.runs = [run for run in self.all_runs if isinstance(run, Run) and not run.spec.sweep_of]
         self._whole = list(compare(self.all_runs))
         self.view = (view or View()).checked(self._whole)
@@ -33,6 +34,14 @@ class Results:
     def progress(self) -> str:
         statuses = [run.status for run in self.all_runs if not run.spec.sweep_of]
         return f"{statuses.count('done')} of {len(statuses)} runs are done"
+
+    @property
+    def conflicts(self) -> list[str]:
+        """The runs that two sources both have, with different values."""
+        kept = {run.spec.key: run for run in self.all_runs if run.status == "done"}
+        twins = [(run, kept.get(run.spec.key, run)) for run in self._given if run.status == "done"]
+        specs = [run.spec for run, other in twins if other is not run and _disagree(run, other)]
+        return list(dict.fromkeys(f"{spec.row} on {spec.pair}, seed {spec.seed}" for spec in specs))
 
     @cached_property
     def comparisons(self) -> list[Comparison]:
@@ -51,6 +60,14 @@ def _runs_in(source: Path) -> Sequence[AnyRun]:
     store = Store(source)
     manifest, running = Manifest.read(store), frozenset(store.running())
     return [Run(spec, manifest.data[spec.data], store, running) for spec in manifest.runs]
+
+
+def _disagree(first: AnyRun, second: AnyRun) -> bool:
+    values = {(m.selection, m.ood_set, m.metric): m.value for m in first.measurements}
+    # A spreadsheet rounds what it saves.
+    return any(
+        abs(values.get((m.selection, m.ood_set, m.metric), m.value) - m.value) > 1e-6 for m in second.measurements
+    )
 
 
 def _merged(runs: Sequence[AnyRun]) -> list[AnyRun]:

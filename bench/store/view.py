@@ -10,7 +10,7 @@ from bench.store.measures import METRICS, POSTER_METRICS
 
 @dataclass(frozen=True)
 class View:
-    """An empty `rows` or `sections` means all of them. `results.csv` always holds everything."""
+    """An empty `rows`, `sections` or `pairs` means all of them. `results.csv` always holds everything."""
 
     rows: Sequence[str] = ()
     labels: Mapping[str, str] = field(default_factory=dict)
@@ -18,6 +18,7 @@ class View:
     digits: int = 3
     selection: str = ""
     sections: Sequence[str] = ()
+    pairs: Sequence[str] = ()
 
     def checked(self, comparisons: Sequence[Comparison]) -> "View":
         """With every name spelt as the results have it."""
@@ -34,10 +35,13 @@ class View:
             rows=list(dict.fromkeys(pick("row", name, rows) for name in self.rows)),
             labels={pick("row", name, rows): label for name, label in self.labels.items()},
             metrics=list(dict.fromkeys(pick("metric", name, list(METRICS)) for name in self.metrics or POSTER_METRICS)),
+            pairs=[pick("pair", name, list(dict.fromkeys(c.data.pair for c in comparisons))) for name in self.pairs],
             selection=self.selection and pick("selection", self.selection, selections),
         )
 
     def show(self, comparison: Comparison) -> Comparison:
+        if self.pairs and comparison.data.pair not in self.pairs:
+            return replace(comparison, rows=[])
         rows = [row for name in self.rows for row in comparison.rows if row.name == name]
         relabelled = []
         for row in rows if self.rows else comparison.rows:

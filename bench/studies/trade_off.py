@@ -1,5 +1,6 @@
 """The study `lambda`."""
 
+import itertools
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
@@ -37,11 +38,16 @@ def trade_off(lab: Lab) -> Findings:
     places = [(name, lam) for name in methods for lam in LAMBDAS]
     trees = [lab.varied(name, "lam", lam, pair) for name, lam in places]
     (comparison,) = lab.run([Condition(load_pair(pair, lab.folder), trees)])
-    readings = Readings()
+    labels = {name: lab.rows.resolve(name, pair).label for name in methods}
+    named = [
+        replace(row, label=f"{labels[name]}, λ = {lam:g}")
+        for (name, lam), row in zip(places, comparison.rows, strict=True)
+    ]
+    comparison, readings = replace(comparison, rows=named), Readings()
     for (name, lam), row in zip(places, comparison.rows, strict=True):
         readings.add("lambda", lam, row, _read, name)
     rows = [
-        replace(comparison.rows[index * len(LAMBDAS)], name=name, label=lab.rows.resolve(name, pair).label)
+        replace(comparison.rows[index * len(LAMBDAS)], name=name, label=labels[name])
         for index, name in enumerate(methods)
     ]
     lead = f"{comparison.data.label}, {counted(lab.grid.seeds, 'seed')}, each at {wording.SELECTIONS[SELECTION]}."
@@ -63,12 +69,16 @@ def _blocks(comparison: Comparison, rows: list[Row], readings: Readings) -> Iter
             readings.plot(axes, "lambda", row.name, metric, LAMBDAS, **figures.style_of(row))
     figures.row_legend(figure, rows)
     subject = f"test results against λ, with {comparison.data.ood_sets[0]} as OOD. A band spans the seeds"
+    if collapsed := [row.label for row in comparison.rows if row.collapsed(SELECTION)]:
+        subject += f". A low ECE means nothing where a network collapsed to one class: {'; '.join(collapsed)}"
     yield Figure("lambda", wording.caption(comparison, subject), figure)
     lines = [
-        [row.label, f"{lam:g}", *(wording.mean_and_std(readings.values("lambda", row.name, m, lam)) for m in SHOWN)]
-        for row in rows
-        for lam in LAMBDAS
+        [
+            wording.flagged(each, SELECTION),
+            *(wording.mean_and_std(readings.values("lambda", row.name, m, lam)) for m in SHOWN),
+        ]
+        for (row, lam), each in zip(itertools.product(rows, LAMBDAS), comparison.rows, strict=True)
     ]
-    columns = [Column("Method", align="left"), Column("λ"), *map(Column, SHOWN.values())]
-    notes = [*wording.caveats(comparison, SELECTION), "Mean ± sample standard deviation over seeds."]
+    columns = [Column("Method", align="left"), *map(Column, SHOWN.values())]
+    notes = [*wording.caveats(comparison, SELECTION), "With several seeds: mean ± sample standard deviation."]
     yield Table("lambda", wording.caption(comparison, "test results at each λ"), columns, lines, notes=notes)

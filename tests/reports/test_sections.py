@@ -74,7 +74,15 @@ def test_options_choose_rows_order_labels_metrics_and_digits():
 
 
 @pytest.mark.parametrize(
-    "view", [{"rows": ["edl"]}, {"labels": {"edl": "x"}}, {"metrics": ["f1"]}, {"digits": 0}, {"selection": "id-only"}]
+    "view",
+    [
+        {"rows": ["edl"]},
+        {"labels": {"edl": "x"}},
+        {"metrics": ["f1"]},
+        {"digits": 0},
+        {"pairs": ["cifar5"]},
+        {"selection": "id-only"},
+    ],
 )
 def test_an_option_that_fits_no_result_is_refused(view):
     with pytest.raises(BenchError, match=r"These results have|--digits must"):

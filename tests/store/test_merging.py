@@ -29,6 +29,14 @@ def test_parts_merge_and_a_run_in_two_of_them_counts_once(small_demo):
     pd.testing.assert_frame_equal(read("a.csv", small_demo.out, "b.csv"), frame)
 
 
+def test_sources_that_disagree_about_a_run_are_named(small_demo):
+    frame = small_demo.frame
+    frame.to_csv("same.csv", index=False)
+    frame.query("method == 'edl' and seed == 1 and metric == 'ece'").assign(value=0.0).to_csv("other.csv", index=False)
+    assert Results(Path("out"), [small_demo.out, Path("same.csv")]).conflicts == []
+    assert Results(Path("out"), [Path("other.csv"), Path("same.csv")]).conflicts == ["edl on digits, seed 1"]
+
+
 def test_a_missing_seed_in_a_later_part_does_not_hide_a_finished_one(small_demo):
     small_demo.frame.assign(status="missing", value=None).to_csv("later.csv", index=False)
     assert set(read(small_demo.out, "later.csv").status) == {"done"}
