@@ -59,8 +59,8 @@ def table(comparison: Comparison, digits: int) -> Table:
     columns = [Column("Method", align="left"), Column("", align="left")]
     columns += [Column(METRICS[metric].title) for metric in POSTER_METRICS]
     notes = [
-        f"{sum(verdicts)} of {len(verdicts)} cells are not clearly worse than published. ‡ marks one that is worse by more than two "
-        "published standard deviations and by more than 0.01 (0.002 for Brier).",
+        f"{sum(verdicts)} of {len(verdicts)} cells are not clearly worse than published. ‡ marks one that is worse by "
+        "more than two published standard deviations and by more than 0.01 (0.002 for Brier).",
         "The gap is ours less the published mean, over the published standard deviation; n/a where that is 0. "
         "Published ± is the population standard deviation of five runs, and ours the sample one.",
         "The published Dropout row appears to be measured with dropout off, so it stands beside ours with dropout off.",
