@@ -20,7 +20,7 @@ class AeDnn(Method):
     lam: float = tunable(0.05, low=0.001, high=0.9, log=True, limits=(0, 1))
     # What the ID term adds to the evidence: 1 on the poster, 2 in the authors' code.
     id_prior: float = parameter(1.0, low=0.001)
-    ood: Literal["gen", "av"] = "gen"
+    ood: Literal["gen", "av", "syn"] = "gen"
     grad_clip = 10.0
 
     def loss(self, net: nn.Module, batch: Batch) -> Tensor:

@@ -16,6 +16,7 @@ class Odin(Derived):
     label = "ODIN"
     temperature: float = tunable(1000.0, low=1.0, high=1000.0, log=True, limits=(0.01, 1e6), retrain=False)
     step: float = tunable(0.0014, low=0.0, high=0.02, limits=(0, 1), retrain=False)
+    needs_pixels = True
 
     def predict(self, basis: Basis, x: Tensor) -> Prediction:
         with torch.enable_grad():

@@ -12,7 +12,7 @@ class OutlierExposure(Method):
     name = "outlier-exposure"
     label = "Outlier Exposure"
     weight: float = tunable(0.5, low=0.01, high=5.0, log=True, limits=(0, 1e3))
-    ood: Literal["av", "gen"] = "av"
+    ood: Literal["av", "gen", "syn"] = "av"
 
     def loss(self, net: nn.Module, batch: Batch) -> Tensor:
         id_logits, ood_logits = batch.joint(net)

@@ -17,7 +17,7 @@ class PriorNetwork(Method):
     label = "PN"
     gamma: float = tunable(1.0, low=0.1, high=10.0, log=True, limits=(0, 1e6))
     target: float = parameter(100.0, low=1)
-    ood: Literal["gen", "av"] = "gen"
+    ood: Literal["gen", "av", "syn"] = "gen"
 
     def loss(self, net: nn.Module, batch: Batch) -> Tensor:
         id_logits, ood_logits = batch.joint(net)

@@ -77,6 +77,8 @@ class Derived(Parameterised):
 
     stochastic = False
     """Whether `predict` draws random numbers."""
+    needs_pixels = False
+    """Whether `x` must be an image. Under a frozen backbone it is the image's features, and the method is refused."""
 
     def parents(self) -> Sequence[str]:
         """The rows to stand on. A row's first mention is its own network; each repeat is one more, newly seeded."""

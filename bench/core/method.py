@@ -19,7 +19,7 @@ class Batch:
     def x_ood(self) -> Tensor:
         """One OOD image for each of `x`."""
         if self._x_ood is None:
-            raise BenchError('`loss` asks for OOD images, but the method names no source. Add `ood = "av"` or "gen".')
+            raise BenchError('`loss` asks for OOD images, but the method names no source. Add `ood = "av"` or "syn".')
         return self._x_ood
 
     def joint(self, net: nn.Module) -> tuple[Tensor, Tensor]:
@@ -44,9 +44,11 @@ class Method(Parameterised):
     grad_clip = float("inf")
     """The largest gradient norm."""
     ood = "none"
-    """The source of `Batch.x_ood`: "gen" (the pair's GAN), "av" (its available OOD images) or "none"."""
+    """The source of `Batch.x_ood`: "gen" (a GAN), "av" (the pair's available images), "syn" (procedural) or "none"."""
     stochastic = False
     """Whether `predict` draws random numbers."""
+    needs_pixels = False
+    """Whether `x` must be an image. Under a frozen backbone it is the image's features, and the method is refused."""
 
     def loss(self, net: Backbone, batch: Batch) -> Tensor:
         """The scalar to minimise."""
