@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from bench import dirichlet, metrics
-    from bench.api import load, run
+    from bench.api import load, load_model, run
     from bench.core.backbone import Backbone
     from bench.core.derived import Basis, Derived, FitData
     from bench.core.errors import BenchError
@@ -18,16 +18,19 @@ if TYPE_CHECKING:
     from bench.core.parameters import parameter, tunable
     from bench.core.prediction import Prediction
     from bench.core.report import Cell, Column, Figure, Report, Table, Text
+    from bench.shipping.classifier import Answer, Classifier
     from bench.store.results import Results
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "Answer",
     "Backbone",
     "Basis",
     "Batch",
     "BenchError",
     "Cell",
+    "Classifier",
     "Column",
     "Derived",
     "Figure",
@@ -42,6 +45,7 @@ __all__ = [
     "Text",
     "dirichlet",
     "load",
+    "load_model",
     "metrics",
     "parameter",
     "run",
@@ -49,7 +53,7 @@ __all__ = [
 ]
 
 _HOMES = {
-    "api": ("load", "run"),
+    "api": ("load", "load_model", "run"),
     "core.backbone": ("Backbone",),
     "core.derived": ("Basis", "Derived", "FitData"),
     "core.errors": ("BenchError",),
@@ -58,6 +62,7 @@ _HOMES = {
     "core.parameters": ("parameter", "tunable"),
     "core.prediction": ("Prediction",),
     "core.report": ("Cell", "Column", "Figure", "Report", "Table", "Text"),
+    "shipping.classifier": ("Answer", "Classifier"),
     "store.results": ("Results",),
 }
 

@@ -17,7 +17,7 @@ class Exposure(Report):
     def build(self, results: Results) -> Iterator[Table]:
         for comparison in results.comparisons:
             data = comparison.data
-            sources = {"av": origin(data, "train-ood"), "gen": "from a GAN of the ID images"}
+            sources = {"av": origin(data, "train-ood"), "gen": "from a GAN of the ID images", "syn": "procedural"}
             chooser = origin(data, "val-ood") if "paper" in comparison.rows[0].runs[0].spec.evaluations else "n/a"
             lines = []
             for row in comparison.rows:
@@ -29,6 +29,7 @@ class Exposure(Report):
                 "Under id-only no OOD image chooses the epoch. The sets that are tested on choose nothing.",
                 *["No image is in two sets."] * ("test" in data.sets and not data.overlaps),
                 *wording.recipe_notes(comparison),
+                *wording.pretraining(comparison.rows),
                 *data.caveats(),
             ]
             columns = [Column(title, align="left") for title in TITLES]

@@ -47,6 +47,7 @@ def setting(comparison: Comparison, selection: str) -> Iterator[str]:
         yield "With one seed, no difference can be called."
     if comparison.data.note:
         yield comparison.data.note
+    yield from wording.pretraining(comparison.rows)
     if wording.recipe_notes(comparison):
         yield "The recipe is not the paper's; the tables say how."
     if collapsed := [row.label for row in comparison.rows if row.collapsed(selection)]:

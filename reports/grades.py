@@ -1,5 +1,6 @@
 """The poster's table of + and −, with the number behind each cell."""
 
+import re
 from collections.abc import Iterator
 
 from bench import Column, Report, Results, Table
@@ -46,7 +47,7 @@ class Grades(Report):
 def graded(comparison: Comparison, selection: str, digits: int) -> Iterator[list[str]]:
     unit = next((row.training_seconds for row in comparison.rows if row.name == "ordinary"), None)
     for row in comparison.rows:
-        if row.done and (grades := GRADES.get(row.name.removesuffix("-gen").removesuffix("-av"))):
+        if row.done and (grades := GRADES.get(re.sub("-(gen|av|syn)$", "", row.name))):
             places = [("auroc", selection, comparison.data.ood_sets[0]), ("ece", selection, ""), ("nll", selection, "")]
             auroc, ece, nll = (wording.number(row.mean(*place), digits) for place in places)
             inference = f"{row.timing['batches']['256']['ratio']:.1f}×" if row.timing else "n/a"

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 
 from bench import Report, Results, Text, __version__
 from bench.core.errors import listed
+from bench.core.recipe import PRETRAINED
 from bench.core.words import counted
 from bench.data.info import OOD_TEST
 from bench.reporting import wording
@@ -47,10 +48,12 @@ def sentences(comparison: Comparison, rows: list[Row]) -> Iterator[str]:
         yield f"Hyperparameters of {listed(row.label for row in tuned if row.runs[0].spec.tuning == origin)}: {origin}."
     yield from alike(rows, recipe)
     yield from alike([row for row in rows if "gan.width" in row.runs[0].spec.recipe], gan)
+    if any("syn" in row.runs[0].spec.ood for row in rows):
+        yield "Procedural OOD images are equal parts of dead leaves, 1/f noise and patch-shuffled training images."
     yield f"We keep {listed((f'{wording.SELECTIONS[name]} ({name})' for name in comparison.selections), 'or')}."
     yield from alike(rows, lambda row: f"results are over {counted(len(row.done), 'seed')} on one fixed split")
     yield "ECE uses 15 equal bins, the Brier score is the mean over classes, and AUROC takes OOD as the positive class."
-    yield from (*wording.absent_seeds(comparison.rows), *data.caveats())
+    yield from (*wording.absent_seeds(comparison.rows), *wording.pretraining(rows), *data.caveats())
     places = {f"{run.provenance['device']} with PyTorch {run.provenance['torch']}" for row in rows for run in row.done}
     yield f"The runs were made on {listed(sorted(places))}, and reported by uncertainty-bench {__version__}."
 
@@ -72,10 +75,13 @@ def alike(rows: list[Row], clause: Callable[[Row], str]) -> Iterator[str]:
 
 def recipe(row: Row) -> str:
     given = row.runs[0].spec.recipe
+    frozen = given["backbone"].startswith(PRETRAINED) and not given.get("finetune")
+    trained = f"a linear head on the frozen {given['backbone']}" if frozen else f"the backbone ({given['backbone']})"
+    augmented = listed(f"{name}s" for name in ("flip", "crop") if given.get(name))
     return (
-        f"the backbone ({given['backbone']}) is trained for {counted(given['epochs'], 'epoch')} with Adam at a "
+        f"{trained} is trained for {counted(given['epochs'], 'epoch')} with Adam at a "
         f"learning rate of {given['lr']:g}, L2 weight decay {given['weight_decay']:g} and batch size "
-        f"{given['batch_size']}"
+        f"{given['batch_size']}" + f", with random {augmented}" * bool(augmented)
     )
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from bench import Column, Report, Results, Table, stats
+from bench.core.recipe import SELECTIONS
 from bench.reporting import wording
 from bench.store.comparisons import Row
 from bench.store.measures import METRICS
@@ -20,7 +21,7 @@ class SelectionGain(Report):
 
     def build(self, results: Results) -> Iterator[Table]:
         for comparison in results.comparisons:
-            if not {"paper", "id-only"} <= set(comparison.selections):
+            if not set(SELECTIONS) <= set(comparison.selections):
                 continue
             shown, several_sets = comparison.columns(["auroc", "accuracy", "nll"]), len(comparison.data.ood_sets) > 1
             columns = [Column("Method", align="left")]
@@ -35,7 +36,7 @@ class SelectionGain(Report):
 
 
 def gain(row: Row, metric: str, ood_set: str, digits: int) -> str:
-    with_ood, without = (row.by_seed(metric, selection, ood_set) for selection in ("paper", "id-only"))
+    with_ood, without = (row.by_seed(metric, selection, ood_set) for selection in SELECTIONS)
     seeds = [seed for seed in with_ood if seed in without]
     gap = stats.paired([with_ood[seed] for seed in seeds], [without[seed] for seed in seeds])
     return f"{wording.number(gap.mean, digits, signed=True)} {wording.interval(gap.low, gap.high, digits)}".strip()

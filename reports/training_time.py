@@ -42,6 +42,8 @@ class TrainingTime(Report):
                 "and with other jobs running beside it. The GAN is trained once for all seeds and rows, and is "
                 "counted whole in each row that needs it."
             )
+            if any(row.stored[0].spec.model.encoder for row in rows):
+                note += " The features of a frozen backbone, which all its rows share, are not counted."
             if lines:
                 caption = f"{comparison.data.label}: training time."
                 yield Table(f"{comparison.name}-training-time", caption, COLUMNS, lines, notes=[note])

@@ -11,12 +11,14 @@ from bench.core.keys import derive_seed
 from bench.core.loading import classes_in
 from bench.core.method import Batch, Method
 from bench.core.parameters import instantiate
+from bench.core.spec import ModelSpec
 from bench.data.pairs import PairData
 from bench.jobs.trees import RowTree
-from bench.nets.registry import BACKBONES
 from bench.training import ood
 from bench.training.images import DeviceImages, TrainingData
-from bench.training.models import DerivedModel, Model, TrainedModel, derive_state, snapshot
+from bench.training.models import DerivedModel, Model, TrainedModel, build_net, derive_state
+from bench.training.seeding import seed_everything
+from bench.training.state import snapshot
 from bench.training.trainer import Trainer
 
 EPOCHS = 10
@@ -40,12 +42,12 @@ class Trial:
         method = self.tree.row.method
         if isinstance(method, Derived):
             basis = Basis([parent.model for parent in self.parents], self.info.classes)
-            torch.manual_seed(self.seeds("derive"))
+            seed_everything(self.seeds("derive"))
             state = derive_state(method, basis, FitData(self.train, self.val, self.val_ood))
             return DerivedModel(method, replace(basis, state=state))
         assert isinstance(method, Method)
         model = self._untrained(method)
-        # The available images stand in for a GAN's, which would take too long.
+        # The available images stand in for a GAN's or procedural ones, which would take too long.
         outliers = None if method.ood == "none" else ood.stored(self.train_ood)
         data = TrainingData(self.train, self.val, None)
         trainer = Trainer(method, model.net, self.tree.row.recipe, data, outliers, self.seeds)
@@ -74,6 +76,6 @@ class Trial:
         return fresh
 
     def _untrained(self, method: Method) -> TrainedModel:
-        torch.manual_seed(self.seeds("weights"))
-        build = BACKBONES[self.tree.row.recipe.backbone]
-        return TrainedModel(method, build(self.info.shape, self.info.classes + method.extra_outputs, method.dropout))
+        seed_everything(self.seeds("weights"))
+        spec = ModelSpec(method.name, "", {}, self.tree.row.recipe.backbone, self.info.shape, self.info.classes, "")
+        return TrainedModel(method, build_net(spec, method))

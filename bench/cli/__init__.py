@@ -1,14 +1,13 @@
 """The command line. Each command imports what it needs when it runs, so that `--help` answers at once."""
 
-import errno
 import io
 import signal
 import sys
 
 import typer
 
-from bench.cli import check, data, listing, new, report, run, status, study, timing
-from bench.core.errors import BenchError
+from bench.cli import check, data, export, listing, new, predict, report, run, status, study, sync, timing, tune
+from bench.core.errors import BenchError, disk_errors
 
 app = typer.Typer(
     help="Compare methods for uncertainty in neural classifiers. Start with `bench run`.",
@@ -22,6 +21,10 @@ app.command("run")(run.run)
 app.command("report")(report.report)
 app.command("status")(status.status)
 app.command("list")(listing.listing)
+app.command("tune")(tune.tune)
+app.command("export")(export.export)
+app.command("predict")(predict.predict)
+app.command("sync")(sync.sync)
 app.command("time")(timing.time)
 app.command("study")(study.study)
 app.command("check")(check.check)
@@ -36,14 +39,8 @@ def main() -> None:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace")
     try:
-        app(prog_name="bench")
+        with disk_errors():
+            app(prog_name="bench")
     except BenchError as error:
-        _fail(str(error))
-    except OSError as error:
-        way_out = "Free some space" if error.errno in (errno.ENOSPC, errno.EDQUOT) else "Check the path and its rights"
-        _fail(f"{error.filename or 'a file'}: {error.strerror or error}. {way_out}, then run the same command again.")
-
-
-def _fail(message: str) -> None:
-    print(f"error: {message}", file=sys.stderr)
-    sys.exit(2)
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(2)

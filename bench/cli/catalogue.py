@@ -35,7 +35,8 @@ def print_catalogue(registry: Registry, console: Console) -> None:
     sections = {
         "Methods (--methods), with their parameters' defaults (--set)": methods,
         "Pairs (--pairs)": {name: _summary(found) for name, found in registry.pairs.items()},
-        "Backbones (--set backbone=NAME)": {name: _first_line(build.__doc__) for name, build in BACKBONES.items()},
+        "Backbones (--backbone)": {name: _first_line(build.__doc__) for name, build in BACKBONES.items()}
+        | {"timm/NAME": "Any of timm's pretrained models, such as timm/resnet18.a1_in1k; frozen unless finetune=true."},
         "Grids (--grid)": {name: grid.description for name, grid in built_in_grids().items()},
         "Studies (bench study)": {name: _first_line(study.__doc__) for name, study in STUDIES.items()},
         "Report sections (--sections)": {name: _summary(found) for name, found in registry.reports.items()},

@@ -1,7 +1,7 @@
 """The options that several commands share."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
@@ -25,10 +25,30 @@ Devices = Annotated[
     str | None, Option(metavar="LIST", help="cpu, cuda, or GPU numbers such as 0,1.  [default: every GPU, else cpu]")
 ]
 Sections = Annotated[list[str] | None, Option(metavar="A,B", help="Only these sections of the report.")]
+AnyGrid = Annotated[
+    str | None,
+    Option(metavar="NAME|FILE", help="A grid from `bench list`, or a .toml file.  [default: demo; own with --images]"),
+]
+RunFolder = Annotated[Path | None, Option(metavar="DIR", help="The run folder.  [default: runs/GRID, or runs/IMAGES]")]
+Tracking = Annotated[
+    str | None, Option(metavar="URI|none", help="The MLflow store.  [default: MLFLOW_TRACKING_URI, or OUT/mlflow.db]")
+]
+DryRun = Annotated[bool, Option("--dry-run", help="List what is cached and what would run, with a time.")]
+Backbone = Annotated[str | None, Option(metavar="NAME", help="lenet, resnet18, mlp, or timm/NAME (pretrained).")]
+ImageSize = Annotated[int | None, Option(metavar="N", help="Resize to N by N.  [default: 32, or a timm model's own]")]
+Images = Annotated[Path | None, Option(metavar="DIR", help="Your images, with a folder for each class.")]
+Ood = Annotated[list[Path] | None, Option(metavar="DIR", help="OOD test images for --images. Repeatable.")]
+HoldOut = Annotated[list[str] | None, Option(metavar="A,B", help="Classes of --images to test as OOD, untrained.")]
+ValOod = Annotated[Path | None, Option(metavar="DIR", help="OOD images that may choose the epoch, and tune.")]
+TrainOod = Annotated[Path | None, Option(metavar="DIR", help="OOD images that the -av rows train on.")]
+JobTimeout = Annotated[str | None, Option(metavar="TIME", help="Stop a job that runs longer, such as 90s, 30m or 2h.")]
+Ray = Annotated[str | None, Option(metavar="ADDRESS", help="Run the jobs on a Ray cluster: auto, or HOST:PORT.")]
+Shard = Annotated[str | None, Option(metavar="I/N", help="Run part I of N, counted from 1.")]
 
 
-def names(given: list[str] | None) -> list[str]:
-    return [name.strip() for name in ",".join(given or ()).split(",") if name.strip()]
+def for_grid(arguments: dict[str, Any], *others: str) -> dict[str, Any]:
+    """A command's arguments, without those that are no option of a grid."""
+    return {name: value for name, value in arguments.items() if name not in others}
 
 
 def labels(given: list[str] | None) -> dict[str, str]:

@@ -25,26 +25,28 @@ def report(
     """Rebuild the report from what is stored. It needs no data set."""
     from rich.console import Console
 
+    from bench.core.files import expanded
     from bench.core.registry import Registry
+    from bench.core.words import names_in
     from bench.reporting.build import chosen_sections, write_report
     from bench.reporting.terminal import say, warn_of_broken
     from bench.store.results import Results
     from bench.store.view import View
 
     registry, console = Registry(plugins or ()), Console()
-    paths = [source.expanduser().resolve() for source in sources]
+    paths = [expanded(source) for source in sources]
     home = out or (paths[0] if len(paths) == 1 and not paths[0].is_file() else Path("runs/merged"))
-    shown = chosen_sections(options.names(sections), registry)
+    shown = chosen_sections(names_in(sections), registry)
     view = View(
-        options.names(methods),
+        names_in(methods),
         options.labels(label),
-        options.names(metrics),
+        names_in(metrics),
         digits,
         selection,
         shown,
-        options.names(pairs),
+        names_in(pairs),
     )
-    results = Results(home.expanduser().resolve(), paths, view)
+    results = Results(expanded(home), paths, view)
     write_report(results, registry, console, always=True)
     for run in results.conflicts:
         say(console, f"warning: the sources disagree about {run}. A folder wins over a table, and else the last given.")

@@ -11,6 +11,14 @@ _IGNORED_FIELDS = {"kind", "type_comment", "type_ignores", "ctx"}
 
 def code_digest(files: Iterable[Path]) -> str:
     """One fingerprint for `files` and all that they import from their own folders, wherever those lie."""
+    return digest(sorted(digest(tree) for tree in _trees(files).values()))
+
+
+def with_local_imports(files: Iterable[Path]) -> list[Path]:
+    return list(_trees(files))
+
+
+def _trees(files: Iterable[Path]) -> dict[Path, object]:
     trees: dict[Path, object] = {}
     waiting = [(file.resolve(), file.resolve().parent) for file in files]
     while waiting:
@@ -19,7 +27,7 @@ def code_digest(files: Iterable[Path]) -> str:
             tree = ast.parse(file.read_bytes(), str(file))
             trees[file] = _plain(tree)
             waiting += [(found, root) for found in _local_imports(tree, file, root)]
-    return digest(sorted(digest(tree) for tree in trees.values()))
+    return trees
 
 
 def _plain(node: object) -> object:

@@ -1,12 +1,31 @@
 """The errors that are shown to users as a sentence, without a traceback."""
 
 import difflib
+import errno
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
 
 
 class BenchError(Exception):
     """Bad usage or input. The message names the cause and the way out."""
+
+
+@contextmanager
+def disk_errors() -> Iterator[None]:
+    try:
+        yield
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise BenchError(describe_disk_error(error)) from None
+
+
+def describe_disk_error(error: OSError) -> str:
+    full = error.errno in (errno.ENOSPC, errno.EDQUOT)
+    way_out = "Free some space" if full else "Check the path and its rights"
+    place = f"{error.filename}: " if error.filename else ""
+    return f"{place}{error.strerror or error}. {way_out}, then run the same command again; what has finished is kept."
 
 
 def canonical(name: str) -> str:

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shlex
 import shutil
 import socket
 import unicodedata
@@ -11,6 +12,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 from filelock import FileLock, Timeout
 
@@ -19,10 +21,11 @@ from bench.core.keys import digest
 
 
 @contextmanager
-def whole_file(path: Path) -> Iterator[Path]:
-    """A temporary path that replaces `path` when the block ends well."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.partial")
+def whole_file(path: Path, scratch: Path | None = None) -> Iterator[Path]:
+    """A temporary path, beside `path` or under `scratch`, that replaces `path` when the block ends well."""
+    for folder in {path.parent, scratch or path.parent}:
+        folder.mkdir(parents=True, exist_ok=True)
+    draft = (scratch or path.parent) / f".{path.name}.{uuid.uuid4().hex[:8]}.partial"
     try:
         yield draft
         draft.replace(path)
@@ -47,17 +50,47 @@ def whole_folder(path: Path, scratch: Path) -> Iterator[Path]:
         shutil.rmtree(draft, ignore_errors=True)
 
 
-def write_json(path: Path, value: object) -> None:
+def write_json(path: Path, value: object, indent: int | None = None) -> None:
     with whole_file(path) as draft:
-        draft.write_text(json.dumps(value, ensure_ascii=False), encoding="utf-8")
+        text = json.dumps(value, ensure_ascii=False, indent=indent)
+        draft.write_text(text, encoding="utf-8", errors="backslashreplace")
 
 
 def read_json(path: Path) -> Any:
     """The file's value, or None where it is absent or is not JSON."""
     try:
         return json.loads(path.read_bytes())
-    except (FileNotFoundError, NotADirectoryError, ValueError):
+    except (FileNotFoundError, NotADirectoryError, IsADirectoryError, ValueError, RecursionError):
         return None
+
+
+def check_format(stored: object, place: Path, newest: int) -> None:
+    """Comes before any other look at stored JSON, since a newer format may differ in all else."""
+    version = stored.get("format") if isinstance(stored, dict) else None
+    if isinstance(version, int) and version > newest:
+        raise BenchError(f"{place} has format {version}, newer than {newest}. Upgrade bench.")
+
+
+def at_home(path: str | Path) -> Path:
+    """With a leading ~ replaced, which a shell leaves alone in quotes and after an equals sign."""
+    if "\0" in str(path):
+        raise BenchError(f"{str(path)!r} is no path: it holds a null character. Remove it.")
+    # Unlike pathlib's, this leaves a name such as ~draft as it is.
+    return Path(os.path.expanduser(path))  # noqa: PTH111
+
+
+def expanded(path: str | Path) -> Path:
+    return at_home(path).resolve()
+
+
+def as_typed(path: Path) -> str:
+    """For a command that the user is to copy."""
+    return shlex.quote(str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path))
+
+
+def sqlite_uri(path: Path) -> str:
+    # Only what would end or alter the path in a URL is escaped, so that the usual address stays readable.
+    return "sqlite:///" + re.sub(r"[%?#]", lambda match: quote(match[0]), path.as_posix())
 
 
 def file_name(name: str) -> str:

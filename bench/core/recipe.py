@@ -1,12 +1,16 @@
 """How networks are trained. The defaults are the paper's."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
+from typing import Any
 
 from bench.core.parameters import defaults_of, parameter, tunable
 
 SELECTIONS = ("paper", "id-only")
 LAST = "last"
 """The one selection of data that have no validation set: the last epoch."""
+PRETRAINED = "timm/"
+"""Starts the name of a backbone that comes with weights."""
+IMAGE_SIZE = 32
 
 
 @dataclass(frozen=True)
@@ -16,6 +20,17 @@ class Recipe:
     batch_size: int = parameter(256, low=1, high=65_536)
     lr: float = tunable(1e-3, low=1e-4, high=1e-2, log=True, limits=(1e-12, 1e3))
     weight_decay: float = tunable(1e-3, low=1e-6, high=1e-2, log=True, limits=(0, 1e3))
+    flip: bool = False
+    crop: bool = False
+    finetune: bool = False
+
+    @property
+    def frozen(self) -> bool:
+        return self.backbone.startswith(PRETRAINED) and not self.finetune
+
+    def stated(self) -> dict[str, Any]:
+        """As keys and reports have it. A switch that is off is left out, so adding one renames no stored result."""
+        return {name: value for name, value in asdict(self).items() if value is not False}
 
 
 @dataclass(frozen=True)

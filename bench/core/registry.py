@@ -10,11 +10,13 @@ from typing import Generic, TypeVar
 
 from bench.core.code import builtin_folder
 from bench.core.errors import BenchError, canonical
+from bench.core.files import at_home
 from bench.core.loading import KINDS, classes_in, code_of, describe_failure, looks_like_plugin
 from bench.core.pair import Images, Pair
 from bench.core.parameters import defaults_of
 from bench.core.plugin import Parameterised, Plugin
 from bench.core.report import Report
+from bench.core.spec import ModelSpec
 
 ENTRY_POINT_GROUP = "bench.plugins"
 
@@ -31,7 +33,8 @@ class Found(Generic[P]):
 class Registry:
     """Each kind is imported on first use. A file that does not import is kept in `broken`, and the rest work."""
 
-    def __init__(self, paths: Sequence[Path] = ()) -> None:
+    def __init__(self, paths: Sequence[Path] = (), *, look_here: bool = True) -> None:
+        self._homes = [Path.cwd()] * look_here
         self.broken: dict[Path, str] = {}
         self._extra = [file for path in paths for file in _files_at(path)] + list(self._entry_point_files())
 
@@ -55,13 +58,22 @@ class Registry:
         """Brings out every broken file and every clash of names now, before any work is done."""
         _ = self.methods, self.pairs, self.reports
 
+    def check_unchanged(self, spec: ModelSpec, out: Path) -> None:
+        """Whether a model of the run folder `out` can still be built as it was."""
+        for model in spec.lineage():
+            found = self.methods.get(model.method)
+            if found is None or found.code != model.code:
+                state = "has changed. Run the grid again" if found else "is not loaded. Give its file with --plugins"
+                raise BenchError(f"the method {model.method!r}, which {out} was run with, {state}.")
+
     def hint(self) -> str:
         """What to add to the error for an unknown name."""
         return " ".join([*(f"A plugin did not load: {cause}." for cause in self.broken.values()), "See `bench list`."])
 
     def _collect(self, kind: str, base: type[P]) -> dict[str, Found[P]]:
         found: dict[str, Found[P]] = {}
-        files = [*_plugin_files(builtin_folder(kind)), *_plugin_files(Path.cwd() / kind), *self._extra]
+        folders = [builtin_folder(kind), *(home / kind for home in self._homes)]
+        files = [*(file for folder in folders for file in _plugin_files(folder)), *self._extra]
         for file in dict.fromkeys(file.resolve() for file in files):
             for new in self._read(file, base):
                 old = found.setdefault(canonical(new.plugin.name), new)
@@ -126,7 +138,7 @@ def _plugin_files(folder: Path) -> list[Path]:
 
 
 def _files_at(path: Path) -> list[Path]:
-    path = path.expanduser()
+    path = at_home(path)
     if path.is_file() and path.suffix == ".py":
         return [path]
     files = [file for folder in (path, *(path / kind for kind in KINDS)) for file in _plugin_files(folder)]

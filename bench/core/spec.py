@@ -8,6 +8,16 @@ from bench.core.keys import digest
 
 
 @dataclass(frozen=True)
+class EncoderSpec:
+    """A frozen network that turns images of `shape` into features."""
+
+    backbone: str
+    shape: tuple[int, int, int]
+    weights: str
+    """The address of its stored tensors."""
+
+
+@dataclass(frozen=True)
 class ModelSpec:
     method: str
     code: str
@@ -18,6 +28,8 @@ class ModelSpec:
     fit: str
     """The address of its stored tensors."""
     parents: tuple["ModelSpec", ...] = ()
+    encoder: EncoderSpec | None = None
+    """If it has one, the model takes its features, and `shape` is theirs: D×1×1."""
 
     @property
     def key(self) -> str:
@@ -33,4 +45,6 @@ class ModelSpec:
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "ModelSpec":
         parents = tuple(cls.from_json(parent) for parent in stored["parents"])
-        return replace(cls(**stored), shape=tuple(stored["shape"]), parents=parents)
+        frozen = stored.get("encoder")
+        encoder = EncoderSpec(**frozen | {"shape": tuple(frozen["shape"])}) if frozen else None
+        return replace(cls(**stored), shape=tuple(stored["shape"]), parents=parents, encoder=encoder)

@@ -1,4 +1,8 @@
-"""Numbers as people read them."""
+"""Numbers and lists as people write and read them."""
+
+from collections.abc import Iterable, Sequence
+
+from bench.core.errors import listed
 
 
 def duration(seconds: float) -> str:
@@ -11,5 +15,15 @@ def duration(seconds: float) -> str:
     return f"{seconds / 60:.0f} min" if seconds < 2 * 3600 else f"{seconds / 3600:.1f} h"
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+def counted(count: int, noun: str, plural: str = "") -> str:
+    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+
+
+def names_in(texts: Iterable[str] | None) -> list[str]:
+    """The names in lists that are written with commas."""
+    return [name.strip() for text in texts or () for name in text.split(",") if name.strip()]
+
+
+def some(items: Sequence[str], most: int = 5) -> str:
+    """`a, b and 7 more`."""
+    return listed([*items[:most], f"{len(items) - most:,} more"] if len(items) > most else items)

@@ -11,6 +11,7 @@ from typing import IO
 
 import numpy as np
 
+from bench.core import limits
 from bench.core.errors import BenchError
 from bench.core.files import whole_file
 
@@ -51,6 +52,7 @@ def bundle_path(folder: Path, source: str, split: str) -> Path:
 
 def open_bundle(path: Path) -> Bundle:
     with _reading(path), zipfile.ZipFile(path) as archive, np.load(path, allow_pickle=False) as arrays:
+        _check_size(path, archive)
         if "format" in arrays and int(arrays["format"]) > FORMAT:
             raise BenchError(f"{path} has bundle format {arrays['format']}, newer than {FORMAT}. Upgrade bench.")
         if not {"images", "labels"} <= set(arrays):
@@ -68,6 +70,24 @@ def open_bundle(path: Path) -> Bundle:
 def write_bundle(path: Path, images: np.ndarray, labels: np.ndarray, note: str = "") -> None:
     with whole_file(path) as draft, draft.open("wb") as file:
         np.savez(file, images=np.ascontiguousarray(images), labels=labels, note=note, format=FORMAT)
+
+
+def _check_size(path: Path, archive: zipfile.ZipFile) -> None:
+    """From the arrays' headers alone, since a small file can claim any size."""
+    most = {"images": limits.BUNDLE_BYTES, "labels": 8 * limits.BUNDLE_IMAGES, "note": 1 << 16, "format": 64}
+    for name, limit in most.items():
+        if name in archive.namelist():
+            raise _unfit(path, f"its {name} is not a NumPy array")
+        if f"{name}.npy" not in archive.namelist():
+            continue
+        with archive.open(f"{name}.npy") as file:
+            shape, _, dtype = _header(file)
+        if (size := math.prod(shape) * dtype.itemsize) > limit:
+            raise BenchError(f"{path}: `{name}` unpacks to {size:,} bytes; the limit is {limit:,}. Make it smaller.")
+        if name == "images" and math.prod(shape[1:3]) > limits.IMAGE_PIXELS:
+            raise BenchError(
+                f"{path}: its images are over the limit of {limits.IMAGE_PIXELS:,} pixels. Scale them down."
+            )
 
 
 def _header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype]:

@@ -8,10 +8,11 @@ from pathlib import Path
 import platformdirs
 
 from bench.core.errors import BenchError, listed
-from bench.core.files import locked
+from bench.core.files import at_home, locked
 from bench.core.keys import digest
 from bench.core.pair import Images
 from bench.data.bundles import Bundle, bundle_path, open_bundle, write_bundle
+from bench.data.sets import SetCache
 from bench.data.sources import SOURCES
 
 _OTHER_SPLIT = {"train": "test", "test": "train"}
@@ -25,7 +26,7 @@ class DataFolder:
     @classmethod
     def at(cls, path: Path | None, say: Callable[[str], None] = print) -> "DataFolder":
         """`path`, else `BENCH_DATA`, else the user's cache folder."""
-        chosen = Path(path or os.environ.get("BENCH_DATA") or _user_cache()).expanduser().absolute()
+        chosen = at_home(path or os.environ.get("BENCH_DATA") or _user_cache()).absolute()
         if chosen.exists() and not chosen.is_dir():
             raise BenchError(f"the data folder {chosen} is a file. Give --data the folder that holds the bundles.")
         return cls(chosen, say)
@@ -37,8 +38,8 @@ class DataFolder:
         return _user_cache() / f"for-{digest(str(self.path))}" if read_only else self.path
 
     @property
-    def prepared(self) -> Path:
-        return self.writable / "prepared"
+    def prepared(self) -> SetCache:
+        return SetCache(self.writable / "prepared", self.say)
 
     def local_split(self, images: Images, *, ood_only: bool) -> str | None:
         """The split that serves without a download, if any. For an OOD-only source the other split may stand in."""

@@ -1,9 +1,10 @@
 """What is stored about a pair's data, so that a report needs no data set."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
+from bench.core.errors import listed
 from bench.core.keys import digest
 
 OOD_TEST = "test-ood:"
@@ -29,6 +30,9 @@ class DataInfo:
     sets: Mapping[str, SetInfo]
     overlaps: Sequence[tuple[str, str, int]]
     """Two roles, and how many images of the second are also in the first."""
+    class_names: Sequence[str] = ()
+    left_out: Mapping[str, str] = field(default_factory=dict)
+    """The grid's rows that cannot run on this data, each with the reason."""
 
     @property
     def key(self) -> str:
@@ -38,12 +42,17 @@ class DataInfo:
     def ood_sets(self) -> list[str]:
         return [role.removeprefix(OOD_TEST) for role in self.sets if role.startswith(OOD_TEST)]
 
-    def caveats(self) -> list[str]:
+    def caveats(self, *, with_absences: bool = True) -> list[str]:
         """The sentences that belong beside every result on this data."""
         sources = dict.fromkeys(f"{each.origin}: {each.caveat}." for each in self.sets.values() if each.caveat)
         overlaps = [f"{count:,} of {second} also in {first}" for first, second, count in self.overlaps]
         identical = [f"Identical images: {'; '.join(overlaps)}."] if overlaps else []
-        return [*filter(None, [self.note]), *sources, *identical]
+        return [*filter(None, [self.note]), *sources, *identical, *(self.absences() if with_absences else ())]
+
+    def absences(self) -> list[str]:
+        reasons = dict.fromkeys(self.left_out.values())
+        rows = {reason: [row for row, each in self.left_out.items() if each == reason] for reason in reasons}
+        return [f"Left out: {listed(names)}. {reason}" for reason, names in rows.items()]
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "DataInfo":

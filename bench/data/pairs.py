@@ -2,21 +2,20 @@
 
 import itertools
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
 from bench.core.errors import BenchError, listed
 from bench.core.pair import Images, Pair
+from bench.core.recipe import IMAGE_SIZE
 from bench.data import splits
 from bench.data.bundles import Bundle
 from bench.data.folder import DataFolder
 from bench.data.info import OOD_TEST, DataInfo, SetInfo
 from bench.data.sets import ImageSet, Shape, prepare
 from bench.data.sources import SOURCES
-
-IMAGE_SIZE = 32
 
 
 @dataclass(frozen=True)
@@ -29,6 +28,11 @@ class PairData:
         """Sets that come from no publisher's source."""
         infos = {role: SetInfo(name, each.count, each.fingerprint, "") for role, each in sets.items()}
         return cls(DataInfo(name, name, "", shape, classes, infos, []), sets)
+
+    def without_tests(self) -> "PairData":
+        """All that tuning is given."""
+        sets = {role: each for role, each in self.sets.items() if not role.startswith("test")}
+        return PairData(replace(self.info, sets={role: self.info.sets[role] for role in sets}, overlaps=[]), sets)
 
 
 def roles_of(pair: type[Pair]) -> dict[str, Images]:
@@ -44,14 +48,14 @@ def downloads_for(pair: type[Pair], folder: DataFolder) -> list[str]:
     return list(dict.fromkeys(f"{images.source} ({images.split})" for images in absent))
 
 
-def load_pair(pair: type[Pair], folder: DataFolder) -> PairData:
+def load_pair(pair: type[Pair], folder: DataFolder, size: int = IMAGE_SIZE) -> PairData:
     """Downloads, bundles and resizes whatever is missing."""
     roles = roles_of(pair)
     served = {role: _local_split(pair, images, folder) or images.split for role, images in roles.items()}
     bundles = {role: folder.bundle(images.source, served[role]) for role, images in roles.items()}
     rows = _rows(pair, roles, bundles)
     classes = _classes(pair, bundles, rows)
-    shape = (bundles["train"].channels, IMAGE_SIZE, IMAGE_SIZE)
+    shape = (bundles["train"].channels, size, size)
     sets, infos = {}, {}
     for role, images in roles.items():
         bundle, known = bundles[role], bundles[role].labels[rows[role]]
@@ -59,20 +63,24 @@ def load_pair(pair: type[Pair], folder: DataFolder) -> PairData:
         sets[role] = made = prepare(folder.prepared, bundle, rows[role], labels, shape)
         caveat = _caveat(images, served[role], bundle)
         infos[role] = SetInfo(_origin(images, served[role]), made.count, made.fingerprint, caveat)
-    info = DataInfo(pair.name, pair.label or pair.name, pair.note, shape, len(classes), infos, _overlaps(sets))
-    return PairData(info, sets)
+    label, names = sized_label(pair.label or pair.name, size), list(map(str, classes))
+    return PairData(DataInfo(pair.name, label, pair.note, shape, len(classes), infos, overlaps(sets), names), sets)
 
 
-def sketch_pair(pair: type[Pair]) -> PairData:
+def sized_label(label: str, size: int) -> str:
+    return label + f" at {size}×{size}" * (size != IMAGE_SIZE)
+
+
+def sketch_pair(pair: type[Pair], size: int = IMAGE_SIZE) -> PairData:
     """A pair by its official sizes, for a dry run that must not download it. No stored result matches it."""
     sets: dict[str, ImageSet] = {}
     for role, images in roles_of(pair).items():
-        size = SOURCES[images.source].sizes.get(images.split, 0) if images.source in SOURCES else 0
+        official = SOURCES[images.source].sizes.get(images.split, 0) if images.source in SOURCES else 0
         share = {"train": 1 - splits.VALIDATION_SHARE, "val": splits.VALIDATION_SHARE}.get(role, 1)
-        count = round(size * share * (len(images.classes) / 10 if images.classes else 1))
+        count = round(official * share * (len(images.classes) / 10 if images.classes else 1))
         count = min(count, sets[_counterpart(role)].count) if "ood" in role else count
         sets[role] = ImageSet(Path(), count, f"absent {pair.name} {role}")
-    return PairData.of(pair.name, (1 if "mnist" in pair.train.source else 3, IMAGE_SIZE, IMAGE_SIZE), 10, sets)
+    return PairData.of(pair.name, (1 if "mnist" in pair.train.source else 3, size, size), 10, sets)
 
 
 def _local_split(pair: type[Pair], images: Images, folder: DataFolder) -> str | None:
@@ -134,7 +142,7 @@ def _caveat(images: Images, split: str, bundle: Bundle) -> str:
     return "; ".join(filter(None, parts))
 
 
-def _overlaps(sets: Mapping[str, ImageSet]) -> list[tuple[str, str, int]]:
+def overlaps(sets: Mapping[str, ImageSet]) -> list[tuple[str, str, int]]:
     hashes = {role: each.hashes() for role, each in sets.items()}
     counts = ((a, b, int(np.isin(hashes[b], hashes[a]).sum())) for a, b in itertools.combinations(sets, 2))
     return [each for each in counts if each[2]]

@@ -2,21 +2,23 @@
 
 import hashlib
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from PIL import Image
 
-from bench.core.files import read_json, whole_folder, write_json
+from bench.core.checksums import altered, checksums, read_sealed, write_sealed
+from bench.core.files import locked, whole_folder
 from bench.core.keys import digest
 from bench.data.bundles import Bundle
 
 Shape = tuple[int, int, int]
 """Channels, height and width."""
 
-_LAYOUT = 1
+_LAYOUT = 2
 
 
 @dataclass(frozen=True)
@@ -39,35 +41,57 @@ class ImageSet:
         return np.load(self.folder / "hashes.npy")
 
 
-def prepare(cache: Path, bundle: Bundle, rows: np.ndarray, labels: np.ndarray, shape: Shape) -> ImageSet:
-    """The set of the bundle's `rows`, which are ascending, under new `labels`."""
-    stat = bundle.path.stat()
-    origin = [bundle.path.name, stat.st_size, stat.st_mtime_ns, _sha256(rows.astype("<i8"))]
-    return _cached(cache, origin, (to_shape(image, shape) for image in _picked(bundle, rows)), labels, shape, "|u1")
+@dataclass(frozen=True)
+class SetCache:
+    """Folders that are made once from the user's data, and again if a checksum finds them damaged."""
 
+    path: Path
+    say: Callable[[str], None] = print
 
-def from_arrays(cache: Path, images: np.ndarray, labels: np.ndarray) -> ImageSet:
-    """The set of N×H×W×C `images` as they are: uint8 pixels, or float32 values."""
-    shape = images.shape[3], images.shape[1], images.shape[2]
-    return _cached(cache, _sha256(images), iter(images), labels, shape, images.dtype.str)
+    def folder(self, origin: object, fill: Callable[[Path], dict[str, Any]]) -> tuple[Path, dict[str, Any]]:
+        """The folder for `origin`, and what `fill` returned when it wrote the files."""
+        folder = self.path / digest(_LAYOUT, origin)
+        if (about := _whole(folder)) is not None:
+            return folder, about
+        self.path.mkdir(parents=True, exist_ok=True)
+        with locked(self.path, wait=self.say):
+            if (about := _whole(folder)) is None:
+                if folder.exists():
+                    self.say(f"warning: the resized copy {folder} is damaged, and is made again.")
+                for stale in (folder, *self.path.glob("*.partial")):
+                    shutil.rmtree(stale, ignore_errors=True)
+                with whole_folder(folder, self.path) as draft:
+                    about = fill(draft)
+                    write_sealed(draft / "set.json", about | {"files": checksums(draft)})
+        return folder, about
 
+    def set_of(
+        self, origin: object, images: Iterable[np.ndarray], labels: np.ndarray, shape: Shape, dtype: str = "|u1"
+    ) -> ImageSet:
+        """`origin` must change whenever `images` do, since they are read only the first time."""
+        labels = labels.astype("<i8")
 
-def _cached(
-    cache: Path, origin: object, images: Iterator[np.ndarray], labels: np.ndarray, shape: Shape, dtype: str
-) -> ImageSet:
-    labels = labels.astype("<i8")
-    folder = cache / digest(_LAYOUT, origin, _sha256(labels), shape)
-    about = read_json(folder / "set.json")
-    if about is None or about["sizes"] != _sizes(folder):
-        shutil.rmtree(folder, ignore_errors=True)
-        with whole_folder(folder, cache) as draft:
-            hashes = _write_images(draft / "images.npy", images, (len(labels), *shape[1:], shape[0]), dtype)
+        def fill(draft: Path) -> dict[str, Any]:
+            hashes = write_images(draft, images, (len(labels), *shape[1:], shape[0]), dtype)
             np.save(draft / "hashes.npy", hashes)
             np.save(draft / "labels.npy", labels)
-            content = hashlib.sha256(hashes.tobytes() + labels.tobytes()).hexdigest()
-            about = {"fingerprint": digest(content, shape), "sizes": _sizes(draft)}
-            write_json(draft / "set.json", about)
-    return ImageSet(folder, len(labels), about["fingerprint"])
+            return {"fingerprint": digest(hashlib.sha256(hashes.tobytes() + labels.tobytes()).hexdigest(), shape)}
+
+        folder, about = self.folder([origin, array_digest(labels), shape], fill)
+        return ImageSet(folder, len(labels), about["fingerprint"])
+
+
+def prepare(cache: SetCache, bundle: Bundle, rows: np.ndarray, labels: np.ndarray, shape: Shape) -> ImageSet:
+    """The set of the bundle's `rows`, which are ascending, under new `labels`."""
+    stat = bundle.path.stat()
+    origin = [bundle.path.name, stat.st_size, stat.st_mtime_ns, array_digest(rows.astype("<i8"))]
+    return cache.set_of(origin, (to_shape(image, shape) for image in _picked(bundle, rows)), labels, shape)
+
+
+def from_arrays(cache: SetCache, images: np.ndarray, labels: np.ndarray) -> ImageSet:
+    """The set of N×H×W×C `images` as they are: uint8 pixels, or float32 values."""
+    shape = images.shape[3], images.shape[1], images.shape[2]
+    return cache.set_of(array_digest(images), iter(images), labels, shape, images.dtype.str)
 
 
 def to_shape(image: np.ndarray, shape: Shape) -> np.ndarray:
@@ -81,17 +105,10 @@ def to_shape(image: np.ndarray, shape: Shape) -> np.ndarray:
     return image.reshape(height, width, channels)
 
 
-def _picked(bundle: Bundle, rows: np.ndarray) -> Iterator[np.ndarray]:
-    start = 0
-    for chunk in bundle.chunks():
-        first, last = np.searchsorted(rows, [start, start + len(chunk)])
-        yield from chunk[rows[first:last] - start]
-        start += len(chunk)
-
-
-def _write_images(path: Path, images: Iterator[np.ndarray], shape: tuple[int, ...], dtype: str) -> np.ndarray:
+def write_images(folder: Path, images: Iterable[np.ndarray], shape: tuple[int, ...], dtype: str = "|u1") -> np.ndarray:
+    """Streams the images into `images.npy`, and returns their hashes."""
     hashes = bytearray()
-    with path.open("wb") as file:
+    with (folder / "images.npy").open("wb") as file:
         np.lib.format.write_array_header_1_0(file, {"descr": dtype, "fortran_order": False, "shape": shape})
         for image in images:
             pixels = image.tobytes()
@@ -100,9 +117,18 @@ def _write_images(path: Path, images: Iterator[np.ndarray], shape: tuple[int, ..
     return np.frombuffer(hashes, "<u8")
 
 
-def _sizes(folder: Path) -> dict[str, int]:
-    return {file.name: file.stat().st_size for file in folder.glob("*.npy")}
-
-
-def _sha256(array: np.ndarray) -> str:
+def array_digest(array: np.ndarray) -> str:
     return hashlib.sha256(np.ascontiguousarray(array).data).hexdigest()
+
+
+def _whole(folder: Path) -> dict[str, Any] | None:
+    about = read_sealed(folder / "set.json")
+    return about if about and not altered(folder, about["files"]) else None
+
+
+def _picked(bundle: Bundle, rows: np.ndarray) -> Iterator[np.ndarray]:
+    start = 0
+    for chunk in bundle.chunks():
+        first, last = np.searchsorted(rows, [start, start + len(chunk)])
+        yield from chunk[rows[first:last] - start]
+        start += len(chunk)

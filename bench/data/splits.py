@@ -15,6 +15,15 @@ def train_and_validation(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return np.flatnonzero(~held_out), np.flatnonzero(held_out)
 
 
+def share_by_content(labels: np.ndarray, contents: np.ndarray) -> np.ndarray:
+    """A mask of a fifth of each class, by the files' hashes. Copies stay together, and no class is emptied."""
+    drawn = np.zeros(len(labels), dtype=bool)
+    for label in np.unique(labels):
+        distinct = np.unique(contents[labels == label])
+        drawn |= np.isin(contents, distinct[: round(len(distinct) * VALIDATION_SHARE)]) & (labels == label)
+    return drawn
+
+
 def cut(rows: np.ndarray, size: int) -> np.ndarray:
     """At most `size` of `rows`, ascending. They are drawn, since files are often sorted by class."""
     return rows if len(rows) <= size else np.sort(np.random.RandomState(0).permutation(rows)[:size])

@@ -1,9 +1,11 @@
 """Runs each job in a process of its own on this machine, so that a crash costs that job alone."""
 
+import math
 import multiprocessing
 import os
 import signal
 import sys
+import time
 import types
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -11,38 +13,20 @@ from dataclasses import dataclass
 from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
+from bench.core.words import duration
+from bench.jobs.events import Event, Fault, JobEnded, Kind
 from bench.jobs.job import Job
+from bench.jobs.tether import COORDINATOR
 from bench.jobs.worker import Order, work
 from bench.store.folder import Store
 from bench.store.provenance import software
 
 # An optimiser imports torch._dynamo, which takes seconds. Nothing preloaded may touch CUDA.
-PRELOAD = ["torch", "torch._dynamo", "bench.jobs.tasks", "bench.jobs.worker"]
-
-
-@dataclass(frozen=True)
-class EpochEnded:
-    job: Job
-    epoch: int
-
-
-@dataclass(frozen=True)
-class JobEnded:
-    job: Job
-    cause: str | None
-    """Why it failed, if it did."""
-
-
-class Executor(Protocol):
-    def start(self, job: Job, device: str) -> None: ...
-
-    def poll(self, seconds: float) -> list[EpochEnded | JobEnded]:
-        """What has happened, waiting at most `seconds` for something to."""
-
-    def stop(self) -> None:
-        """Ends every running job."""
+PRELOAD = ["bench.jobs.tether", "torch", "torch._dynamo", "bench.jobs.tasks", "bench.jobs.worker"]
+# The exit code that multiprocessing gives a worker when its fork server has died.
+_SERVER_GONE = 255
 
 
 @dataclass
@@ -50,13 +34,15 @@ class _Running:
     job: Job
     process: BaseProcess
     pipe: Connection
-    cause: str | None = None
+    deadline: float
+    fault: Fault | None = None
 
 
 class LocalExecutor:
-    def __init__(self, store: Store, files: Mapping[str, Path]) -> None:
-        self.store, self.files = store, files
+    def __init__(self, store: Store, files: Mapping[str, Path], job_timeout: float | None = None) -> None:
+        self.store, self.files, self.job_timeout = store, files, job_timeout or math.inf
         self._running: list[_Running] = []
+        self._unstarted: list[tuple[Job, Event]] = []
         self._processes: Any = multiprocessing.get_context("forkserver" if sys.platform == "linux" else "spawn")
         if sys.platform == "linux":
             self._processes.set_forkserver_preload(PRELOAD)
@@ -66,22 +52,30 @@ class LocalExecutor:
         order = Order(job.title, job.task, device, self.store, log, self.files, software(), dict(os.environ))
         ours, theirs = self._processes.Pipe(duplex=False)
         process = self._processes.Process(target=work, args=(order, theirs), name=job.title)
-        with _main_module_hidden(), _our_import_path(), theirs:
-            process.start()
-        self._running.append(_Running(job, process, ours))
+        try:
+            with _main_module_hidden(), _server_environment(), theirs:
+                process.start()
+        except (EOFError, ConnectionError):
+            ours.close()
+            self._unstarted.append((job, JobEnded(Fault("its process was killed as it started", Kind.LOST))))
+        else:
+            self._running.append(_Running(job, process, ours, time.monotonic() + self.job_timeout))
 
-    def poll(self, seconds: float) -> list[EpochEnded | JobEnded]:
+    def poll(self, seconds: float) -> list[tuple[Job, Event]]:
+        events, self._unstarted = self._unstarted, []
         pipes = [each.pipe for each in self._running if not each.pipe.closed]
         wait([*pipes, *(each.process.sentinel for each in self._running)], seconds)
-        events: list[EpochEnded | JobEnded] = []
         for each in list(self._running):
             # Read before the pipe is drained, so that a process's last words are never missed.
             exit_code = each.process.exitcode
-            events += _drain(each)
+            events += [(each.job, event) for event in _drain(each)]
             if exit_code is not None:
                 whole = all(map(self.store.has, each.job.outputs))
-                events.append(JobEnded(each.job, None if whole else each.cause or _describe_exit(exit_code)))
+                events.append((each.job, JobEnded(None if whole else each.fault or _fault_of_exit(exit_code))))
                 self._release(each)
+            elif time.monotonic() > each.deadline:
+                each.fault = Fault(f"it ran past --job-timeout ({duration(self.job_timeout)}), and was stopped")
+                each.process.kill()
         return events
 
     def stop(self) -> None:
@@ -97,24 +91,27 @@ class LocalExecutor:
         running.pipe.close()
 
 
-def _drain(running: _Running) -> Iterator[EpochEnded]:
+def _drain(running: _Running) -> Iterator[Event]:
     while not running.pipe.closed and running.pipe.poll():
         try:
             message = running.pipe.recv()
         except (EOFError, OSError):
             running.pipe.close()
             return
-        if isinstance(message, str):
-            running.cause = message
+        if isinstance(message, Fault):
+            running.fault = message
         else:
-            yield EpochEnded(running.job, message["epoch"])
+            yield message
 
 
-def _describe_exit(code: int) -> str:
+def _fault_of_exit(code: int) -> Fault:
+    if code == _SERVER_GONE:
+        return Fault("the process that it was forked from was killed", Kind.LOST)
     if code >= 0:
-        return f"its process exited with status {code} before the result was written"
-    advice = "; if memory ran out, use fewer --workers" * (-code == getattr(signal, "SIGKILL", None))
-    return f"its process was ended by {signal.Signals(-code).name}{advice}"
+        return Fault(f"its process exited with status {code} before the result was written")
+    name = next((each.name for each in signal.Signals if each == -code), f"signal {-code}")
+    # These come from outside. A crash, such as SIGSEGV, would only happen again.
+    return Fault(f"its process was ended by {name}", Kind.LOST if name in ("SIGKILL", "SIGTERM") else Kind.ERROR)
 
 
 @contextmanager
@@ -129,9 +126,10 @@ def _main_module_hidden() -> Iterator[None]:
 
 
 @contextmanager
-def _our_import_path() -> Iterator[None]:
+def _server_environment() -> Iterator[None]:
     """A fork server would look in the current directory first, and might preload another copy of bench from there."""
     wanted = {"PYTHONSAFEPATH": "1", "PYTHONPATH": os.pathsep.join(str(Path(each).absolute()) for each in sys.path)}
+    wanted[COORDINATOR] = str(os.getpid())
     before = {name: os.environ[name] for name in wanted if name in os.environ}
     os.environ.update(wanted)
     try:

@@ -1,14 +1,19 @@
 """Grids: which rows to run on which pairs, read from TOML."""
 
 import codecs
+import re
 import tomllib
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from bench.core import limits
 from bench.core.errors import BenchError, canonical, choose
+from bench.core.files import at_home
 from bench.core.parameters import Parameter, Rules
+from bench.core.words import names_in
+from bench.data.own_images import OwnFolders
 
 Settings = Mapping[str, object]
 """Values under the keys of `--set`, such as `epochs`, `gan.width` or `ae-dnn.lam`."""
@@ -16,6 +21,7 @@ Settings = Mapping[str, object]
 _BUILT_IN = Path(__file__).parents[1] / "grids"
 _SEEDS = Parameter(int, 1, Rules(1, 10_000))
 _WORKERS = Parameter(int, 1, Rules(1, 4096))
+_IMAGE_SIZE = Parameter(int, 1, Rules(8, limits.IMAGE_SIZE))
 _TEXT, _FLAG = Parameter(str, "", Rules()), Parameter(bool, False, Rules())
 
 
@@ -25,6 +31,8 @@ class RowDefinition:
     """A method, or another row to start from."""
     label: str = ""
     params: Settings = field(default_factory=dict)
+    tuning: str = ""
+    """How its values were found."""
 
 
 @dataclass(frozen=True)
@@ -48,15 +56,46 @@ class Grid:
     workers: int | None = None
     tracking: str | None = None
     sections: Sequence[str] = ()
+    images: Path | None = None
+    ood: Sequence[Path] = ()
+    hold_out: Sequence[str] = ()
+    val_ood: Path | None = None
+    train_ood: Path | None = None
+    image_size: int | None = None
+    job_timeout: float | None = None
+    ray: str | None = None
+    shard: tuple[int, int] | None = None
+    methods_given: bool = False
+    """Whether the command named the rows."""
+
+    def own(self) -> OwnFolders | None:
+        if self.images:
+            return OwnFolders(self.images, self.ood, self.hold_out, self.val_ood, self.train_ood)
+        for name in ("ood", "hold_out", "val_ood", "train_ood"):
+            if getattr(self, name):
+                raise BenchError(f"{_flag(name)} goes with your own images. Give their folder with --images DIR.")
+        return None
+
+    def run_folder(self) -> Path:
+        name = own.name if (own := self.own()) else self.name
+        return self.out or Path("runs", name + (f"-shard-{self.shard[0]}" if self.shard else ""))
 
     def with_options(self, **options: Any) -> "Grid":
         """The grid under a command's options. Those that are None were not given."""
         given = {name: value for name, value in options.items() if value is not None}
-        overrides = {"epochs": given.pop("epochs")} if "epochs" in given else {}
+        if "pairs" in given and (self.images or "images" in given):
+            raise BenchError("--images takes the place of --pairs. Give one of them; two runs can share an --out.")
+        overrides: dict[str, object] = {name: given.pop(name) for name in ("epochs", "backbone") if name in given}
         overrides |= assignments(given.pop("set", ()))
-        changes = {name: _OPTIONS[name](value, f"--{name}", Path()) for name, value in given.items()}
+        changes = {name: _OPTIONS[name](value, _flag(name), Path()) for name, value in given.items()}
         changes["plugins"] = [*self.plugins, *changes.get("plugins", ())]
-        return replace(self, **changes, overrides=overrides, new_methods=self.new_methods and "methods" not in given)
+        changes |= {"new_methods": False, "methods_given": True} if "methods" in given else {}
+        return replace(self, **changes, overrides=overrides)
+
+
+def asked_grid(grid: str | Path | None, **options: Any) -> Grid:
+    """The grid that a command names, or else the usual one, under that command's options."""
+    return load_grid(grid or ("own" if options.get("images") else "demo")).with_options(**options)
 
 
 def built_in_grids() -> dict[str, Grid]:
@@ -68,7 +107,7 @@ def built_in_rows() -> Mapping[str, RowDefinition]:
 
 
 def load_grid(name_or_file: str | Path) -> Grid:
-    path = Path(name_or_file).expanduser()
+    path = at_home(name_or_file)
     if path.suffix.lower() == ".toml" or len(path.parts) > 1:
         if not path.is_file():
             raise BenchError(f"there is no grid file {path}. Check the path, or see `bench list` for built-in grids.")
@@ -91,14 +130,18 @@ def assignments(given: object) -> dict[str, object]:
 
 
 def _read(path: Path) -> Grid:
+    if path.stat().st_size > limits.GRID_BYTES:
+        raise BenchError(f"{path} is over the limit of {limits.GRID_BYTES >> 10} KiB for a grid. Is it the right file?")
     try:
         return _parse(tomllib.loads(_decode(path.read_bytes())), path)
+    except RecursionError:
+        raise BenchError(f"{path} nests its brackets too deeply to be a grid. Is it the right file?") from None
     except tomllib.TOMLDecodeError as error:
         raise BenchError(
             f'{path} is not valid TOML: {error}. Text needs straight quotes, as in methods = ["edl"]; a decimal needs '
             "a point, and a Windows path 'single quotes'."
         ) from None
-    except BenchError as error:
+    except (BenchError, ValueError) as error:
         raise BenchError(f"{path}: {error}") from None
 
 
@@ -108,6 +151,9 @@ def _decode(raw: bytes) -> str:
     except UnicodeDecodeError as error:
         line = raw[: error.start].count(b"\n") + 1
         raise BenchError(f"line {line} is not UTF-8. Save the file with the encoding UTF-8.") from None
+    # tomllib's time and memory grow with the square of a dotted key's length.
+    if re.search(r"(?m)^(?:[^.\n]*+\.){1000}", text):
+        raise BenchError("a line has more than 1,000 dots. Is it the right file? If so, break the line.")
     # No-break spaces come with text that is copied from a web page.
     return text.replace("\r\n", "\n").replace("\r", "\n").replace("\xa0", " ")
 
@@ -131,13 +177,13 @@ def _parse(table: Mapping[str, Any], path: Path) -> Grid:
 
 
 def _row(name: str, written: object) -> RowDefinition:
-    hint = "A row has `method`, `params` and `label`; a parameter goes in `params = { NAME = VALUE }`."
-    keys = ("method", "params", "label")
+    hint = "A row has `method`, `params`, `label` and `tuning`; a parameter goes in `params = { NAME = VALUE }`."
+    keys = ("method", "params", "label", "tuning")
     row = {choose(f"key of [rows.{name}]", k, keys, hint): v for k, v in _table(written, f"rows.{name}").items()}
     if "method" not in row:
         raise BenchError(f'[rows.{name}] needs a `method`, such as method = "ensembles".')
-    method, label = (_TEXT.read(row.get(key, ""), f"rows.{name}.{key}") for key in ("method", "label"))
-    return RowDefinition(method, label, _flatten(_table(row.get("params", {}), f"rows.{name}.params")))
+    texts = {key: _TEXT.read(value, f"rows.{name}.{key}") for key, value in row.items() if key != "params"}
+    return RowDefinition(**texts, params=_flatten(_table(row.get("params", {}), f"rows.{name}.params")))
 
 
 def _table(value: object, key: str) -> Mapping[str, Any]:
@@ -154,8 +200,9 @@ def _flatten(table: Mapping[str, object], prefix: str = "") -> dict[str, object]
 
 
 def _names(value: object, key: str, _: Path) -> list[str]:
-    text = ",".join(_TEXT.read(item, f"each of {key}") for item in _several(value))
-    names = [name.strip() for name in text.split(",") if name.strip()]
+    # Class folders are often named by numbers, which TOML and Python leave unquoted.
+    items = (str(item) if type(item) is int else _TEXT.read(item, f"each of {key}") for item in _several(value))
+    names = names_in(items)
     if not names:
         raise BenchError(f"{key} is empty. Name at least one; see `bench list`.")
     return names
@@ -163,7 +210,29 @@ def _names(value: object, key: str, _: Path) -> list[str]:
 
 def _path(value: object, key: str, base: Path) -> Path:
     """A path in a grid file counts from that file's folder."""
-    return base / Path(value if isinstance(value, Path) else _TEXT.read(value, key)).expanduser()
+    return base / at_home(value if isinstance(value, Path) else _TEXT.read(value, key))
+
+
+def _paths(value: object, key: str, base: Path) -> list[Path]:
+    return [_path(each, key, base) for each in _several(value)]
+
+
+def _seconds(value: object, key: str, _: Path) -> float:
+    match = re.fullmatch(r"(\d+\.?\d*) ?(s|m|min|h|)", str(value).strip().lower())
+    if not match or not float(match[1]):
+        raise BenchError(f"{key} must be a time such as 90s, 30m or 2h, not {value!r}.")
+    return float(match[1]) * {"m": 60, "h": 3600}.get(match[2][:1], 1)
+
+
+def _shard(value: object, key: str, _: Path) -> tuple[int, int]:
+    match = re.fullmatch(r"(\d{1,4}) ?/ ?(\d{1,4})", str(value).strip())
+    if not match or not 1 <= int(match[1]) <= int(match[2]):
+        raise BenchError(f"{key} must be I/N with I from 1 to N, such as 2/3, not {value!r}.")
+    return int(match[1]), int(match[2])
+
+
+def _flag(name: str) -> str:
+    return f"--{name.replace('_', '-')}"
 
 
 def _several(value: Any) -> Iterable[Any]:
@@ -179,9 +248,18 @@ _OPTIONS: dict[str, Any] = {
     "seeds": lambda value, key, _: _SEEDS.read(value, f"{key} (the number of seeds)"),
     "out": _path,
     "data": _path,
-    "plugins": lambda value, key, base: [_path(each, key, base) for each in _several(value)],
+    "plugins": _paths,
     "devices": lambda value, *_: ",".join(map(str, _several(value))),
     "workers": lambda value, key, _: _WORKERS.read(value, key),
     "tracking": lambda value, key, _: _TEXT.read(value, key),
+    "images": _path,
+    "ood": _paths,
+    "hold_out": _names,
+    "val_ood": _path,
+    "train_ood": _path,
+    "image_size": lambda value, key, _: _IMAGE_SIZE.read(value, key),
+    "job_timeout": _seconds,
+    "ray": lambda value, key, _: _TEXT.read(value, key),
+    "shard": _shard,
 }
 GRID_KEYS = (*_OPTIONS, "rows", "per_pair", "set")

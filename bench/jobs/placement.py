@@ -54,6 +54,24 @@ def slots(devices: Sequence[str], cores: int, workers: int | None) -> list[str]:
     return [devices[index % len(devices)] for index in range(workers)]
 
 
+def cluster_slots(nodes: Sequence[tuple[int, int]], devices: str, workers: int | None) -> list[str]:
+    """`nodes` has each one's cores and GPUs. Ray chooses the node and the card, so a slot names only the kind."""
+    asked = devices.strip().lower()
+    if asked not in ("auto", "cpu", "cuda", "gpu"):
+        raise BenchError(f"with --ray, --devices is auto, cpu or cuda, not {devices!r}: Ray chooses the cards.")
+    on_gpus = sum(min(cores, JOBS_PER_GPU * gpus) for cores, gpus in nodes)
+    wants_gpus = asked in ("cuda", "gpu") or (asked == "auto" and on_gpus > 0)
+    room = on_gpus if wants_gpus else sum(cores for cores, _ in nodes)
+    if not room:
+        lack, way_out = ("GPU", "Use --devices cpu") if wants_gpus else ("CPU", "Start a node that has some")
+        raise BenchError(f"the Ray cluster has no node with a {lack}. {way_out}.")
+    if workers and workers > room:
+        raise BenchError(
+            f"the Ray cluster has room for {counted(room, 'job')} at once, not {workers}. Lower --workers."
+        )
+    return ["cuda:0" if wants_gpus else "cpu"] * (workers or room)
+
+
 def place(ready: Iterable[T], busy: Sequence[str], all_slots: Sequence[str]) -> list[tuple[T, str]]:
     """The first of `ready`, each with the least loaded device that has room. `busy` has the running jobs' devices."""
     room, load = Counter(all_slots), Counter(busy)
@@ -66,5 +84,4 @@ def place(ready: Iterable[T], busy: Sequence[str], all_slots: Sequence[str]) -> 
 
 
 def describe(all_slots: Sequence[str]) -> str:
-
     return f"{counted(len(all_slots), 'worker')} on {', '.join(dict.fromkeys(all_slots))}"

@@ -1,18 +1,24 @@
 """From rows, pairs and seeds to the graph of jobs. Each result is named by what decides it."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
+from bench.core import limits
+from bench.core.errors import BenchError
 from bench.core.keys import result_key
-from bench.core.recipe import LAST, SELECTIONS, GanRecipe
-from bench.core.spec import ModelSpec
+from bench.core.recipe import LAST, PRETRAINED, SELECTIONS
+from bench.core.spec import EncoderSpec, ModelSpec
 from bench.data.pairs import PairData
 from bench.jobs import tasks
-from bench.jobs.job import GanWork, Job, NetWork, Work
+from bench.jobs.job import Job, NetWork, Work
+from bench.jobs.outliers import DrawBank, FreshImages, TrainGan
+from bench.jobs.supplies import Supplies
 from bench.jobs.trees import RowTree
-from bench.store.folder import Address
+from bench.nets.pretrained import feature_count
 from bench.store.manifest import RunSpec
+
+_FIT_ROLES = ("train", "val", "val-ood")
 
 
 @dataclass(frozen=True)
@@ -23,6 +29,7 @@ class Plan:
 
 
 def plan(pairs: Sequence[tuple[PairData, Sequence[RowTree]]], seeds: int) -> Plan:
+    check_size((tree for _, trees in pairs for tree in trees), seeds)
     jobs: dict[str, Job] = {}
     runs = []
     planners = [(_PairPlanner(data), trees) for data, trees in pairs]
@@ -34,9 +41,21 @@ def plan(pairs: Sequence[tuple[PairData, Sequence[RowTree]]], seeds: int) -> Pla
             runs += [run for run, _ in planned]
             needed = [job for _, evaluation in planned for job in _with_needs(evaluation)]
             # The GAN is the longest chain, so it starts first while the other workers train what does not need it.
-            for job in sorted(needed, key=lambda job: not isinstance(job.task, tasks.TrainGan | tasks.DrawBank)):
+            for job in sorted(needed, key=lambda job: not _is_for_gan(job)):
                 jobs.setdefault(job.key, job)
     return Plan(list(jobs.values()), runs)
+
+
+def check_size(trees: Iterable[RowTree], repeats: int) -> None:
+    """Before anything is planned. A fit that rows share is counted in each."""
+    if (count := repeats * sum(each.fits + 1 for tree in trees for each in (tree, *tree.sweep))) > limits.JOBS:
+        raise BenchError(
+            f"the grid has up to {count:,} jobs; the limit is {limits.JOBS:,}. Use fewer seeds, trials, rows or pairs."
+        )
+
+
+def _is_for_gan(job: Job) -> bool:
+    return isinstance(job.task, TrainGan | DrawBank)
 
 
 def _with_needs(job: Job) -> Iterator[Job]:
@@ -55,15 +74,15 @@ class _Fit:
 
 class _PairPlanner:
     def __init__(self, data: PairData) -> None:
-        self.info, self.sets = data.info, data.sets
-        self.fit_sets = tasks.FitSets(data.sets["train"], data.sets.get("val"), data.sets.get("val-ood"))
-        self.seen = {role: data.sets[role].fingerprint for role in ("train", "val", "val-ood") if role in data.sets}
+        self.info, self.sets, self.supplies = data.info, data.sets, Supplies(data)
+        self.seen = {role: data.sets[role].fingerprint for role in _FIT_ROLES if role in data.sets}
         self.selections = SELECTIONS if "val-ood" in data.sets else ("id-only",) if "val" in data.sets else (LAST,)
 
     def run(self, tree: RowTree, seed: int, sweep_of: str = "") -> tuple[RunSpec, Job]:
         fit = self._fit(tree, seed, member=0)
         kinds = ("test",) if sweep_of else ("val", "test")
         sets = {role: images for role, images in self.sets.items() if role.startswith(kinds)}
+        inputs = {role: self.supplies.inputs(role, fit.model.encoder) for role in sets}
         addresses = {
             selection: {
                 role: f"evaluations/{result_key(fit.model.key, selection, images.fingerprint)}"
@@ -74,13 +93,12 @@ class _PairPlanner:
         images = len(self.selections) * sum(each.count for each in sets.values())
         evaluation = Job(
             self._title("evaluate", tree, seed, member=0) + f", {tree.row.label}" * bool(sweep_of),
-            tasks.Evaluate(fit.model, sets, addresses, seed),
+            tasks.Evaluate(fit.model, sets, {role: each.images for role, each in inputs.items()}, addresses, seed),
             outputs=[address for by_role in addresses.values() for address in by_role.values()],
-            needs=[fit.job],
+            needs=[fit.job, *(job for each in inputs.values() for job in each.jobs)],
             work=[replace(work, images=images) for work in fit.prediction_work],
         )
         jobs = {job.key: job for job in _with_needs(evaluation)}
-        generators = [job.outputs[0] for job in jobs.values() if isinstance(job.task, tasks.TrainGan | tasks.DrawBank)]
         run = RunSpec(
             pair=self.info.pair,
             row=tree.row.name,
@@ -92,7 +110,7 @@ class _PairPlanner:
             code=result_key(sorted({model.code for model in fit.model.lineage()})),
             model=fit.model,
             evaluations=addresses,
-            generators=generators,
+            generators=[job.outputs[0] for job in jobs.values() if _is_for_gan(job)],
             jobs=list(jobs),
             ood=sorted({each.ood for each in tree.lineage()} - {"none"}),
             tuning="; ".join(sorted({origin for each in tree.lineage() for origin in each.row.tuning})) or "none",
@@ -105,16 +123,21 @@ class _PairPlanner:
 
     def _train(self, tree: RowTree, seed: int, member: int) -> _Fit:
         row, recipe, train = tree.row, tree.row.recipe, self.sets["train"]
-        outliers, outlier_key, needs = self._outliers(tree.ood, row.gan)
-        model = self._model(tree, recipe.backbone, (), [asdict(recipe), outlier_key, seed, member])
+        encoder, start, needs = None, None, []
+        if recipe.backbone.startswith(PRETRAINED):
+            pretrained, fetch = self.supplies.pretrained(recipe.backbone)
+            encoder, start, needs = (pretrained, None, []) if recipe.frozen else (None, pretrained.weights, [fetch])
+        outliers, (sets, makers) = self.supplies.outliers(tree.ood, row.gan, encoder), self._fit_sets(encoder)
+        model = self._model(tree, recipe.backbone, encoder, (), [recipe.stated(), outliers.key, seed, member])
         checked = sum(self.sets[role].count for role in ("val", "val-ood") if role in self.sets)
         work: list[Work] = [
             NetWork("step", recipe.epochs * train.count, model, recipe.batch_size),
             NetWork("validate", recipe.epochs * checked, model, recipe.batch_size),
         ]
-        if isinstance(outliers, tasks.FreshImages):
-            work.append(self._gan_work("generate", recipe.epochs, row.gan))
-        task = tasks.Train(replace(model, params=row.fit_params), recipe, self.fit_sets, outliers, seed, member)
+        if isinstance(outliers.source, FreshImages):
+            work.append(self.supplies.gan_work("generate", recipe.epochs, row.gan))
+        task = tasks.Train(replace(model, params=row.fit_params), recipe, sets, outliers.source, seed, member, start)
+        needs = [*needs, *makers, *outliers.jobs]
         job = Job(self._title("train", tree, seed, member), task, [model.fit], needs, work, recipe.epochs)
         return _Fit(model, job, [NetWork("predict", 1, model, recipe.batch_size)])
 
@@ -125,42 +148,32 @@ class _PairPlanner:
             self._fit(parent, seed, member * names.count(name) + names[:index].count(name))
             for index, (name, parent) in enumerate(zip(names, tree.parents, strict=True))
         ]
-        models = tuple(parent.model for parent in parents)
-        model = self._model(tree, models[0].backbone, models, [[each.key for each in models], seed, member])
-        task = tasks.Derive(replace(model, params=tree.row.fit_params), self.fit_sets, self.selections, seed, member)
+        models, first = tuple(parent.model for parent in parents), parents[0].model
+        model = self._model(tree, first.backbone, first.encoder, models, [[each.key for each in models], seed, member])
+        sets, makers = self._fit_sets(first.encoder)
+        task = tasks.Derive(replace(model, params=tree.row.fit_params), sets, self.selections, seed, member)
         prediction_work = [work for parent in parents for work in parent.prediction_work]
         images = len(self.selections) * self.sets["train"].count if tree.reads_data else 0
         work = [replace(each, images=images) for each in prediction_work]
-        job = Job(self._title("derive", tree, seed, member), task, [model.fit], [each.job for each in parents], work)
-        return _Fit(model, job, prediction_work)
+        needs = [*(each.job for each in parents), *makers]
+        return _Fit(
+            model, Job(self._title("derive", tree, seed, member), task, [model.fit], needs, work), prediction_work
+        )
 
-    def _model(self, tree: RowTree, backbone: str, parents: tuple[ModelSpec, ...], deciding: Any) -> ModelSpec:
+    def _fit_sets(self, encoder: EncoderSpec | None) -> tuple[tasks.FitSets, list[Job]]:
+        inputs = {role: self.supplies.inputs(role, encoder) for role in self.seen}
+        sets = {role: each.images for role, each in inputs.items()}
+        makers = [job for each in inputs.values() for job in each.jobs]
+        return tasks.FitSets(sets["train"], sets.get("val"), sets.get("val-ood")), makers
+
+    def _model(
+        self, tree: RowTree, backbone: str, encoder: EncoderSpec | None, parents: tuple[ModelSpec, ...], deciding: Any
+    ) -> ModelSpec:
         row, info = tree.row, self.info
         name, code = row.found.plugin.name, row.found.code
         address = f"fits/{result_key(name, code, row.fit_params, self.seen, deciding)}"
-        return ModelSpec(name, code, row.params, backbone, info.shape, info.classes, address, parents)
-
-    def _outliers(self, source: str, recipe: GanRecipe) -> tuple[tasks.Outliers | None, Any, Sequence[Job]]:
-        """A fit's OOD images, their part of its key, and the jobs that make them."""
-        if source == "none":
-            return None, None, []
-        if source == "av":
-            return tasks.AvailableImages(self.sets["train-ood"]), self.sets["train-ood"].fingerprint, []
-        info, train = self.info, self.sets["train"]
-        address: Address = f"gans/{result_key(train.fingerprint, recipe.width, recipe.epochs, recipe.batch_size)}"
-        gan = tasks.TrainGan(address, train, info.shape[0], info.classes, recipe)
-        work = [self._gan_work("step", recipe.epochs, recipe)]
-        gan_job = Job(f"train the GAN of {info.pair}", gan, [address], [], work, recipe.epochs)
-        fresh = tasks.FreshImages(gan, recipe.ood_factor)
-        if not recipe.bank:
-            return fresh, [address, recipe.ood_factor], [gan_job]
-        bank = tasks.DrawBank(f"banks/{result_key(address, recipe.ood_factor)}", fresh)
-        work = [self._gan_work("generate", 1, recipe)]
-        return bank, bank.address, [Job(f"draw the GAN bank of {info.pair}", bank, [bank.address], [gan_job], work)]
-
-    def _gan_work(self, activity: str, epochs: int, recipe: GanRecipe) -> GanWork:
-        images = epochs * self.sets["train"].count
-        return GanWork(activity, images, self.info.shape, self.info.classes, recipe.width, recipe.batch_size)
+        shape = (feature_count(backbone, info.shape[1]), 1, 1) if encoder else info.shape
+        return ModelSpec(name, code, row.params, backbone, shape, info.classes, address, parents, encoder)
 
     def _title(self, verb: str, tree: RowTree, seed: int, member: int) -> str:
         return f"{verb} {tree.row.name} on {self.info.pair}, seed {seed}" + (f", member {member + 1}" * bool(member))

@@ -65,6 +65,10 @@ class Progress:
         if self._plain:
             self._line(f"{job.title}: {counted(job.epochs, 'epoch') if job.epochs else 'done'} in {duration(seconds)}")
 
+    def set_back(self, job: Job, cause: str) -> None:
+        self._live.remove_task(self._bars.pop(job.key))
+        self.say(f"warning: {job.title}: {cause}")
+
     def failed(self, job: Job, cause: str, lost: Sequence[Job]) -> None:
         self._total -= sum(self._expected[each.key] for each in lost) + self._expected[job.key]
         self._done -= self._credited.pop(job.key, 0.0)

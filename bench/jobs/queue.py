@@ -25,6 +25,9 @@ class JobQueue:
         while self._ready:
             yield self._jobs[heapq.heappop(self._ready)]
 
+    def again(self, job: Job) -> None:
+        heapq.heappush(self._ready, self._position[job.key])
+
     def succeed(self, job: Job) -> None:
         for dependant in self._dependants.pop(job.key, []):
             if dependant.key in self._unmet:

@@ -5,18 +5,21 @@ from dataclasses import dataclass
 from typing import Any
 
 from bench.core.errors import BenchError, canonical, choose, listed
-from bench.core.pair import Pair
+from bench.core.pair import Images, Pair
 from bench.core.parameters import Parameter, defaults_of, instantiate, parameters_of
 from bench.core.plugin import Parameterised
-from bench.core.recipe import GanRecipe, Recipe
+from bench.core.recipe import IMAGE_SIZE, PRETRAINED, GanRecipe, Recipe
 from bench.core.registry import Found, Registry, check_name
 from bench.jobs.grid import GRID_KEYS, Grid, Settings, assignments, built_in_grids, built_in_rows
-from bench.nets.registry import BACKBONES
+from bench.nets.pretrained import native_size
+from bench.nets.registry import choose_backbone
 
 RECIPE_KEYS: Mapping[str, Parameter] = {
     **parameters_of(Recipe),
     **{f"gan.{name}": each for name, each in parameters_of(GanRecipe).items()},
 }
+
+_LONGEST_CHAIN = 20
 
 Layer = dict[tuple[str, str], Any]
 """Checked values by scope and key. The scope is a row, a method, or empty for all."""
@@ -57,12 +60,23 @@ class Rows:
                 raise BenchError(f"[rows.{name}] takes a name that is in use. Choose another, such as {name}-2.")
             taken.add(canonical(name))
         self.shipped, self.definitions = shipped, {**shipped, **grid.rows}
-        hidden = {row.method for row in shipped.values()}
+        self._in_grids = {name for each in built_in_grids().values() for name in each.methods}
+        hidden = {row.method for row in shipped.values()} - self._in_grids
         self.names = [*(name for name in registry.methods if name not in hidden), *self.definitions]
         self._scopes = [*registry.methods, *self.definitions]
         self._row_layers = {name: self._scoped(name, row.params) for name, row in self.definitions.items()}
         self._grid_layer, self._last_layer = self._layer(grid.settings), self._layer(grid.overrides)
-        self._per_pair = {self.pair(name).name: self._layer(each) for name, each in grid.per_pair.items()}
+        own = grid.own()
+        self._per_pair = {
+            name if own and name == own.name else self.pair(name).name: self._layer(each)
+            for name, each in grid.per_pair.items()
+        }
+
+    @property
+    def image_size(self) -> int:
+        """Unless it is given, a pretrained backbone of all rows gets the size that it was trained at."""
+        backbone = (self._grid_layer | self._last_layer).get(("", "backbone"), "")
+        return self.grid.image_size or (native_size(backbone) if backbone.startswith(PRETRAINED) else IMAGE_SIZE)
 
     def choose(self, name: str) -> str:
         # A broken file is the likelier cause of an unknown name than a slip of the keyboard.
@@ -73,27 +87,33 @@ class Rows:
     def pair(self, name: str) -> type[Pair]:
         return self.registry.pairs[choose("pair", name, self.registry.pairs, self.registry.hint())].plugin
 
+    def own_pair(self) -> type[Pair]:
+        """Stands in for the user's folders until they are read."""
+        own = self.grid.own()
+        assert own is not None
+        return type("OwnPair", (Pair,), {"name": own.name, "train_ood": own.train_ood and Images(own.name, "")})
+
     def asked(self) -> list[str]:
         """The grid's rows. Without `methods` they are the paper's, and those that the grid defines."""
-        grids = built_in_grids()
-        names = list(self.grid.methods or [*grids["full"].methods, *self.grid.rows])
+        names = list(self.grid.methods or [*built_in_grids()["full"].methods, *self.grid.rows])
         if self.grid.new_methods:
-            known = {name for grid in grids.values() for name in grid.methods}
-            names += [name for name in self.names if name not in known]
+            names += [name for name in self.names if name not in self._in_grids]
         return list(dict.fromkeys(map(self.choose, names)))
 
     def method_of(self, row: str) -> Found[Parameterised]:
-        return self.registry.methods[self._ancestry(row)[0]]
+        return self.registry.methods[self.ancestry(row)[0]]
 
     def resolve(self, name: str, pair: type[Pair]) -> ResolvedRow:
         """Later wins: the method's default, the pair's value, the grid, `--set`."""
-        ancestry, found, pair_layer = self._ancestry(name), self.method_of(name), self._pair_layer(pair)
+        ancestry, found, pair_layer = self.ancestry(name), self.method_of(name), self._pair_layer(pair)
+        own_rows, for_pair = [row for row in ancestry if row in self.grid.rows], self._per_pair.get(pair.name, {})
         layers = [
             *(self._row_layers[row] for row in ancestry if row in self.shipped),
             pair_layer,
             self._grid_layer,
-            self._per_pair.get(pair.name, {}),
-            *(self._row_layers[row] for row in ancestry if row in self.grid.rows),
+            for_pair,
+            # What `per_pair` says of a row by its name is more specific than the row's definition.
+            *(self._row_layers[row] | {at: v for at, v in for_pair.items() if at[0] == row} for row in own_rows),
             self._last_layer,
         ]
         params, recipe = defaults_of(found.plugin), {key: each.default for key, each in RECIPE_KEYS.items()}
@@ -106,18 +126,22 @@ class Rows:
                         origins[key] = pair.tuning if layer is pair_layer else "set by the user"
         values = recipe | params
         tuned = (key for key in origins if known[key].rules.search and values[key] != known[key].default)
-        tuning = frozenset(origins[key] for key in tuned)
+        stated = {self.grid.rows[row].tuning for row in own_rows} - {""}
+        # A row that says how it was tuned speaks for all its values.
+        tuning = frozenset(stated or (origins[key] for key in tuned))
         gan = {key.removeprefix("gan."): recipe.pop(key) for key in list(recipe) if key.startswith("gan.")}
         label = (self.definitions[name].label if name in self.definitions else found.plugin.label) or name
         return ResolvedRow(name, label, found, params, Recipe(**recipe), GanRecipe(**gan), tuning)
 
-    def _ancestry(self, name: str) -> list[str]:
+    def ancestry(self, name: str) -> list[str]:
         """From the method to the row itself."""
         chain = [name]
         while chain[0] in self.definitions:
             base = choose("method", self.definitions[chain[0]].method, self._scopes, self.registry.hint())
             if base in chain:
                 raise BenchError(f"the row {name!r} is defined by itself. Give [rows.{base}] a real `method`.")
+            if len(chain) > _LONGEST_CHAIN:
+                raise BenchError(f"the row {name!r} starts from more than {_LONGEST_CHAIN} others. Shorten that chain.")
             chain.insert(0, base)
         return chain
 
@@ -153,7 +177,8 @@ class Rows:
         hint = f"A key is {listed(RECIPE_KEYS, 'or')}, or METHOD.PARAMETER as `bench list` shows them."
         key = choose("key", written, [*RECIPE_KEYS, *scoped, *GRID_KEYS], hint)
         if key not in RECIPE_KEYS:
-            raise BenchError(f"{key} is not a setting. Give it as --{key}, or at the top of the grid file.")
+            option = key.replace("_", "-")
+            raise BenchError(f"{key} is not a setting. Give it as --{option}, or at the top of the grid file.")
         return key
 
     def _scoped(self, scope: str, settings: Settings) -> Layer:
@@ -167,4 +192,4 @@ class Rows:
 
 def _read(parameter: Parameter, value: object, key: str) -> Any:
     value = parameter.read(value, key)
-    return choose("backbone", value, BACKBONES) if parameter is RECIPE_KEYS["backbone"] else value
+    return choose_backbone(value) if parameter is RECIPE_KEYS["backbone"] else value

@@ -1,63 +1,98 @@
 """Runs the missing jobs of a plan. A failure costs that job and those that need it; the rest go on."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 
-from bench.jobs.executor import EpochEnded, Executor
+from bench.core.errors import BenchError
+from bench.core.words import counted
+from bench.jobs.events import EpochEnded, Executor, Fault, Kind, Warned
 from bench.jobs.job import Job
 from bench.jobs.placement import place
 from bench.jobs.progress import Progress
 from bench.jobs.queue import JobQueue
 from bench.store.folder import Failure, Store
 
+ATTEMPTS = 4
+"""Of a job whose process is killed."""
+
 
 def missing(jobs: Sequence[Job], store: Store) -> list[Job]:
     return [job for job in jobs if not all(map(store.is_whole, job.outputs))]
 
 
-def run_jobs(
-    jobs: Sequence[Job],
-    store: Store,
-    slots: Sequence[str],
-    executor: Executor,
-    progress: Progress,
-    on_done: Callable[[Job], None] = lambda _: None,
-) -> list[Failure]:
-    queue = JobQueue(jobs)
-    failures: list[Failure] = []
-    devices: dict[str, str] = {}
-    _clear_the_way(jobs, store, progress)
-    try:
-        while True:
-            for job, device in place(queue.ready(), list(devices.values()), slots):
-                executor.start(job, device)
-                devices[job.key] = device
-                progress.started(job)
-                store.set_running(list(devices))
-            if not devices:
-                return failures
-            for event in executor.poll(1.0):
-                job = event.job
-                if isinstance(event, EpochEnded):
-                    progress.advanced(job, event.epoch)
-                    continue
-                del devices[job.key]
-                store.set_running(list(devices))
-                if event.cause is None:
-                    queue.succeed(job)
-                    progress.finished(job)
-                    on_done(job)
-                else:
-                    log = store.log_path(job.key, job.title).relative_to(store.root)
-                    failures.append(Failure(job.title, event.cause, log.as_posix()))
-                    store.set_failure(job.key, failures[-1])
-                    progress.failed(job, event.cause, queue.fail(job))
-    finally:
-        executor.stop()
+class Scheduler:
+    def __init__(self, store: Store, slots: Sequence[str], executor: Executor, progress: Progress) -> None:
+        self.store, self.executor, self.progress = store, executor, progress
+        self._room, self._full_room = Counter(slots), Counter(slots)
+        self._running: dict[str, tuple[str, int]] = {}
+        """Each job's device, and how many could share it when the job started."""
+        self._kills: Counter[str] = Counter()
 
+    def run(self, jobs: Sequence[Job], on_done: Callable[[Job], None] = lambda _: None) -> list[Failure]:
+        queue, failures = JobQueue(jobs), []
+        self._clear_the_way(jobs)
+        try:
+            while self._start(queue):
+                for job, event in self.executor.poll(1.0):
+                    if isinstance(event, EpochEnded):
+                        self.progress.advanced(job, event.epoch)
+                    elif isinstance(event, Warned):
+                        self.progress.say(f"warning: {job.title}: {event.text}")
+                    elif event.fault is None:
+                        del self._running[job.key]
+                        queue.succeed(job)
+                        self.progress.finished(job)
+                        on_done(job)
+                    elif remedy := self._remedy(job, event.fault):
+                        queue.again(job)
+                        self.progress.set_back(job, f"{event.fault.cause.rstrip('.')}. {remedy}")
+                    else:
+                        failures.append(self._fail(job, event.fault, queue))
+            return failures
+        finally:
+            self.executor.stop()
 
-def _clear_the_way(jobs: Sequence[Job], store: Store, progress: Progress) -> None:
-    for job in jobs:
-        store.set_failure(job.key, None)
-        for address in job.outputs:
-            if store.path(address).exists() and not store.is_whole(address):
-                progress.say(f"warning: {address} ({job.title}) is damaged; moved to {store.set_aside(address)}")
+    def _start(self, queue: JobQueue) -> bool:
+        """Fills the free slots, and says whether anything runs."""
+        busy = [device for device, _ in self._running.values()]
+        for job, device in place(queue.ready(), busy, list(self._room.elements())):
+            self.executor.start(job, device)
+            self._running[job.key] = device, self._room[device]
+            self.progress.started(job)
+        self.store.set_running(list(self._running))
+        return bool(self._running)
+
+    def _remedy(self, job: Job, fault: Fault) -> str:
+        """What is done for the job to be tried again; empty if nothing would help."""
+        device, shared_by = self._running.pop(job.key)
+        if fault.kind is Kind.DISK:
+            raise BenchError(fault.cause)
+        if fault.kind is Kind.LOST:
+            self._kills[job.key] += 1
+            return "Trying again." * (self._kills[job.key] < ATTEMPTS)
+        if fault.kind is Kind.DEVICE_MEMORY and shared_by > 1:
+            self._room[device] = min(self._room[device], shared_by // 2)
+            return f"Trying again with {counted(self._room[device], 'job')} at once on {device}."
+        if fault.kind is Kind.DEVICE_MEMORY:
+            # It does not fit alone, so the others were not the cause.
+            self._room[device] = self._full_room[device]
+        return ""
+
+    def _fail(self, job: Job, fault: Fault, queue: JobQueue) -> Failure:
+        advice = {
+            Kind.LOST: f", {ATTEMPTS} times; if memory ran out, use fewer --workers or a smaller batch_size",
+            Kind.DEVICE_MEMORY: " with this job alone; lower batch_size or --image-size",
+        }
+        log = self.store.log_path(job.key, job.title).relative_to(self.store.root)
+        failure = Failure(job.title, fault.cause + advice.get(fault.kind, ""), log.as_posix())
+        self.store.set_failure(job.key, failure)
+        self.progress.failed(job, failure.cause, queue.fail(job))
+        return failure
+
+    def _clear_the_way(self, jobs: Sequence[Job]) -> None:
+        for job in jobs:
+            self.store.set_failure(job.key, None)
+            for address in job.outputs:
+                if self.store.path(address).exists() and (damage := self.store.damage(address)):
+                    aside = self.store.set_aside(address)
+                    self.progress.say(f"warning: {damage} ({job.title}); moved to {aside}, and made again")

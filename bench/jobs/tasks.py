@@ -1,104 +1,41 @@
-"""What each kind of job does in its worker. The tasks that fit are given no test set."""
+"""The tasks that fit, evaluate and time a model. Those that fit are given no test set."""
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from functools import partial
 
 import numpy as np
-import torch
-from safetensors.torch import load_file, save_file
+from safetensors.torch import save_file
 
 from bench.core.derived import Derived, FitData
 from bench.core.keys import derive_seed
 from bench.core.method import Method
-from bench.core.recipe import GanRecipe, Recipe
-from bench.core.spec import ModelSpec
+from bench.core.recipe import Recipe
+from bench.core.spec import EncoderSpec, ModelSpec
 from bench.data.sets import ImageSet
-from bench.jobs.job import Context
-from bench.nets.gan import Generator
+from bench.jobs.job import AnySet, Context
+from bench.jobs.outliers import Outliers
 from bench.store.folder import Address
 from bench.store.pictures import COUNT as PICTURES
 from bench.store.pictures import save_pictures, telling_pictures
 from bench.store.predictions import Predictions
-from bench.training import ood
-from bench.training.gan import gan_seeds, ordinary_samples, train_gan
-from bench.training.images import PREDICTION_BATCH, DeviceImages, TrainingData, to_pixels
-from bench.training.models import build_net, derive_state, snapshot, tensor_file
-from bench.training.predict import predict_set
-from bench.training.timing import time_model
+from bench.training.images import TrainingData, to_pixels
+from bench.training.models import build_net, derive_state, tensor_file
+from bench.training.predict import predict_set, prediction_seed
+from bench.training.seeding import seed_everything
+from bench.training.timing import time_encoder, time_model
 from bench.training.trainer import Trainer
 
 
 @dataclass(frozen=True)
 class FitSets:
-    train: ImageSet
-    val: ImageSet | None
-    val_ood: ImageSet | None
+    train: AnySet
+    val: AnySet | None
+    val_ood: AnySet | None
 
-    def on(self, device: torch.device) -> TrainingData:
-        val, val_ood = (DeviceImages.of(each, device) if each else None for each in (self.val, self.val_ood))
-        return TrainingData(DeviceImages.of(self.train, device), val, val_ood)
-
-
-@dataclass(frozen=True)
-class TrainGan:
-    address: Address
-    train: ImageSet
-    channels: int
-    classes: int
-    recipe: GanRecipe
-
-    def run(self, context: Context) -> None:
-        with context.writing(self.address) as draft:
-            schedule = {name: getattr(self.recipe, name) for name in ("width", "epochs", "batch_size")}
-            images = DeviceImages.of(self.train, context.device)
-            generator, history = train_gan(images, self.classes, on_epoch=context.on_epoch, **schedule)
-            save_file(snapshot(generator.state_dict()), draft.path / "generator.safetensors")
-            save_pictures(draft.path, {"ordinary": to_pixels(ordinary_samples(generator, PICTURES, context.device))})
-            draft.record.update(spec=schedule | {"train": self.train.fingerprint}, history=history)
-
-
-@dataclass(frozen=True)
-class FreshImages:
-    gan: TrainGan
-    ood_factor: float
-
-    def source(self, context: Context) -> ood.OodSource:
-        generator = Generator(self.gan.channels, self.gan.classes, self.gan.recipe.width)
-        generator.load_state_dict(load_file(context.store.path(self.gan.address) / "generator.safetensors"))
-        labels = torch.from_numpy(self.gan.train.labels()).to(context.device)
-        return ood.generated(generator.to(context.device), labels, self.ood_factor)
-
-
-@dataclass(frozen=True)
-class DrawBank:
-    """As many generated images as the training set has, drawn once."""
-
-    address: Address
-    fresh: FreshImages
-
-    def run(self, context: Context) -> None:
-        with context.writing(self.address) as draft:
-            whole, rest = divmod(self.fresh.gan.train.count, PREDICTION_BATCH)
-            batches = self.fresh.source(context)([PREDICTION_BATCH] * whole + [rest] * bool(rest), gan_seeds("bank"))
-            np.save(draft.path / "images.npy", np.concatenate([to_pixels(x) for x in batches]))
-            np.save(draft.path / "labels.npy", np.full(self.fresh.gan.train.count, -1))
-            draft.record.update(spec={"gan": self.fresh.gan.address, "ood_factor": self.fresh.ood_factor})
-
-    def source(self, context: Context) -> ood.OodSource:
-        bank = ImageSet(context.store.path(self.address), self.fresh.gan.train.count, self.address)
-        return AvailableImages(bank).source(context)
-
-
-@dataclass(frozen=True)
-class AvailableImages:
-    images: ImageSet
-
-    def source(self, context: Context) -> ood.OodSource:
-        return ood.stored(DeviceImages.of(self.images, context.device))
-
-
-Outliers = FreshImages | DrawBank | AvailableImages
+    def on(self, context: Context) -> TrainingData:
+        val, val_ood = (context.images(each) if each else None for each in (self.val, self.val_ood))
+        return TrainingData(context.images(self.train), val, val_ood)
 
 
 @dataclass(frozen=True)
@@ -109,21 +46,26 @@ class Train:
     outliers: Outliers | None
     seed: int
     member: int
+    start: Address | None = None
+    """The pretrained weights to fine-tune."""
 
     def run(self, context: Context) -> None:
-        method, seeds = context.loader().method(self.model), partial(derive_seed, self.seed, self.member)
+        loader, seeds = context.loader(), partial(derive_seed, self.seed, self.member)
+        method = loader.method(self.model)
         assert isinstance(method, Method)
-        with context.writing(self.model.fit) as draft:
+        with context.resuming(self.model.fit) as (draft, checkpoint):
             outliers = self.outliers.source(context) if self.outliers else None
-            if outliers:
+            if outliers and not self.model.encoder:
                 save_pictures(draft.path, {"outliers": to_pixels(next(outliers([PICTURES], seeds("pictures"))))})
-            torch.manual_seed(seeds("weights"))
+            seed_everything(seeds("weights"))
             net = build_net(self.model, method).to(context.device)
-            trainer = Trainer(method, net, self.recipe, self.sets.on(context.device), outliers, seeds)
-            trained = trainer.fit(context.on_epoch)
+            if self.start:
+                net.get_submodule("body").load_state_dict(loader.pretrained(self.start))
+            trainer = Trainer(method, net, self.recipe, self.sets.on(context), outliers, seeds)
+            trained = trainer.fit(context.on_epoch, checkpoint)
             for selection, weights in trained.weights.items():
                 save_file(weights, draft.path / tensor_file(selection))
-            spec = asdict(self.model) | {"recipe": asdict(self.recipe), "seed": self.seed, "member": self.member}
+            spec = asdict(self.model) | {"recipe": self.recipe.stated(), "seed": self.seed, "member": self.member}
             draft.record.update(spec=spec, history=trained.history, chosen=trained.chosen)
 
 
@@ -140,10 +82,10 @@ class Derive:
         method = loader.method(self.model)
         assert isinstance(method, Derived)
         with context.writing(self.model.fit) as draft:
-            data = self.sets.on(context.device)
+            data = self.sets.on(context)
             for selection in self.selections:
-                basis = loader.basis(self.model, selection, {})
-                torch.manual_seed(derive_seed(self.seed, self.member, "derive"))
+                basis = loader.basis(self.model, selection)
+                seed_everything(derive_seed(self.seed, self.member, "derive"))
                 allowed = FitData(data.train, data.val or data.train, data.val_ood if selection == "paper" else None)
                 save_file(derive_state(method, basis, allowed), draft.path / tensor_file(selection))
             spec = asdict(self.model) | {"seed": self.seed, "member": self.member}
@@ -156,6 +98,8 @@ class Evaluate:
 
     model: ModelSpec
     sets: Mapping[str, ImageSet]
+    inputs: Mapping[str, AnySet]
+    """The same sets, or their features."""
     addresses: Mapping[str, Mapping[str, Address]]
     seed: int
 
@@ -173,9 +117,8 @@ class Evaluate:
                 with context.writing(address) as draft:
                     images = self.sets[role]
                     if twin == address:
-                        torch.manual_seed(derive_seed(self.seed, 0, "predict", images.fingerprint))
-                        on_device = DeviceImages.of(images, context.device)
-                        predictions = predict_set(model.predict, on_device, self.model.classes)
+                        seed_everything(prediction_seed(self.seed, images.fingerprint))
+                        predictions = predict_set(model.predict, context.images(self.inputs[role]), self.model.classes)
                     else:
                         predictions = Predictions.load(store.path(twin))
                     predictions.save(draft.path)
@@ -189,7 +132,20 @@ class Evaluate:
 class Time:
     address: Address
     model: ModelSpec
+    encoder_timing: Address | None
+
+    def run(self, context: Context) -> None:
+        model = context.loader().model(self.model, "id-only")
+        shared = context.store.record(self.encoder_timing) if self.encoder_timing else None
+        with context.writing(self.address) as draft:
+            draft.record.update(time_model(model, self.model, context.device, shared))
+
+
+@dataclass(frozen=True)
+class TimeEncoder:
+    address: Address
+    encoder: EncoderSpec
 
     def run(self, context: Context) -> None:
         with context.writing(self.address) as draft:
-            draft.record.update(time_model(context.loader().model(self.model, "id-only"), self.model, context.device))
+            draft.record.update(time_encoder(context.loader().encoder(self.encoder), self.encoder, context.device))

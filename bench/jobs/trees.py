@@ -2,15 +2,30 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
+from functools import cached_property
 from typing import Any
 
+from bench.core import limits
 from bench.core.derived import Derived
 from bench.core.errors import BenchError, listed
 from bench.core.loading import describe_failure
 from bench.core.pair import Pair
 from bench.core.parameters import parameters_of
+from bench.core.recipe import IMAGE_SIZE, PRETRAINED
 from bench.jobs.rows import ResolvedRow, Rows
+from bench.nets.pretrained import feature_count
 from bench.training.ood import SOURCE_NAMES
+
+_DEEPEST = 8
+_FINETUNE = "--set finetune=true trains the whole network instead."
+
+
+class Unfit(BenchError):
+    """A sound row that cannot run on this data or backbone."""
+
+    def __init__(self, row: str, pair: type[Pair], reason: str) -> None:
+        super().__init__(f"the row {row!r} cannot run on {pair.name}. {reason}")
+        self.reason = reason
 
 
 @dataclass(frozen=True)
@@ -24,6 +39,17 @@ class RowTree:
     @property
     def reads_data(self) -> bool:
         return getattr(self.row.found.plugin, "derive", None) is not Derived.derive
+
+    @cached_property
+    def fits(self) -> int:
+        return 1 + sum(parent.fits for parent in self.parents)
+
+    @property
+    def encoder(self) -> str | None:
+        """The frozen backbone whose features it takes."""
+        if self.parents:
+            return self.parents[0].encoder
+        return self.row.recipe.backbone if self.row.recipe.frozen else None
 
     def lineage(self) -> Iterator["RowTree"]:
         yield self
@@ -40,7 +66,7 @@ class RowTree:
         """A derived row has its first parent's, and what differs in the others under their names."""
         if not self.parents:
             gan = {f"gan.{name}": value for name, value in asdict(self.row.gan).items()}
-            return asdict(self.row.recipe) | (gan if self.ood == "gen" else {})
+            return self.row.recipe.stated() | (gan if self.ood == "gen" else {})
         first = self.parents[0].recipe()
         others = ((each.row.name, key, value) for each in self.parents for key, value in each.recipe().items())
         return first | {f"{name}.{key}": value for name, key, value in others if first.get(key) != value}
@@ -60,6 +86,8 @@ def grow(name: str, pair: type[Pair], rows: Rows, *, sweep: bool = True) -> RowT
 def _grow(row: ResolvedRow, pair: type[Pair], rows: Rows, above: tuple[str, ...]) -> RowTree:
     if (name := row.name) in above:
         raise BenchError(f"the row {name!r} is derived from itself ({' → '.join([*above, name])}). Change its `of`.")
+    if len(above) > _DEEPEST:
+        raise BenchError(f"the row {above[0]!r} is derived through more than {_DEEPEST} others. Shorten that chain.")
     try:
         method = row.method
         named = method.parents() if isinstance(method, Derived) else ()
@@ -70,13 +98,38 @@ def _grow(row: ResolvedRow, pair: type[Pair], rows: Rows, above: tuple[str, ...]
             raise BenchError(f"`parents` of {name!r} must return a list of rows, such as ['ordinary'].")
         resolved = {each: rows.resolve(rows.choose(each), pair) for each in dict.fromkeys(named)}
         grown = {each: _grow(parent, pair, rows, (*above, name)) for each, parent in resolved.items()}
-        return RowTree(row, "none", [grown[each] for each in named])
-    ood = getattr(method, "ood", "none")
-    if ood not in SOURCE_NAMES:
+        tree = RowTree(row, "none", [grown[each] for each in named])
+    elif (ood := getattr(method, "ood", "none")) in SOURCE_NAMES:
+        tree = RowTree(row, ood, ())
+    else:
         raise BenchError(f"`ood` of {name!r} must be {listed(map(repr, SOURCE_NAMES), 'or')}, not {ood!r}.")
-    if ood == "av" and pair.train_ood is None:
-        raise BenchError(
-            f"the row {name!r} trains on available OOD images, and the pair {pair.name!r} has none. "
-            "Give the pair a `train_ood`, or leave the row out with --methods."
-        )
-    return RowTree(row, ood, ())
+    if tree.fits > limits.JOBS:
+        raise BenchError(f"the row {name!r} needs {tree.fits:,} fits; the limit is {limits.JOBS:,}. Use fewer members.")
+    for reason in _obstacles(tree, pair, rows):
+        raise Unfit((*above, name)[0], pair, reason)
+    return tree
+
+
+def _obstacles(tree: RowTree, pair: type[Pair], rows: Rows) -> Iterator[str]:
+    recipe, size = tree.row.recipe, rows.image_size
+    if tree.encoder and getattr(tree.row.method, "needs_pixels", False):
+        yield f"It needs the pixels, and a frozen backbone gives it features. {_FINETUNE}"
+    if len({parent.encoder for parent in tree.parents}) > 1:
+        yield "Its parents take different inputs. Give them all the same frozen backbone, or none."
+    if tree.parents:
+        return
+    if recipe.backbone == "lenet" and size != IMAGE_SIZE:
+        yield f"LeNet takes only 32×32 images, not {size}×{size}. Use --backbone resnet18 or timm/NAME."
+    if recipe.backbone.startswith(PRETRAINED):
+        feature_count(recipe.backbone, size)
+    elif recipe.finetune:
+        yield f"{recipe.backbone} has no pretrained weights to fine-tune. Use --backbone timm/NAME."
+    if recipe.frozen and (recipe.flip or recipe.crop):
+        yield f"A frozen backbone sees each image once, so it takes no flips or crops. {_FINETUNE}"
+    if tree.ood == "av" and pair.train_ood is None:
+        way_out = "give --train-ood DIR" if rows.grid.images else "give the pair a `train_ood`"
+        yield f"There are no available OOD images to train on: {way_out}."
+    if tree.ood == "gen" and size != IMAGE_SIZE:
+        yield f"The GAN makes only 32×32 images, not {size}×{size}. The -syn rows work at any size."
+    if tree.ood == "gen" and recipe.frozen and not tree.row.gan.bank:
+        yield "A frozen backbone sees each image once, so the GAN's must be drawn once: --set gan.bank=true."

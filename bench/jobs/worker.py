@@ -1,12 +1,11 @@
 """The process that runs one job. It writes files and reports through a pipe; it never talks to MLflow."""
 
 import ctypes
+import errno
 import faulthandler
-import multiprocessing
 import os
 import signal
 import sys
-import threading
 import traceback
 from collections.abc import Mapping
 from contextlib import suppress
@@ -16,9 +15,11 @@ from pathlib import Path
 
 import torch
 
-from bench.core.errors import BenchError
+from bench.core.errors import BenchError, describe_disk_error
 from bench.core.loading import describe_failure
+from bench.jobs.events import EpochEnded, Fault, Kind, Warned
 from bench.jobs.job import THREADS, Context, Task
+from bench.jobs.tether import tether_worker
 from bench.store.folder import Store
 from bench.store.provenance import cpu_name
 
@@ -36,17 +37,22 @@ class Order:
 
 
 def work(order: Order, pipe: Connection) -> None:
-    """Sends each epoch's measurements as a dict, and a failure's cause as a string."""
     # Ctrl-C reaches the whole process group; the coordinator decides what stops.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    threading.Thread(target=_exit_with_parent, daemon=True).start()
+    tether_worker()
+    with suppress(OSError):
+        # When memory runs out, Linux is to end a job and not the command.
+        Path("/proc/self/oom_score_adj").write_text("500")
     # The fork server keeps the environment of its start, which may be an earlier run's.
     os.environ.clear()
     os.environ.update(order.environment)
 
     def on_epoch(measured: dict[str, float]) -> None:
         print("  ".join(f"{name} {value:.5g}" for name, value in measured.items()), flush=True)
-        pipe.send(measured)
+        pipe.send(EpochEnded(round(measured["epoch"])))
+
+    def warn(text: str) -> None:
+        pipe.send(Warned(text))
 
     status = 0
     try:
@@ -56,10 +62,10 @@ def work(order: Order, pipe: Connection) -> None:
         tune_process(device)
         name = torch.cuda.get_device_name(device) if device.type == "cuda" else cpu_name()
         provenance = {**order.software, "device": name, "threads": THREADS}
-        order.task.run(Context(order.store, device, order.files, provenance, on_epoch))
+        order.task.run(Context(order.store, device, order.files, provenance, on_epoch, warn))
     except BaseException as error:
         status = 1
-        pipe.send(_cause(error, order.files))
+        pipe.send(_fault(error, order))
         traceback.print_exc()
     finally:
         with suppress(OSError):
@@ -90,13 +96,6 @@ def keep_freed_memory() -> None:
         libc.mallopt(trim_threshold, 1 << 30)
 
 
-def _exit_with_parent() -> None:
-    parent = multiprocessing.parent_process()
-    if parent is not None:
-        parent.join()
-        os._exit(1)
-
-
 def _write_output_to(log: Path) -> None:
     log.parent.mkdir(parents=True, exist_ok=True)
     with log.open("ab") as file:
@@ -105,10 +104,22 @@ def _write_output_to(log: Path) -> None:
     faulthandler.enable()
 
 
-def _cause(error: BaseException, files: Mapping[str, Path]) -> str:
+def _fault(error: BaseException, order: Order) -> Fault:
     if isinstance(error, BenchError):
-        return str(error)
+        return Fault(str(error))
+    if isinstance(error, torch.cuda.OutOfMemoryError) or "CUDA error: out of memory" in str(error):
+        return Fault("the GPU ran out of memory", Kind.DEVICE_MEMORY)
     passed = {Path(frame.filename) for frame in traceback.extract_tb(error.__traceback__)}
-    plugin = next((file for file in files.values() if file in passed), None)
+    plugin = next((file for file in order.files.values() if file in passed), None)
+    if not plugin and (number := _disk_errno(error)):
+        return Fault(describe_disk_error(OSError(number, os.strerror(number), str(order.store.root))), Kind.DISK)
     text = describe_failure(error, plugin) if plugin else f"{type(error).__name__}: {error}"
-    return text.strip().splitlines()[0][:500]
+    return Fault(text.strip().splitlines()[0][:500])
+
+
+def _disk_errno(error: BaseException) -> int | None:
+    """safetensors keeps only the text of an error, and NumPy reports a full disk as a short write."""
+    if isinstance(error, OSError) and "requested and" in str(error):
+        return errno.ENOSPC
+    numbers = (errno.ENOSPC, errno.EDQUOT, errno.EROFS, errno.EACCES, errno.EFBIG)
+    return next((number for number in numbers if os.strerror(number) in str(error)), None)

@@ -1,15 +1,16 @@
 """Writes `OUT/report/` from what is stored."""
 
-import tempfile
+import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from filelock import FileLock
 from rich.console import Console
 
-from bench.core.errors import choose
+from bench.core.errors import BenchError, choose
 from bench.core.files import read_json, write_json
 from bench.core.keys import digest
 from bench.core.registry import Found, Registry
@@ -17,11 +18,12 @@ from bench.core.report import Report
 from bench.reporting.layout import Layout
 from bench.reporting.sections import Section, build_section, write_page
 from bench.reporting.terminal import print_table, say
+from bench.store.folder import REPORT_STATE
 from bench.store.results import Results
 from bench.store.runs import Run
 from bench.store.spreadsheet import write_frame
 
-_STATE, _WRITTEN = ".state.json", ".written.json"
+_WRITTEN = ".written.json"
 
 
 def chosen_sections(names: Sequence[str], registry: Registry) -> list[str]:
@@ -33,14 +35,16 @@ def write_report(
 ) -> str:
     """Prints the tables of the section `show`, and returns the report's key. Unless `always`, a report that is
     current is left as it is."""
+    if not results.all_runs:
+        raise BenchError(f"no run has been asked for in {results.out}. After `bench tune`, run its tuned.toml first.")
     wanted = results.view.sections or list(registry.reports)
     plugins = sorted((registry.reports[name] for name in set(wanted)), key=lambda f: (f.plugin.order, f.plugin.name))
     folder, key = results.out / "report", _key(results, plugins)
-    state, files = read_json(folder / _STATE), read_json(folder / _WRITTEN) or []
+    state, files = read_json(folder / REPORT_STATE), read_json(folder / _WRITTEN) or []
     if always or not state or state["key"] != key or not all((folder / name).is_file() for name in files):
-        (folder / _STATE).unlink(missing_ok=True)
+        (folder / REPORT_STATE).unlink(missing_ok=True)
         state = _rebuild(results, plugins, folder) | {"key": key}
-        write_json(folder / _STATE, state)
+        write_json(folder / REPORT_STATE, state)
     for table in state["tables"].get(show, []):
         print_table(Layout.from_json(table), console)
     for failure in state["failures"]:
@@ -53,17 +57,24 @@ def write_report(
 def replacing(folder: Path) -> Iterator[Path]:
     """A draft whose files then replace those that were written to `folder` last time. A user's own files stay."""
     folder.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=folder.parent, prefix=".report-") as temporary:
-        yield (draft := Path(temporary))
-        files = sorted(file.relative_to(draft).as_posix() for file in draft.rglob("*") if file.is_file())
-        for name in files:
-            (folder / name).parent.mkdir(exist_ok=True)
-            (draft / name).replace(folder / name)
-    outdated = set(read_json(folder / _WRITTEN) or ()) - set(files)
-    for file in list(folder.glob("*/*")):
-        if file.relative_to(folder).as_posix() in outdated:
-            file.unlink()
-    write_json(folder / _WRITTEN, files)
+    draft = folder.with_name(f".{folder.name}.partial")
+    # `report` may be called during a run that is about to write its own.
+    with FileLock(folder.with_name(f".{folder.name}.lock")):
+        shutil.rmtree(draft, ignore_errors=True)
+        draft.mkdir()
+        try:
+            yield draft
+            files = sorted(file.relative_to(draft).as_posix() for file in draft.rglob("*") if file.is_file())
+            for name in files:
+                (folder / name).parent.mkdir(exist_ok=True)
+                (draft / name).replace(folder / name)
+        finally:
+            shutil.rmtree(draft, ignore_errors=True)
+        outdated = set(read_json(folder / _WRITTEN) or ()) - set(files)
+        for file in list(folder.glob("*/*")):
+            if file.relative_to(folder).as_posix() in outdated:
+                file.unlink()
+        write_json(folder / _WRITTEN, files)
 
 
 def _key(results: Results, plugins: Sequence[Found[Report]]) -> str:
@@ -76,7 +87,7 @@ def _key(results: Results, plugins: Sequence[Found[Report]]) -> str:
         for run in results.all_runs
     ]
     code = [*(found.code for found in plugins), *(file.read_text(encoding="utf-8") for file in sorted(own))]
-    return digest(runs, asdict(results.view), code)
+    return digest(runs, asdict(results.view), list(map(asdict, results.searches)), code)
 
 
 def _rebuild(results: Results, plugins: Sequence[Found[Report]], folder: Path) -> dict[str, Any]:

@@ -58,6 +58,7 @@ def write_page(folder: Path, title: str, lead: str, csv: str, sections: Sequence
 def _gist(notes: Sequence[str]) -> str:
     """Titles folded notes with the caveats that must not be missed."""
     caveats = {"Shortened or changed": "a changed recipe", "partial, ": "partial data", "is a toy": "a toy pair"}
+    caveats["is pretrained"] = "a pretrained backbone"
     found = [caveat for words, caveat in caveats.items() if any(words in note for note in notes)]
     return "Notes as above" + f": {listed(found)}" * bool(found)
 

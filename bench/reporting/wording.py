@@ -5,13 +5,19 @@ import statistics
 from collections.abc import Iterable, Mapping, Sequence
 
 from bench.core.errors import listed
-from bench.core.recipe import paper_recipe
+from bench.core.recipe import PRETRAINED, paper_recipe
 from bench.store.comparisons import Comparison, Row
 from bench.store.measures import COLLAPSED
 
 SELECTIONS = {
     "paper": "the epoch with the best validation AUROC",
     "id-only": "the epoch with the best validation NLL",
+}
+_SWITCHES = {
+    "gan.bank": "GAN images drawn once, not at each step",
+    "flip": "random flips",
+    "crop": "random crops",
+    "finetune": "fine-tuning",
 }
 
 
@@ -50,7 +56,19 @@ def caveats(comparison: Comparison, selection: str) -> list[str]:
         for row in comparison.rows
         if (count := row.collapsed(selection))
     ]
-    return [*collapses, *absent_seeds(comparison.rows), *recipe_notes(comparison), *comparison.data.caveats()]
+    rows = comparison.rows
+    return [*collapses, *absent_seeds(rows), *recipe_notes(comparison), *pretraining(rows), *comparison.data.caveats()]
+
+
+def pretraining(rows: Iterable[Row]) -> list[str]:
+    recipes = (row.runs[0].spec.recipe for row in rows)
+    uses = dict.fromkeys((each["backbone"], "fine-tuned" if each.get("finetune") else "frozen") for each in recipes)
+    return [
+        f"The backbone {backbone} ({use}) is pretrained: it has seen other images, perhaps these very ones or their "
+        "OOD classes."
+        for backbone, use in uses
+        if backbone.startswith(PRETRAINED)
+    ]
 
 
 def absent_seeds(rows: Iterable[Row]) -> list[str]:
@@ -90,4 +108,4 @@ def recipe_notes(comparison: Comparison) -> list[str]:
 
 
 def _departure(key: str, value: object, paper: Mapping[str, object]) -> str:
-    return "GAN images drawn once, not at each step" if key == "gan.bank" else f"{key} {value}, not {paper[key]}"
+    return _SWITCHES.get(key, f"{key} {value}, not {paper[key]}")

@@ -1,6 +1,5 @@
 """The run folder. Each result is a subfolder, named by its key, that appears whole or not at all."""
 
-import hashlib
 import shutil
 import time
 from collections.abc import Iterator
@@ -9,10 +8,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from bench.core.checksums import altered, checksums, read_sealed, write_sealed
 from bench.core.errors import BenchError
 from bench.core.files import file_name, is_locked, locked, read_json, whole_folder, write_json
 
 FORMAT = 1
+REPORT_STATE = ".state.json"
 
 Address = str
 """A result's place in the run folder, such as `fits/<key>`."""
@@ -60,7 +61,7 @@ class Store:
         return (self.path(address) / "record.json").is_file()
 
     def record(self, address: Address) -> dict[str, Any]:
-        record = read_json(self.path(address) / "record.json")
+        record = read_sealed(self.path(address) / "record.json")
         if record is None:
             raise BenchError(f"{self.path(address)} is damaged. Run the grid again to remake it.")
         return record
@@ -70,16 +71,22 @@ class Store:
         with whole_folder(self.path(address), self.scratch) as path:
             draft = Draft(path, {"format": FORMAT})
             yield draft
-            checksums = {file.name: _sha256(file) for file in sorted(path.iterdir())}
-            write_json(path / "record.json", draft.record | {"finished": time.time(), "files": checksums})
+            write_sealed(path / "record.json", draft.record | {"finished": time.time(), "files": checksums(path)})
 
     def is_whole(self, address: Address) -> bool:
         """Whether the result is there, with every file as it was written."""
+        return not self.damage(address)
+
+    def damage(self, address: Address) -> str:
+        """Names the first file of the result that is not as it was written; empty if it is whole."""
         folder = self.path(address)
-        record = read_json(folder / "record.json")
-        if not isinstance(record, dict) or "files" not in record:
-            return False
-        return all((folder / name).is_file() and _sha256(folder / name) == sha for name, sha in record["files"].items())
+        record = read_sealed(folder / "record.json")
+        for name in altered(folder, record["files"]) if record else ["record.json"]:
+            return f"{address}/{name} is {'damaged' if (folder / name).exists() else 'gone'}"
+        return ""
+
+    def checkpoint_address(self, address: Address) -> Address:
+        return f"checkpoints/{address.replace('/', '-')}"
 
     def set_aside(self, address: Address) -> Path:
         target = self.root / "damaged" / f"{address.replace('/', '-')}-{time.time_ns()}"
@@ -91,7 +98,10 @@ class Store:
 
     def failure(self, job_key: str) -> Failure | None:
         stored = read_json(self._failure_path(job_key))
-        return Failure(**stored) if stored else None
+        try:
+            return Failure(**stored)
+        except TypeError:
+            return None
 
     def set_failure(self, job_key: str, failure: Failure | None) -> None:
         if failure is None:
@@ -104,12 +114,8 @@ class Store:
         return set(read_json(self.scratch / "running.json") or ()) if is_locked(self.root) else set()
 
     def set_running(self, job_keys: list[str]) -> None:
-        write_json(self.scratch / "running.json", job_keys)
+        if read_json(self.scratch / "running.json") != job_keys:
+            write_json(self.scratch / "running.json", job_keys)
 
     def _failure_path(self, job_key: str) -> Path:
         return self.path(f"failures/{job_key}.json")
-
-
-def _sha256(file: Path) -> str:
-    with file.open("rb") as stream:
-        return hashlib.file_digest(stream, "sha256").hexdigest()

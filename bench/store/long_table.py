@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from bench.core.errors import BenchError, choose
+from bench.core.recipe import SELECTIONS
 from bench.core.spec import ModelSpec
 from bench.data.info import OOD_TEST, DataInfo, SetInfo
 from bench.store.folder import FORMAT
@@ -88,9 +89,9 @@ def _compact(values: Mapping[str, Any]) -> str:
 
 def _run(lines: Sequence[Line], ood_sets: Mapping[str, None]) -> TabledRun:
     first = lines[0]
-    measurements = {(m.selection, m.ood_set, m.metric): m for m in map(_measurement, lines)}
-    for line in lines:
-        each = _measurement(line)
+    parsed = list(map(_measurement, lines))
+    measurements = {(m.selection, m.ood_set, m.metric): m for m in parsed}
+    for line, each in zip(lines, parsed, strict=True):
         if str(measurements[each.selection, each.ood_set, each.metric].value) != str(each.value):
             raise line.error("value", "is given again further down, with another value. Remove one of the two lines")
     params, seed = _settings(first, "params"), first.number("seed")
@@ -109,7 +110,8 @@ def _run(lines: Sequence[Line], ood_sets: Mapping[str, None]) -> TabledRun:
         evaluations={selection: {} for selection, _, _ in measurements},
         generators=(),
         jobs=(),
-        ood=first["train_ood"].split(),
+        ood=first["train_ood"].split()
+        or sorted({str(v) for k, v in params.items() if k.split(".")[-1] == "ood"} - {"none"}),
         tuning=first["tuning"],
     )
     sets = {OOD_TEST + name: SetInfo(name, 0, "", "") for name in ood_sets if name}
@@ -120,7 +122,7 @@ def _run(lines: Sequence[Line], ood_sets: Mapping[str, None]) -> TabledRun:
 
 def _measurement(line: Line) -> Measurement:
     value = line.number("value") if line["value"].lower() not in ("", "nan", "n/a", "na") else math.nan
-    selection, metric = _word(line, "selection", ("paper", "id-only")), _word(line, "metric", list(METRICS))
+    selection, metric = _word(line, "selection", SELECTIONS), _word(line, "metric", list(METRICS))
     if math.isnan(value) and metric in POSTER_METRICS and line["status"].lower() == "done":
         raise line.error("value", "is no number, although the run is done. Fill it in, or set the status to missing")
     if value < 0 or value > (math.log(1e8) + 1e-6 if metric == "nll" else 1 + 1e-9):

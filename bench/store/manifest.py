@@ -1,16 +1,20 @@
 """`manifest.json`: every run that was asked for in a folder, and where its results are or will be."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
+from bench.core.checksums import read_sealed, write_sealed
 from bench.core.errors import BenchError
-from bench.core.files import read_json, write_json
+from bench.core.files import check_format, read_json
 from bench.core.keys import digest
 from bench.core.spec import ModelSpec
 from bench.data.info import DataInfo
 from bench.store.folder import FORMAT, Address, Store
+
+# It is the one file that no job can make again, so it is kept twice.
+_COPIES = ("manifest.json", "manifest.copy.json")
 
 
 @dataclass(frozen=True)
@@ -68,27 +72,38 @@ class Manifest:
         return Manifest(list(merged.values()), {**self.data, **{info.key: info for info in data}})
 
     def save(self, store: Store) -> None:
-        write_json(store.root / "manifest.json", {"format": FORMAT, **asdict(self)})
+        for name in _COPIES:
+            write_sealed(store.root / name, {"format": FORMAT, **asdict(self)})
 
     @classmethod
     def read(cls, store: Store, *, may_be_new: bool = False) -> "Manifest":
-        path = store.root / "manifest.json"
+        paths = [store.root / name for name in _COPIES]
         if store.root.exists() and not store.root.is_dir():
             raise BenchError(f"{store.root} is a file. Give a run folder, such as runs/demo.")
-        if not path.exists():
+        if not any(path.exists() for path in paths):
             if may_be_new:
                 return cls()
             raise BenchError(
                 f"{store.root} is not a run folder: it has no manifest.json. Give the --out of an earlier `bench run`, "
                 "such as runs/demo."
             )
-        try:
-            stored = read_json(path)
-            if stored["format"] > FORMAT:
-                raise BenchError(f"{store.root} has format {stored['format']}, newer than {FORMAT}. Upgrade bench.")
-            runs = [RunSpec(**run | {"model": ModelSpec.from_json(run["model"])}) for run in stored["runs"]]
-            return cls(runs, {key: DataInfo.from_json(info) for key, info in stored["data"].items()})
-        except (TypeError, KeyError):
+        check_format(read_json(paths[0]), store.root, FORMAT)
+        if (stored := read_sealed(paths[0]) or read_sealed(paths[1])) is None:
             raise BenchError(
-                f"{path} is damaged, or is not bench's. Move it away and run the grid again; finished results are kept."
-            ) from None
+                f"{paths[0]} is damaged, or is not bench's. Move it and {_COPIES[1]} away, and run the grid again; "
+                "finished results are kept."
+            )
+        check_format(stored, store.root, FORMAT)
+        runs = [RunSpec(**run | {"model": ModelSpec.from_json(run["model"])}) for run in stored["runs"]]
+        return cls(runs, {key: DataInfo.from_json(info) for key, info in stored["data"].items()})
+
+    @classmethod
+    def claim(cls, store: Store, say: Callable[[str], None]) -> None:
+        """Gives a held folder a whole manifest, and with it a format version."""
+        manifest = cls.read(store, may_be_new=True)
+        faulty = [name for name in _COPIES if read_sealed(store.root / name) is None]
+        for name in faulty:
+            if (store.root / name).exists():
+                say(f"warning: {name} is damaged; moved to {store.set_aside(name)}, and restored from its copy")
+        if faulty:
+            manifest.save(store)

@@ -10,6 +10,7 @@ from bench.store.folder import Store
 from bench.store.long_table import read_runs, to_frame
 from bench.store.manifest import Manifest
 from bench.store.runs import AnyRun, Run
+from bench.store.searches import read_searches
 from bench.store.view import View
 
 if TYPE_CHECKING:
@@ -22,6 +23,9 @@ class Results:
     def __init__(self, out: Path, sources: Sequence[Path] = (), view: View | None = None) -> None:
         self.out = out
         self._given = [run for source in sources or [out] for run in _runs_in(source)]
+        self.searches = [
+            each for source in sources or [out] if source.is_dir() for each in read_searches(Store(source))
+        ]
         self.all_runs = _merged(self._given)
         self.runs = [run for run in self.all_runs if isinstance(run, Run) and not run.spec.sweep_of]
         self._whole = list(compare(self.all_runs))

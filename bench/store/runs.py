@@ -57,11 +57,24 @@ class Run:
         """One of `STATUSES`."""
         if self.spec.outdated:
             return "missing"
-        if all(self.store.has(address) for sets in self.spec.evaluations.values() for address in sets.values()):
+        if all(map(self.store.has, self._evaluations)) and not self._damage:
             return "done"
         if self.failure:
             return "failed"
         return "running" if self.running_jobs.intersection(self.spec.jobs) else "missing"
+
+    @property
+    def _evaluations(self) -> list[Address]:
+        return [address for sets in self.spec.evaluations.values() for address in sets.values()]
+
+    @cached_property
+    def _damage(self) -> str:
+        """What is wrong with a run that has been evaluated."""
+        if not any(self.store.path(address).exists() for address in self._evaluations):
+            return ""
+        evaluated = [address for address in self._evaluations if self.store.path(address).exists()]
+        parts = [*evaluated, *(model.fit for model in self.spec.model.lineage()), *self.spec.generators]
+        return next(filter(None, map(self.store.damage, parts)), "")
 
     @cached_property
     def failure(self) -> Failure | None:
@@ -72,6 +85,8 @@ class Run:
         """Why the run is not done, where there is more to say than its status."""
         if self.spec.outdated:
             return _OLDER_CODE
+        if self.status == "missing" and self._damage:
+            return f"{self._damage}; run the grid again"
         return self.failure.cause if self.status == "failed" and self.failure else ""
 
     def outdated(self) -> "Run":
@@ -113,7 +128,8 @@ class Run:
     def timing(self) -> dict[str, Any] | None:
         """Only a row's first finished seed is timed."""
         count = timing_count(self.store, self.spec.model.key)
-        return self.store.record(timing_address(self.spec.model.key, count - 1)) if count else None
+        last = timing_address(self.spec.model.key, count - 1)
+        return self.store.record(last) if count and self.store.is_whole(last) else None
 
     @cached_property
     def measurements(self) -> Sequence[Measurement]:

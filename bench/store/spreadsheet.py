@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from bench.core import limits
 from bench.core.errors import BenchError, canonical, listed
 
 if TYPE_CHECKING:
@@ -22,8 +23,24 @@ _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?", re.IGNORECASE)
 
 def write_frame(frame: "pd.DataFrame", path: Path) -> None:
     """Text that would run as a formula gets a leading apostrophe, and so does text that starts with one."""
-    guarded = frame.map(lambda cell: f"'{cell}" if isinstance(cell, str) and cell.startswith(_FORMULA_START) else cell)
-    guarded.to_csv(path, index=False, lineterminator="\n")
+    frame.map(_guarded).to_csv(path, index=False, lineterminator="\n")
+
+
+def write_lines(lines: Sequence[Mapping[str, object]], path: Path) -> None:
+    path.write_text(to_csv(lines), encoding="utf-8")
+
+
+def to_csv(lines: Sequence[Mapping[str, object]]) -> str:
+    """As `write_frame`, without the seconds that pandas takes to import."""
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow(lines[0])
+    writer.writerows(map(_guarded, line.values()) for line in lines)
+    return text.getvalue()
+
+
+def _guarded(cell: object) -> object:
+    return f"'{cell}" if isinstance(cell, str) and cell.startswith(_FORMULA_START) else cell
 
 
 @dataclass(frozen=True)
@@ -49,6 +66,10 @@ class Line:
 
 def read_lines(path: Path, needed: Sequence[str]) -> list[Line]:
     """The lines below the header, which may follow a title and be separated by commas, semicolons, tabs or bars."""
+    if path.stat().st_size > limits.TABLE_BYTES:
+        raise BenchError(
+            f"{path} is over the limit of {limits.TABLE_BYTES >> 20} MiB. Give the results.csv of a report."
+        )
     text = unicodedata.normalize("NFC", _decode(path.read_bytes()))
     try:
         separator, above, header = _find_header(text, path, needed)

@@ -7,9 +7,10 @@ import shlex
 import sys
 from dataclasses import dataclass
 from pathlib import Path
-from urllib.parse import quote, unquote
+from urllib.parse import unquote
 
 from bench.core.errors import BenchError
+from bench.core.files import sqlite_uri
 
 _SCHEMES = ("http", "https", "sqlite", "postgresql", "mysql", "mssql", "databricks")
 
@@ -27,7 +28,7 @@ class Tracking:
         if importlib.util.find_spec("mlflow") is None:
             raise BenchError("MLflow is not installed. Install it, or run with --tracking none.")
         if not uri:
-            return cls(_sqlite_uri(out / "mlflow.db"))
+            return cls(sqlite_uri(out / "mlflow.db"))
         if re.split(r"[+:]", uri)[0] not in _SCHEMES or not ("://" in uri or uri == "databricks"):
             raise BenchError(
                 f"{'--tracking' if option else 'MLFLOW_TRACKING_URI'} is {cls(uri).shown!r}, which is no MLflow store. "
@@ -50,8 +51,16 @@ class Tracking:
 
     def redact(self, text: str) -> str:
         """`text` without this address's password."""
-        password = re.match(r"(?:[^:/]+://)?[^:/@]*:(.+)@", self.uri)
-        return text.replace(password[1], "***") if password and not self.uri.startswith("sqlite") else text
+        if self.uri.startswith("sqlite"):
+            return text
+        passwords = re.findall(r"^(?:[^:/]+://)?[^:/]*:(?!//)(.+)@", self.uri)
+        passwords += re.findall(r"(?i)[?&;](?:password|pwd|token)=([^&;]+)", self.uri)
+        for password in passwords:
+            text = text.replace(password, "***").replace(unquote(password), "***")
+        return text
+
+    def describe(self, error: Exception) -> str:
+        return self.redact(f"{type(error).__name__}: {error}").splitlines()[0][:200]
 
     def how_to_open(self) -> str:
         if self.is_server:
@@ -60,8 +69,3 @@ class Tracking:
         script = Path(sys.executable).with_name("mlflow")
         command = [str(script) if script.exists() else "mlflow", "ui", "--backend-store-uri", self.shown]
         return f"MLFLOW_DISABLE_TELEMETRY=true {shlex.join(command)}"
-
-
-def _sqlite_uri(path: Path) -> str:
-    # Only what would end or alter the path in a URL is escaped, so that the usual address stays readable.
-    return "sqlite:///" + re.sub(r"[%?#]", lambda match: quote(match[0]), path.as_posix())

@@ -1,13 +1,12 @@
 """A pair's data with one cause of uncertainty changed. Every draw is fixed, and a stronger level contains a weaker."""
 
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 
 from bench.data.info import OOD_TEST
 from bench.data.pairs import PairData
-from bench.data.sets import ImageSet, from_arrays
+from bench.data.sets import ImageSet, SetCache, from_arrays
 
 HELD_OUT = OOD_TEST + "held-out"
 
@@ -15,7 +14,7 @@ HELD_OUT = OOD_TEST + "held-out"
 @dataclass(frozen=True)
 class Causes:
     base: PairData
-    cache: Path
+    cache: SetCache
 
     def label_noise(self, share: float) -> PairData:
         """That share of the training and validation labels is drawn anew, evenly from all classes."""

@@ -10,12 +10,13 @@ from rich.console import Console
 
 from bench.core.errors import BenchError
 from bench.core.pair import Pair
+from bench.core.recipe import IMAGE_SIZE
 from bench.core.registry import Registry
 from bench.core.report import Block
 from bench.data.folder import DataFolder
 from bench.data.pairs import PairData
 from bench.jobs.grid import Grid, RowDefinition
-from bench.jobs.placement import find_slots
+from bench.jobs.machines import machines_for
 from bench.jobs.plan import plan
 from bench.jobs.rows import Rows
 from bench.jobs.runner import Runner
@@ -45,10 +46,12 @@ class Findings:
 
 class Lab:
     def __init__(self, grid: Grid, console: Console) -> None:
-        self.grid, self.console = grid, console
+        self.console = console
         self.registry, self.store = Registry(grid.plugins), Store((grid.out or Path("runs/studies")).resolve())
+        # A study's images are 32×32, whatever size a pretrained backbone would choose.
+        self.grid = grid = replace(grid, image_size=IMAGE_SIZE)
         self.rows = Rows(grid, self.registry)
-        self.slots = find_slots(grid.devices, grid.workers)
+        self.machines = machines_for(grid)
         self.folder = DataFolder.at(grid.data, partial(say, console))
         self.failures: list[Failure] = []
         Manifest.read(self.store, may_be_new=True)
@@ -75,8 +78,9 @@ class Lab:
     def run(self, conditions: Sequence[Condition]) -> list[Comparison]:
         """A comparison for each condition. The runs are cached in the folder, but stay out of its report."""
         planned = plan([(each.data, each.trees) for each in conditions], self.grid.seeds)
-        runner = Runner(self.store, self.slots, self.registry, self.console)
+        runner = Runner(self.store, self.machines, self.registry, self.console)
         with self.store.held():
+            Manifest.claim(self.store, partial(say, self.console))
             self.failures += runner.run(runner.announce(f"Study {self.grid.name}", planned.jobs))
         infos = [each.data.info for each in conditions]
         runs = ([Run(spec, info, self.store) for spec in planned.runs if spec.data == info.key] for info in infos)

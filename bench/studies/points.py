@@ -2,14 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 from scipy.special import entr, expit
 
 from bench.data.info import OOD_TEST
 from bench.data.pairs import PairData
-from bench.data.sets import from_arrays
+from bench.data.sets import SetCache, from_arrays
 
 PLANE = OOD_TEST + "plane"
 PLANE_SIDE, PLANE_REACH = 101, 4.0
@@ -28,7 +27,7 @@ class Problem:
     true_entropy: np.ndarray | None = None
     """Of the true posterior at each test point, in bits."""
 
-    def data(self, cache: Path, *, with_plane: bool = False) -> PairData:
+    def data(self, cache: SetCache, *, with_plane: bool = False) -> PairData:
         points: Mapping[str, np.ndarray] = {
             "train": self.train,
             "test": self.test,

@@ -9,7 +9,9 @@ import torch
 from bench.core.errors import BenchError
 from bench.core.keys import derive_seed
 from bench.nets.gan import LATENT_SIZE, GanTrainer, Generator
+from bench.store.checkpoint import Checkpoint, State
 from bench.training.images import DeviceImages
+from bench.training.state import Parts, capture, restore
 
 gan_seeds = partial(derive_seed, 0, 0, "gan")
 
@@ -21,11 +23,16 @@ def train_gan(
     epochs: int,
     batch_size: int,
     on_epoch: Callable[[dict[str, float]], None],
+    checkpoint: Checkpoint,
 ) -> tuple[Generator, list[dict[str, float]]]:
     torch.manual_seed(gan_seeds("weights"))
     trainer = GanTrainer(train.pixels.shape[-1], classes, width, train.pixels.device)
+    parts: Parts = vars(trainer)
     history = []
-    for epoch in range(1, epochs + 1):
+    if saved := checkpoint.read():
+        restore(parts, saved.groups)
+        history = saved.notes["history"]
+    for epoch in range(len(history) + 1, epochs + 1):
         torch.manual_seed(gan_seeds("noise", epoch))
         indices = train.shuffled(gan_seeds("order", epoch)).split(batch_size)
         losses = torch.stack([torch.stack(trainer.step(train.take(index), train.labels[index])) for index in indices])
@@ -33,6 +40,7 @@ def train_gan(
         if not math.isfinite(discriminator + generator):
             raise BenchError(f"the GAN's loss is not finite in epoch {epoch}. Try another `gan.batch_size`.")
         history.append({"epoch": epoch, "discriminator_loss": discriminator, "generator_loss": generator})
+        checkpoint.offer(lambda: State(capture(parts), {"history": history}))
         on_epoch(history[-1])
     return trainer.generator, history
 

@@ -10,6 +10,7 @@ from torch import Tensor
 from bench.data.sets import ImageSet
 
 PREDICTION_BATCH = 256
+_ENCODED_PIXELS = 1 << 19
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,6 +56,11 @@ def to_inputs(pixels: Tensor) -> Tensor:
     Points that are floats already, as in the synthetic study, keep their values.
     """
     return (pixels.clone() if pixels.is_floating_point() else pixels.float().div_(255)).permute(0, 3, 1, 2)
+
+
+def encode(body: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
+    """A frozen network's features as N×D×1×1. Large images go a few at a time, which bounds the memory."""
+    return torch.cat([body(part) for part in x.split(max(1, _ENCODED_PIXELS // x[0, 0].numel()))])[:, :, None, None]
 
 
 def to_pixels(x: Tensor) -> np.ndarray:

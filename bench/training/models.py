@@ -1,6 +1,6 @@
-"""Fitted models: a method together with the tensors that a run folder holds for it."""
+"""Fitted models: a method together with the tensors that are stored for it."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,9 +15,13 @@ from bench.core.loading import classes_in, code_of
 from bench.core.method import Method
 from bench.core.parameters import instantiate
 from bench.core.prediction import Prediction
-from bench.core.spec import ModelSpec
-from bench.nets.registry import BACKBONES
-from bench.store.folder import Store
+from bench.core.spec import EncoderSpec, ModelSpec
+from bench.nets.pretrained import PretrainedBody
+from bench.nets.registry import build_backbone
+from bench.store.folder import Address, Store
+from bench.training.state import snapshot
+
+PRETRAINED_FILE = "body.safetensors"
 
 
 @dataclass(frozen=True)
@@ -50,12 +54,7 @@ Model = TrainedModel | DerivedModel
 
 
 def build_net(spec: ModelSpec, method: Method) -> Backbone:
-    return BACKBONES[spec.backbone](spec.shape, spec.classes + method.extra_outputs, method.dropout)
-
-
-def snapshot(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
-    """Copies that safetensors can store, and that further training leaves alone."""
-    return {name: each.detach().to("cpu", copy=True).contiguous() for name, each in tensors.items()}
+    return build_backbone(spec, spec.classes + method.extra_outputs, method.dropout)
 
 
 def derive_state(method: Derived, basis: Basis, data: FitData) -> dict[str, Tensor]:
@@ -67,6 +66,27 @@ def derive_state(method: Derived, basis: Basis, data: FitData) -> dict[str, Tens
 
 def tensor_file(selection: str) -> str:
     return f"{selection}.safetensors"
+
+
+def assemble(
+    spec: ModelSpec,
+    method_of: Callable[[ModelSpec], Method | Derived],
+    tensors_of: Callable[[Address], Mapping[str, Tensor]],
+    device: torch.device,
+) -> Model:
+    method, tensors = method_of(spec), tensors_of(spec.fit)
+    if isinstance(method, Derived):
+        parents = [assemble(parent, method_of, tensors_of, device) for parent in spec.parents]
+        return DerivedModel(method, Basis(parents, spec.classes, {k: v.to(device) for k, v in tensors.items()}))
+    net = build_net(spec, method).to(device)
+    net.load_state_dict(tensors)
+    return TrainedModel(method, net.eval().requires_grad_(False))
+
+
+def frozen_body(encoder: EncoderSpec, tensors: Mapping[str, Tensor], device: torch.device) -> PretrainedBody:
+    body = PretrainedBody(encoder.backbone, encoder.shape[1])
+    body.load_state_dict(tensors)
+    return body.to(device).eval().requires_grad_(False)
 
 
 class Loader:
@@ -85,14 +105,15 @@ class Loader:
             self._plugins[spec.method] = named[0]
         return instantiate(self._plugins[spec.method], spec.params)
 
-    def basis(self, spec: ModelSpec, selection: str, state: Mapping[str, Tensor]) -> Basis:
-        return Basis([self.model(parent, selection) for parent in spec.parents], spec.classes, state)
+    def basis(self, spec: ModelSpec, selection: str) -> Basis:
+        return Basis([self.model(parent, selection) for parent in spec.parents], spec.classes)
 
     def model(self, spec: ModelSpec, selection: str) -> Model:
-        method = self.method(spec)
-        tensors = load_file(self.store.path(spec.fit) / tensor_file(selection), device=str(self.device))
-        if isinstance(method, Derived):
-            return DerivedModel(method, self.basis(spec, selection, tensors))
-        net = build_net(spec, method).to(self.device)
-        net.load_state_dict(tensors)
-        return TrainedModel(method, net.eval().requires_grad_(False))
+        file = tensor_file(selection)
+        return assemble(spec, self.method, lambda fit: load_file(self.store.path(fit) / file), self.device)
+
+    def pretrained(self, address: Address) -> dict[str, Tensor]:
+        return load_file(self.store.path(address) / PRETRAINED_FILE)
+
+    def encoder(self, encoder: EncoderSpec) -> PretrainedBody:
+        return frozen_body(encoder, self.pretrained(encoder.weights), self.device)

@@ -11,7 +11,7 @@ from bench.training.images import DeviceImages
 
 OodSource = Callable[[Sequence[int], int], Iterator[Tensor]]
 
-SOURCE_NAMES = ("none", "gen", "av")
+SOURCE_NAMES = ("none", "gen", "av", "syn")
 # The .999 quantile of the latents' squared Mahalanobis distance, as the authors estimate it from batches of 256.
 LATENT_QUANTILE = 26.5
 

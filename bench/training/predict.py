@@ -6,9 +6,14 @@ import torch
 from torch import Tensor
 
 from bench.core.errors import BenchError
+from bench.core.keys import derive_seed
 from bench.core.prediction import Prediction
 from bench.store.predictions import Predictions
 from bench.training.images import DeviceImages
+
+
+def prediction_seed(seed: int, fingerprint: str) -> int:
+    return derive_seed(seed, 0, "predict", fingerprint)
 
 
 @torch.no_grad()

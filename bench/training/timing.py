@@ -1,46 +1,65 @@
 """Measures inference: a model's time beside an Ordinary network's, and its arithmetic."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.utils.flop_counter import FlopCounterMode
 
 from bench.core.prediction import Prediction
-from bench.core.spec import ModelSpec
-from bench.nets.registry import BACKBONES
-from bench.training.images import to_inputs
+from bench.core.spec import EncoderSpec, ModelSpec
+from bench.nets.registry import build_backbone
+from bench.training.images import encode, to_inputs
 from bench.training.models import Model
 
 BATCH_SIZES = (1, 256)
 WARM_UP = 3
 LEAST_REPEATS, MOST_REPEATS, BUDGET_SECONDS = 20, 200, 0.15
+# A large network on a CPU takes seconds a call. Past this time one warm-up and three repeats must do.
+PATIENCE_SECONDS, FEWEST_REPEATS = 5.0, 3
 
 
 @torch.no_grad()
-def time_model(model: Model, spec: ModelSpec, device: torch.device) -> dict[str, object]:
-    """The model and a plain softmax network take turns, so that a drifting clock speed cancels in their ratio."""
-    plain = BACKBONES[spec.backbone](spec.shape, spec.classes, 0.0).to(device).eval().requires_grad_(False)
-    synchronise = partial(torch.cuda.synchronize, device) if device.type == "cuda" else lambda: None
+def time_model(
+    model: Model, spec: ModelSpec, device: torch.device, encoder: Mapping[str, Any] | None = None
+) -> dict[str, object]:
+    """The model and a plain softmax network take turns, so that a drifting clock speed cancels in their ratio.
+
+    `encoder` is what `time_encoder` gave for a frozen backbone, which is added to both.
+    """
+    plain = build_backbone(spec, spec.classes, 0.0).to(device).eval().requires_grad_(False)
 
     def ordinary(x: Tensor) -> Prediction:
         return Prediction.from_logits(plain(x))
 
     batches = {}
     for size in BATCH_SIZES:
-        x = _noise(size, spec, device)
-        own, reference = measure([partial(model.predict, x), partial(ordinary, x)], synchronise)
+        x, shared = _noise(size, spec.shape, device), encoder["seconds_a_batch"][str(size)] if encoder else 0.0
+        own, reference = shared + measure([partial(model.predict, x), partial(ordinary, x)], _synchroniser(device))
         batches[str(size)] = {
             "median_ms": 1e3 * float(np.median(own)),
             "p95_ms": 1e3 * float(np.percentile(own, 95)),
             "ratio": float(np.median(own) / np.median(reference)),
             "repeats": len(own),
         }
-    implementation = "bench's tuned CPU layers" if device.type == "cpu" else "PyTorch's plain layers"
-    return {"batches": batches, "flops": count_flops(model, _noise(1, spec, device)), "implementation": implementation}
+    tuned = device.type == "cpu" and spec.backbone == "lenet"
+    implementation = "bench's tuned CPU layers" if tuned else "PyTorch's plain layers"
+    implementation += ", with the frozen backbone timed once and added to each row" * bool(encoder)
+    flops = count_flops(model, _noise(1, spec.shape, device)) + (encoder["flops"] if encoder else 0)
+    return {"batches": batches, "flops": flops, "implementation": implementation}
+
+
+@torch.no_grad()
+def time_encoder(body: nn.Module, spec: EncoderSpec, device: torch.device) -> dict[str, object]:
+    calls = {str(size): partial(encode, body, _noise(size, spec.shape, device)) for size in BATCH_SIZES}
+    with FlopCounterMode(display=False) as counter:
+        calls["1"]()
+    seconds = {size: float(np.median(measure([call], _synchroniser(device)))) for size, call in calls.items()}
+    return {"seconds_a_batch": seconds, "flops": counter.get_total_flops()}
 
 
 def measure(
@@ -57,13 +76,16 @@ def measure(
         synchronise()
         return clock() - start
 
-    for call in [*calls] * WARM_UP:
-        once(call)
+    for _ in range(WARM_UP):
+        if sum(map(once, calls)) > PATIENCE_SECONDS / WARM_UP:
+            break
     rounds: list[list[float]] = []
     spent = 0.0
     while len(rounds) < LEAST_REPEATS or (len(rounds) < MOST_REPEATS and spent < BUDGET_SECONDS):
         rounds.append([once(call) for call in calls])
         spent += sum(rounds[-1])
+        if spent > PATIENCE_SECONDS and len(rounds) >= FEWEST_REPEATS:
+            break
     return np.array(rounds).T
 
 
@@ -81,6 +103,10 @@ def count_flops(model: Model, x: Tensor) -> int:
     return counter.get_total_flops()
 
 
-def _noise(count: int, spec: ModelSpec, device: torch.device) -> Tensor:
-    channels, height, width = spec.shape
+def _synchroniser(device: torch.device) -> Callable[[], object]:
+    return partial(torch.cuda.synchronize, device) if device.type == "cuda" else lambda: None
+
+
+def _noise(count: int, shape: tuple[int, int, int], device: torch.device) -> Tensor:
+    channels, height, width = shape
     return to_inputs(torch.randint(256, (count, height, width, channels), dtype=torch.uint8, device=device))

@@ -6,17 +6,20 @@ from dataclasses import dataclass, field
 from functools import partial
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from bench import metrics
 from bench.core.backbone import Backbone
 from bench.core.errors import BenchError
 from bench.core.method import Batch, Method
 from bench.core.recipe import LAST, Recipe
+from bench.store.checkpoint import Checkpoint, State
+from bench.training.augment import augment
 from bench.training.images import TrainingData
-from bench.training.models import snapshot
 from bench.training.ood import OodSource
 from bench.training.predict import predict_set
+from bench.training.seeding import seed_everything
+from bench.training.state import Parts, capture, restore, snapshot
 
 Seeds = Callable[..., int]
 """A seed for each purpose, such as `seeds("order", epoch)`."""
@@ -49,11 +52,21 @@ class Trainer:
         self.parameters = [each for each in net.parameters() if each.requires_grad]
         self.optimizer = torch.optim.Adam(self.parameters, recipe.lr, weight_decay=recipe.weight_decay, fused=True)
 
-    def fit(self, on_epoch: Callable[[dict[str, float]], None]) -> Trained:
+    def fit(self, on_epoch: Callable[[dict[str, float]], None], checkpoint: Checkpoint) -> Trained:
+        """Goes on from the checkpoint, if there is one. Each epoch is seeded anew, so no random state is needed."""
+        parts: Parts = {"net": self.net, "optimizer": self.optimizer}
         trained = Trained()
-        for epoch in range(1, self.recipe.epochs + 1):
+        if saved := checkpoint.read():
+            restore(parts, saved.groups)
+            trained = Trained(**saved.notes, weights={name: dict(saved.groups[name]) for name in saved.notes["chosen"]})
+
+        def state() -> State:
+            return State(capture(parts) | trained.weights, {"history": trained.history, "chosen": trained.chosen})
+
+        for epoch in range(len(trained.history) + 1, self.recipe.epochs + 1):
             measured = {"epoch": epoch, "train_loss": self.train_epoch(epoch), **self.validate(epoch)}
             trained.add(measured, self.net)
+            checkpoint.offer(state)
             on_epoch(measured)
         if self.data.val is None:
             trained.chosen[LAST], trained.weights[LAST] = self.recipe.epochs, snapshot(self.net.state_dict())
@@ -62,14 +75,20 @@ class Trainer:
     def train_epoch(self, epoch: int) -> float:
         """The mean loss. An epoch's random draws depend on its number alone, not on what ran before it."""
         train = self.data.train
-        indices = train.shuffled(self.seeds("order", epoch)).split(self.recipe.batch_size)
+        indices = list(train.shuffled(self.seeds("order", epoch)).split(self.recipe.batch_size))
+        if len(indices[-1]) == 1 and any(isinstance(each, nn.BatchNorm2d) for each in self.net.modules()):
+            # Batch norm cannot learn from one image.
+            indices[-2:] = [torch.cat(indices[-2:])]
         outliers = self.ood([len(index) for index in indices], self.seeds("ood", epoch)) if self.ood else None
-        torch.manual_seed(self.seeds("noise", epoch))
+        seed_everything(self.seeds("noise", epoch))
+        random = torch.Generator().manual_seed(self.seeds("augment", epoch))
         self.net.train()
         losses = []
         for index in indices:
-            x_ood = next(outliers) if outliers else None
-            losses.append(self.step(Batch(train.take(index), train.labels[index], x_ood, epoch)))
+            x = augment(train.take(index), self.recipe, random)
+            # OOD images get the same, or the marks of a crop would tell them from ID ones.
+            x_ood = augment(next(outliers), self.recipe, random) if outliers else None
+            losses.append(self.step(Batch(x, train.labels[index], x_ood, epoch)))
         # Read once an epoch: reading at every step would make a GPU wait.
         loss = torch.stack(losses).mean().item()
         if not math.isfinite(loss):
@@ -90,7 +109,7 @@ class Trainer:
     def validate(self, epoch: int) -> dict[str, float]:
         if self.data.val is None:
             return {}
-        torch.manual_seed(self.seeds("validation", epoch))
+        seed_everything(self.seeds("validation", epoch))
         predict = partial(self.method.validate, self.net.eval())
         classes = self.net.head.out_features - self.method.extra_outputs
         known = predict_set(predict, self.data.val, classes)

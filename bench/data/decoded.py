@@ -1,0 +1,91 @@
+"""A list of image files, decoded once into one cached array."""
+
+import hashlib
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import joblib
+import numpy as np
+
+from bench.core.errors import BenchError
+from bench.data import image_files
+from bench.data.sets import ImageSet, SetCache, Shape, array_digest, to_shape, write_images
+
+_FILES_AT_ONCE, _WORTH_SAYING = 256, 2000
+
+
+@dataclass(frozen=True, eq=False)
+class Decoded:
+    """Row i belongs to `files[i]`. An unreadable file's row is blank."""
+
+    files: Sequence[Path]
+    folder: Path
+    unreadable: Mapping[int, str]
+    """The cause, by row."""
+    contents: np.ndarray
+    """A hash of each file's bytes. It orders the files, so that neither a name nor the image size decides a split."""
+    coloured: np.ndarray
+
+    def readable(self, rows: np.ndarray) -> np.ndarray:
+        """In the order of their contents."""
+        rows = rows[~np.isin(rows, list(self.unreadable))]
+        return rows[np.argsort(self.contents[rows], kind="stable")]
+
+    def to_set(self, cache: SetCache, rows: np.ndarray, labels: np.ndarray, shape: Shape) -> ImageSet:
+        pixels = np.load(self.folder / "images.npy", mmap_mode="r")
+        images = (to_shape(pixels[row], shape) for row in rows)
+        return cache.set_of([self.folder.name, array_digest(rows.astype("<i8"))], images, labels, shape)
+
+
+def decode(files: Sequence[Path], size: int, cache: SetCache) -> Decoded:
+    def fill(draft: Path) -> dict[str, Any]:
+        if len(files) >= _WORTH_SAYING:
+            cache.say(f"Reading {len(files):,} files, once …")
+        contents, coloured = np.zeros(len(files), "<u8"), np.zeros(len(files), bool)
+        unreadable = {}
+
+        def images() -> Iterator[np.ndarray]:
+            for row, (pixels, content, cause) in enumerate(_read_all(files, size)):
+                contents[row], coloured[row] = content, (pixels != pixels[..., :1]).any()
+                if cause:
+                    unreadable[str(row)] = cause
+                yield pixels
+
+        write_images(draft, images(), (len(files), size, size, 3))
+        np.save(draft / "contents.npy", contents)
+        np.save(draft / "coloured.npy", coloured)
+        return {"unreadable": unreadable}
+
+    folder, about = cache.folder([image_files.REVISION, _versions(files), size], fill)
+    unreadable = {int(row): cause for row, cause in about["unreadable"].items()}
+    return Decoded(files, folder, unreadable, np.load(folder / "contents.npy"), np.load(folder / "coloured.npy"))
+
+
+def _versions(files: Sequence[Path]) -> str:
+    versions = hashlib.sha256()
+    for file in files:
+        versions.update(bytes(file) + b"\0")
+        with suppress(OSError):
+            stat = file.stat()
+            versions.update(f"{stat.st_size} {stat.st_mtime_ns} {stat.st_mode}\0".encode())
+    return versions.hexdigest()
+
+
+def _read_all(files: Sequence[Path], size: int) -> Iterator[tuple[np.ndarray, int, str]]:
+    def read(file: Path) -> tuple[np.ndarray, int, str]:
+        try:
+            pixels = image_files.read_image(file, size)
+        except BenchError as error:
+            return np.zeros((size, size, 3), np.uint8), 0, str(error)
+        with file.open("rb") as stream:
+            return pixels, int.from_bytes(hashlib.file_digest(stream, "sha256").digest()[:8]), ""
+
+    # The threads' own warning filters overlap, so the outer one is what restores the user's.
+    with warnings.catch_warnings(action="ignore"), ThreadPoolExecutor(min(8, joblib.cpu_count())) as pool:
+        for start in range(0, len(files), _FILES_AT_ONCE):
+            yield from pool.map(read, files[start : start + _FILES_AT_ONCE])

@@ -1,0 +1,201 @@
+"""A pair made from the user's folders."""
+
+import itertools
+import math
+import unicodedata
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from bench.core.errors import BenchError, choose, listed
+from bench.core.pair import Images, Pair
+from bench.core.words import counted, some
+from bench.data import splits
+from bench.data.decoded import Decoded, decode
+from bench.data.image_files import files_under
+from bench.data.info import OOD_TEST, DataInfo, SetInfo
+from bench.data.layout import Layout, existing_folder, plain_name, printable, read_layout
+from bench.data.pairs import PairData, overlaps, sized_label
+from bench.data.sets import SetCache
+
+# A small folder has few batches an epoch, so it gets smaller ones and as many epochs as this many steps take.
+STEPS = 1500
+_HELD_OUT = OOD_TEST + "held-out"
+_ID_ROLES = ("train", "val", "test")
+
+
+@dataclass(frozen=True)
+class OwnFolders:
+    images: Path
+    ood: Sequence[Path] = ()
+    hold_out: Sequence[str] = ()
+    val_ood: Path | None = None
+    train_ood: Path | None = None
+
+    @property
+    def name(self) -> str:
+        return plain_name(self.images.resolve()) or "images"
+
+
+@dataclass(frozen=True)
+class OwnImages:
+    pair: type[Pair]
+    data: PairData
+    lines: Sequence[Mapping[str, str]]
+    """Each file with its class and its set, in the sets' order; then those that were skipped, with the cause."""
+    warnings: Sequence[str]
+
+
+@dataclass(frozen=True, eq=False)
+class _Part:
+    """The files of one role."""
+
+    origin: str
+    source: Decoded
+    rows: np.ndarray
+    names: np.ndarray
+    """Each one's class. It is empty for the files of an OOD folder."""
+
+    def files(self) -> list[Path]:
+        return [self.source.files[row] for row in self.rows]
+
+
+def load_own(own: OwnFolders, size: int, cache: SetCache) -> OwnImages:
+    layout = read_layout(existing_folder(own.images, "--images"))
+    folders, held = _ood_folders(own, layout), _held_out(own, layout)
+    parts = _id_parts(own, layout, held, size, cache)
+    parts |= {role: _ood_part(folder, size, cache) for role, folder in folders.items()}
+    train = parts["train"]
+    classes = np.unique(train.names)
+    shape = (3 if train.source.coloured[train.rows].any() else 1, size, size)
+    sets, infos = {}, {}
+    for role, part in parts.items():
+        labels = np.searchsorted(classes, part.names) if role in _ID_ROLES else np.full(len(part.rows), -1)
+        sets[role] = made = part.source.to_set(cache, part.rows, labels, shape)
+        infos[role] = SetInfo(part.origin, made.count, made.fingerprint, "")
+    sources = dict.fromkeys(part.source for part in parts.values())
+    skipped = {source.files[row]: cause for source in sources for row, cause in source.unreadable.items()}
+    remarks = list(_remarks(parts, layout, [*classes, *held]))
+    note = " ".join([*[f"Skipped as unreadable: {counted(len(skipped), 'file')}."] * bool(skipped), *remarks])
+    label = sized_label(own.name + f" without {listed(held)}" * bool(held), size)
+    info = DataInfo(own.name, label, note, shape, len(classes), infos, overlaps(sets), classes.tolist())
+    data, strays = PairData(info, sets), [each for each in layout.strays if each.resolve() not in folders.values()]
+    named = [f"{printable(file)} ({cause})" for file, cause in skipped.items()]
+    warnings = [
+        *[f"Skipped {counted(len(named), 'unreadable file')}: {some(named, 10)}."] * bool(named),
+        *[f"In no class, and so left out: {some(list(map(printable, strays)))}."] * bool(strays),
+        *_twins(parts, data),
+        *remarks,
+    ]
+    lines = [
+        {"file": printable(file), "class": name, "set": role, "note": ""}
+        for role, part in parts.items()
+        for file, name in zip(part.files(), part.names.tolist(), strict=True)
+    ]
+    lines += [{"file": printable(file), "class": "", "set": "skipped", "note": why} for file, why in skipped.items()]
+    return OwnImages(_pair(data), data, lines, warnings)
+
+
+def recipe_for(images: int) -> dict[str, object]:
+    batch = min(256, max(32, 2 ** int(math.log2(max(1, images // 32)))))
+    epochs = max(30, math.ceil(STEPS / math.ceil(images / batch)))
+    return {"batch_size": batch, "epochs": epochs, "gan.width": 8, "gan.epochs": epochs, "gan.batch_size": batch}
+
+
+def _pair(data: PairData) -> type[Pair]:
+    """What rows are resolved against. Its sets are loaded already, so `Images` only says that one exists."""
+    available = Images(data.info.pair, "train-ood") if "train-ood" in data.sets else None
+    declared = {"name": data.info.pair, "settings": recipe_for(data.sets["train"].count), "train_ood": available}
+    return type("OwnPair", (Pair,), declared)
+
+
+def _held_out(own: OwnFolders, layout: Layout) -> list[str]:
+    hint = f"The classes are {some(layout.names, 20)}."
+    return sorted({choose("class", unicodedata.normalize("NFC", name), layout.names, hint) for name in own.hold_out})
+
+
+def _ood_folders(own: OwnFolders, layout: Layout) -> dict[str, Path]:
+    optional = {"train-ood": own.train_ood, "val-ood": own.val_ood}
+    folders = {role: existing_folder(path, f"--{role}") for role, path in optional.items() if path}
+    tested = list(dict.fromkeys(existing_folder(path, "--ood") for path in own.ood))
+    for depth in itertools.count(1):
+        names = ["/".join(plain_name(Path(part)) for part in path.parts[-depth:]) for path in tested]
+        if len({*names, "held-out"}) > len(names) or depth > max(len(path.parts) for path in tested):
+            break
+    folders |= {OOD_TEST + name: path for name, path in zip(names, tested, strict=True)}
+    classes = [folder.path.resolve() for folder in layout.folders]
+    for role, path in folders.items():
+        if any(_nested(path, each) for each in classes):
+            raise BenchError(
+                f"{path} is given as OOD, but its images are also ID ones under --images. Give another folder, or use "
+                "--hold-out CLASS to treat a class as OOD."
+            )
+        if not role.startswith(OOD_TEST) and any(_nested(path, each) for each in tested):
+            raise BenchError(f"{path} is given as --{role} and as --ood, so test images would choose. Keep them apart.")
+    return folders
+
+
+def _nested(first: Path, second: Path) -> bool:
+    return first.is_relative_to(second) or second.is_relative_to(first)
+
+
+def _ood_part(folder: Path, size: int, cache: SetCache) -> _Part:
+    source = decode(list(files_under(folder)), size, cache)
+    if not len(rows := source.readable(np.arange(len(source.files)))):
+        raise BenchError(f"{folder} holds no readable image. Give a folder of JPEG, PNG or other common images.")
+    return _Part(plain_name(folder), source, rows, np.full(len(rows), ""))
+
+
+def _id_parts(own: OwnFolders, layout: Layout, held: Sequence[str], size: int, cache: SetCache) -> dict[str, _Part]:
+    files = layout.files()
+    source = decode([file for each in files.values() for file in each], size, cache)
+    counts = [len(each) for each in files.values()]
+    names, given = (np.repeat([getattr(folder, field) for folder in files], counts) for field in ("name", "split"))
+    readable = source.readable(np.arange(len(names)))
+    is_held = np.isin(names[readable], list(held))
+    rows = {role: readable[~is_held & (given[readable] == role)] for role in _ID_ROLES}
+    origins = {role: f"{own.name} ({role})" for role in _ID_ROLES}
+    trained = set(names[rows["train"]].tolist())
+    if len(trained) < 2:
+        raise BenchError(
+            f"{own.images} has readable training images in {counted(len(trained), 'class', 'classes')}"
+            f"{' that is not held out' * bool(held)}. A classifier needs at least two."
+        )
+    for role in ("test", "val"):
+        if unseen := sorted(set(names[rows[role]].tolist()) - trained):
+            raise BenchError(
+                f"the {role} split of {own.images} has the class {some(unseen)}, which train lacks. Add its training "
+                "images, correct the folder's name, or treat it as OOD with --hold-out."
+            )
+        if not len(rows[role]):
+            drawn = splits.share_by_content(names[rows["train"]], source.contents[rows["train"]])
+            rows[role], rows["train"] = rows["train"][drawn], rows["train"][~drawn]
+            origins[role] = f"{own.name} (a fixed draw)"
+        if not len(rows[role]):
+            raise BenchError(
+                f"{own.images} has too few images to set some aside as {role}. Give each class at least 5."
+            )
+    if held:
+        rows[_HELD_OUT], origins[_HELD_OUT] = readable[is_held], f"{own.name} ({listed(held)})"
+        if not is_held.any():
+            raise BenchError(f"the held-out {listed(held)} has no readable image. Hold out another class.")
+    return {role: _Part(origins[role], source, each, names[each]) for role, each in rows.items()}
+
+
+def _remarks(parts: Mapping[str, _Part], layout: Layout, used: Sequence[str]) -> Iterator[str]:
+    if empty := [name for name in layout.names if name not in used]:
+        yield f"Without a readable image, and so no class: {some(empty)}."
+    for role in ("val", "test"):
+        if lacking := np.setdiff1d(parts["train"].names, parts[role].names).tolist():
+            yield f"The {role} split has no image of {some(lacking)}."
+    if not any(role.startswith(OOD_TEST) for role in parts):
+        yield "With no OOD test images there are only ID metrics: add --ood DIR or --hold-out CLASS."
+
+
+def _twins(parts: Mapping[str, _Part], data: PairData) -> Iterator[str]:
+    for first, second, count in data.info.overlaps:
+        _, here, there = np.intersect1d(data.sets[first].hashes(), data.sets[second].hashes(), return_indices=True)
+        one, other = printable(parts[first].files()[here[0]]), printable(parts[second].files()[there[0]])
+        yield f"Identical images: {count:,} of {second} also in {first}, such as {other} and {one}."

@@ -1,0 +1,1 @@
+"""Exports one model from a run folder, and scores new images with it."""

@@ -1,0 +1,31 @@
+"""The poster's three verdicts, and the thresholds between them."""
+
+import numpy as np
+
+from bench import curves
+from bench.shipping.package import Thresholds
+from bench.store.predictions import Predictions
+
+VERDICTS = ("reliable", "ambiguous", "unknown")
+
+
+def fit_thresholds(validation: Predictions, keep: float) -> Thresholds:
+    """Each is the lowest that at least the share `keep` of the ID validation images does not exceed."""
+    unknown_by = "score" if validation.epistemic is None else "epistemic"
+    ambiguous_by = "doubt" if validation.aleatoric is None else "aleatoric"
+    unknown, ambiguous = (
+        float(np.quantile(_values(validation, name), keep, method="inverted_cdf"))
+        for name in (unknown_by, ambiguous_by)
+    )
+    return Thresholds(keep, unknown_by, unknown, ambiguous_by, ambiguous)
+
+
+def verdicts(predictions: Predictions, thresholds: Thresholds) -> np.ndarray:
+    """Unknown comes first: the class probabilities of an image that the model does not know mean little."""
+    unknown = _values(predictions, thresholds.unknown_by) > thresholds.unknown
+    ambiguous = _values(predictions, thresholds.ambiguous_by) > thresholds.ambiguous
+    return np.where(unknown, "unknown", np.where(ambiguous, "ambiguous", "reliable"))
+
+
+def _values(predictions: Predictions, name: str) -> np.ndarray:
+    return curves.doubt(predictions.probs) if name == "doubt" else getattr(predictions, name)

@@ -1,0 +1,68 @@
+"""The state of an unfinished fit, saved between epochs so that the same command goes on from there."""
+
+import hashlib
+import json
+import os
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from safetensors.torch import load, save
+from torch import Tensor
+
+from bench.core.files import whole_file
+from bench.store.folder import Address, Store
+
+# An epoch that ends this long after the last save is saved, so what is lost is under a minute, or one long epoch.
+_SECONDS = 20.0
+_DIGEST_BYTES = 32
+
+
+@dataclass(frozen=True)
+class State:
+    groups: Mapping[str, Mapping[str, Tensor]]
+    """Named sets of tensors, such as a network's and its optimiser's."""
+    notes: Mapping[str, Any]
+
+
+class Checkpoint:
+    """One file: a SHA-256 of the rest, a line of JSON, and safetensors. It holds no pickle."""
+
+    def __init__(self, store: Store, address: Address, warn: Callable[[str], None]) -> None:
+        self._store, self._address, self._warn = store, store.checkpoint_address(address), warn
+        self._every = float(os.environ.get("BENCH_CHECKPOINT_SECONDS", _SECONDS))
+        self._begun = self._saved = time.perf_counter()
+        self.earlier_seconds = 0.0
+        """What the attempts before this one spent on the epochs that are kept."""
+
+    def read(self) -> State | None:
+        if not (path := self._store.path(self._address)).is_file():
+            return None
+        content = path.read_bytes()
+        if hashlib.sha256(content[_DIGEST_BYTES:]).digest() != content[:_DIGEST_BYTES]:
+            self._warn(f"{self._address} is damaged; moved to {self._store.set_aside(self._address)}")
+            return None
+        line, _, tensors = content[_DIGEST_BYTES:].partition(b"\n")
+        head = json.loads(line)
+        groups: dict[str, dict[str, Tensor]] = {name: {} for name in head["groups"]}
+        for key, tensor in load(tensors).items():
+            group, _, name = key.partition("/")
+            groups[group][name] = tensor
+        self.earlier_seconds = head["seconds"]
+        return State(groups, head["notes"])
+
+    def offer(self, state: Callable[[], State]) -> None:
+        """Saves the state if it is time to."""
+        if (now := time.perf_counter()) - self._saved < self._every:
+            return
+        made = state()
+        head = {"groups": list(made.groups), "notes": made.notes, "seconds": self.earlier_seconds + now - self._begun}
+        tensors = {f"{group}/{name}": each for group, named in made.groups.items() for name, each in named.items()}
+        body = json.dumps(head).encode() + b"\n" + save(tensors)
+        with whole_file(self._store.path(self._address), self._store.scratch) as draft:
+            draft.write_bytes(hashlib.sha256(body).digest() + body)
+        self._saved = now
+
+    def discard(self) -> None:
+        self._store.path(self._address).unlink(missing_ok=True)

@@ -1,0 +1,1 @@
+"""`bench tune`: the same search budget for every method, judged on validation data."""

@@ -1,0 +1,67 @@
+"""Writes a grid as a file that gives the same rows without the options that it was asked with."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+import tomli_w
+
+from bench.core.files import whole_file
+from bench.core.pair import Pair
+from bench.jobs.grid import Grid
+from bench.jobs.rows import ResolvedRow, Rows
+
+_PATHS = ("data", "plugins", "images", "ood", "val_ood", "train_ood")
+
+
+def without_overrides(rows: Rows, pairs: Sequence[type[Pair]]) -> Grid:
+    """`--set` would win over a tuned value too, so it becomes part of the grid.
+
+    There it has a lower rank. Where that changes a row, the value is pinned for that row and pair.
+    """
+    asked = rows.grid
+    own = asked.own()
+    per_pair = {
+        name if own and name == own.name else rows.pair(name).name: dict(v) for name, v in asked.per_pair.items()
+    }
+    grid = replace(asked, settings={**asked.settings, **asked.overrides}, overrides={}, per_pair=per_pair)
+    for pair in pairs if asked.overrides else ():
+        for name in sorted(rows.names, key=lambda name: len(rows.ancestry(name))):
+            wanted, got = (_settings(each.resolve(name, pair)) for each in (rows, Rows(grid, rows.registry)))
+            if pins := {f"{name}.{key}": value for key, value in wanted.items() if got[key] != value}:
+                per_pair.setdefault(pair.name, {}).update(pins)
+    return grid
+
+
+def write_grid(grid: Grid, path: Path, heading: str) -> None:
+    """The run folder is the file's own. How and where to run is left to the command, so no password is written."""
+    table: dict[str, Any] = {"methods": grid.methods, "pairs": () if grid.images else grid.pairs, "seeds": grid.seeds}
+    table |= {"out": ".", "image_size": grid.image_size, "hold_out": grid.hold_out, "sections": grid.sections}
+    table |= {key: _relative(getattr(grid, key), path.parent) for key in _PATHS}
+    table |= {"set": grid.settings, "per_pair": grid.per_pair}
+    table["rows"] = {name: {key: v for key, v in asdict(row).items() if v} for name, row in grid.rows.items()}
+    text = tomli_w.dumps(_plain({key: value for key, value in table.items() if value}))
+    with whole_file(path) as draft:
+        draft.write_text(f"# {heading}\n{text}", encoding="utf-8")
+
+
+def _settings(row: ResolvedRow) -> dict[str, Any]:
+    recipe = asdict(row.recipe) | {f"gan.{name}": value for name, value in asdict(row.gan).items()}
+    return (recipe if hasattr(row.found.plugin, "loss") else {}) | dict(row.params)
+
+
+def _relative(paths: Path | Sequence[Path] | None, home: Path) -> object:
+    if not isinstance(paths, Path):
+        return [_relative(each, home) for each in paths or ()]
+    # A project that is moved as a whole keeps working, and so does a folder elsewhere.
+    near = all(each.resolve().is_relative_to(Path.cwd()) for each in (paths, home))
+    return Path(os.path.relpath(paths.resolve(), home) if near else paths.resolve()).as_posix()
+
+
+def _plain(value: Any) -> Any:
+    """TOML has no None."""
+    if isinstance(value, dict):
+        return {key: _plain(each) for key, each in value.items()}
+    return "none" if value is None else value

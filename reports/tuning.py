@@ -1,0 +1,77 @@
+"""Tuned rows beside their defaults, with each search's budget and history."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from bench import Column, Figure, Report, Results, Table
+from bench.reporting import figures, wording
+from bench.reporting.metric_tables import metric_table
+from bench.reporting.search_tables import measured, setting, summary_table
+from bench.store.measures import METRICS
+from bench.store.searches import Search
+
+if TYPE_CHECKING:
+    import matplotlib.figure
+
+HISTORY = "each trial's validation value. The line is the best so far; a cross is a trial that cannot win"
+
+
+class Tuning(Report):
+    name = "tuning"
+    label = "Tuning"
+    order = 19
+
+    def build(self, results: Results) -> Iterator[Table | Figure]:
+        view = results.view
+        for comparison in results.comparisons:
+            names = {row.name for row in comparison.rows}
+            on_data = (each for each in results.searches if each.data == comparison.data.key)
+            if not (searches := [each for each in on_data if {each.row, f"{each.row}-tuned"} & names]):
+                continue
+            order = [name for each in searches for name in (each.row, f"{each.row}-tuned")]
+            paired = replace(comparison, rows=[row for name in order for row in comparison.rows if row.name == name])
+            for_ood = any(each.objective == "auroc" for each in searches)
+            selection = comparison.selections[0 if for_ood else -1]
+            title = wording.caption(comparison, "tuned beside default rows, on the test sets", selection)
+            yield metric_table(f"{comparison.name}-tuned", title, paired, selection, view.metrics, view.digits)
+            yield summary_table(f"{comparison.name}-searches", comparison.data.label, searches, view.digits)
+            yield Figure(f"search-history-{comparison.name}", wording.caption(comparison, HISTORY), history(searches))
+            yield trials(f"{comparison.name}-trials", wording.caption(comparison, "every trial"), searches, view.digits)
+
+
+def history(searches: Sequence[Search]) -> "matplotlib.figure.Figure":
+    titles = [f"{each.label}: {METRICS[each.objective].title}" for each in searches]
+    figure, every = figures.panels(titles, 4, 1.3, "trial")
+    for search, axes in zip(searches, every, strict=True):
+        sign = 1 if METRICS[search.objective].higher_is_better else -1
+        numbers = np.arange(1, len(search.trials) + 1)
+        values = np.array([trial.measured.get(search.objective, np.nan) for trial in search.trials])
+        sound = np.array([not trial.note for trial in search.trials])
+        axes.plot(numbers[sound], values[sound], "o", color=figures.ID_COLOUR, markersize=3)
+        axes.plot(numbers[~sound], values[~sound], "x", color=figures.GREY, markersize=4)
+        best = sign * np.fmax.accumulate(np.where(sound, sign * values, np.nan))
+        axes.step(numbers, best, where="post", color=figures.OOD_COLOUR, linewidth=1)
+        axes.set_xticks(sorted({1, (len(numbers) + 1) // 2, len(numbers)}))
+    return figure
+
+
+def trials(name: str, title: str, searches: Sequence[Search], digits: int) -> Table:
+    shown = [*dict.fromkeys(each.objective for each in searches), "accuracy"]
+    columns = [Column("Method", align="left"), Column("Trial"), *(Column(METRICS[each].title) for each in shown)]
+    columns += [Column("Setting", align="left"), Column("Note", align="left")]
+    lines = [
+        [
+            search.label,
+            str(trial.number),
+            *(measured(trial, each, digits) for each in shown),
+            setting(trial),
+            trial.note,
+        ]
+        for search in searches
+        for trial in search.trials
+    ]
+    ranges = [f"{each.label}: {'; '.join(f'{k} from {v}' for k, v in each.ranges.items())}." for each in searches]
+    return Table(name, title, columns, lines, notes=ranges, folded=True)
