@@ -49,6 +49,12 @@ def small_demo(tmp_path_factory):
     return run(out=out, methods=load_grid("demo").methods, tracking=None, sections=None, **SMALL_DEMO)
 
 
+@pytest.fixture(scope="session")
+def undisturbed_demo(tmp_path_factory):
+    """The whole demo, with two workers."""
+    return run(out=tmp_path_factory.mktemp("undisturbed"), seeds=None, epochs=None, workers=2)
+
+
 def _folder_in(variable, what):
     if not os.environ.get(variable):
         pytest.skip(f"set {variable} to the folder of {what}")

@@ -5,18 +5,22 @@ import re
 import subprocess
 import sys
 import textwrap
+import time
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
+from PIL import Image
 from rich.console import Console
 
 import bench
 from bench.core.loading import classes_in
-from bench.jobs.grid import load_grid
+from bench.jobs.grid import asked_grid
 from bench.jobs.session import Session
 
 ROOT = Path(__file__).resolve().parents[1]
 SMALL_DEMO = {"seeds": 2, "epochs": 3, "set": {"gan.epochs": 1, "ensembles.members": 3, "dropout.passes": 4}}
+SHORT = ["--seeds", 1, "--epochs", 1, "--tracking", "none", "--devices", "cpu", "--out", "out", "--sections", "poster"]
 
 
 def shipped(file, **params):
@@ -58,14 +62,14 @@ class Custom(Method):
 """
 
 
-def run(grid="demo", **options):
+def run(grid=None, **options):
     """A short, quiet run on the CPU, without MLflow."""
     defaults = {"out": "out", "seeds": 1, "epochs": 1, "tracking": "none", "devices": "cpu", "quiet": True}
     return bench.run(grid, **defaults | {"sections": "poster"} | options)
 
 
-def planned(grid="demo", **options):
-    return Session(load_grid(grid).with_options(**options), Console(quiet=True), download=False).plan
+def planned(grid=None, **options):
+    return Session(asked_grid(grid, **options), Console(quiet=True), download=False).plan
 
 
 def command(*arguments, **popen):
@@ -86,6 +90,41 @@ def cli(*arguments, **popen):
 def stored(out, kind):
     """When each of a folder's results of one kind was written."""
     return {each.parent.name: each.stat().st_mtime_ns for each in Path(out).glob(f"{kind}/*/record.json")}
+
+
+def predictions_in(out):
+    """Every stored prediction, as its bytes."""
+    return {each.parent.name: each.read_bytes() for each in Path(out).glob("evaluations/*/predictions.safetensors")}
+
+
+def wait_until(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+
+
+def processes_in(session):
+    """The parent of each live process in a session, by process id."""
+    found = {}
+    for folder in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError, IndexError):
+            state, parent, _, its_session = (folder / "stat").read_text().rpartition(") ")[2].split()[:4]
+            if int(its_session) == session and state != "Z":
+                found[int(folder.name)] = int(parent)
+    return found
+
+
+def digit_folder(root, classes, count=20, start=0):
+    """scikit-learn's digits as PNG files. `classes` has the digit for each folder's name."""
+    from sklearn.datasets import load_digits
+
+    digits = load_digits()
+    for name, digit in classes.items():
+        Path(root, name).mkdir(parents=True, exist_ok=True)
+        for number, image in enumerate(digits.images[digits.target == digit][start : start + count], start):
+            Image.fromarray((15 * image).astype(np.uint8)).save(Path(root, name, f"{number}.png"))
+    return Path(root).absolute()
 
 
 def noise_bundle(path, count, classes=3, shape=(8, 8), seed=0, **extra):

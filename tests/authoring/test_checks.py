@@ -19,8 +19,8 @@ def faults(name):
     return {title: fault for title, fault in verdicts.items() if fault}
 
 
-# The derived scores share one path through the checks, so a few stand for them in the quick suite.
-QUICK = {*load_grid("full").methods, "mahalanobis", "odin", "laplace", "outlier-exposure", "logit-norm"}
+# Rows of one kind share one path through the checks, so a few stand for them in the quick suite.
+QUICK = {"ordinary", "ensembles", "dropout", "edl", "pn-av", "ae-dnn-av", "odin", "laplace", "label-smoothing"}
 
 
 @pytest.mark.parametrize(
@@ -31,7 +31,7 @@ def test_every_built_in_method_passes(name):
 
 
 def test_the_documented_methods_pass():
-    for name in ("label-smoothing", "margin"):
+    for name in ("focal", "margin"):
         write(f"methods/{name}.py", documented(name))
         assert faults(name) == {}
 
@@ -56,7 +56,7 @@ def test_the_documented_methods_pass():
             "repeat",
             "NumPy",
         ),
-        ({"loss": f"{LOSS} * random.uniform(1, 2)", "top": "import random"}, "repeat", "two fits"),
+        ({"loss": f"{LOSS} * random.SystemRandom().uniform(1, 2)", "top": "import random"}, "repeat", "two fits"),
         (
             {"loss": f"SEEN.append(1) or {LOSS}", "predict": "Prediction.from_logits(net(x) * (2 if SEEN else 1))"}
             | {"top": "SEEN = []"},

@@ -1,16 +1,11 @@
-import os
 import shutil
-import signal
-import time
 from pathlib import Path
 
 import pytest
 from PIL import Image
 
 import bench
-from tests.support import cli, command, method_source, stored, write
-
-SHORT = ["--seeds", 1, "--epochs", 1, "--tracking", "none", "--out", "out", "--sections", "poster"]
+from tests.support import SHORT, cli, method_source, stored, write
 
 
 def test_help_imports_nothing_heavy():
@@ -86,41 +81,3 @@ def test_data_info_describes_what_is_there_and_downloads_nothing():
     assert "cifar5 lacks cifar10 (train)" in output
     with Image.open("my data/contact-sheets/digits.png") as sheet:
         assert sheet.height == 6 * 70
-
-
-def is_alive(pid):
-    try:
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] != "Z"
-    except (FileNotFoundError, ProcessLookupError):
-        return False
-
-
-def wait_until(condition, seconds):
-    deadline = time.monotonic() + seconds
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
-
-
-@pytest.mark.skipif(not Path("/proc").is_dir(), reason="reads /proc")
-@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
-def test_a_stopped_run_leaves_no_worker_and_frees_its_folder(stop):
-    write("methods/slow.py", method_source("slow", loss="os.mkdir(f'pid-{os.getpid()}') or time.sleep(120)"))
-    # A shell starts background jobs with Ctrl-C ignored, and children inherit that.
-    hear_ctrl_c = {"preexec_fn": lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)}
-    with command("run", "--methods", "slow", *SHORT, **hear_ctrl_c) as process:
-        try:
-            wait_until(lambda: list(Path().glob("pid-*")), 120)
-            assert [run.status for run in bench.load("out").runs] == ["running"]
-            with pytest.raises(bench.BenchError, match=f"in use by process {process.pid}"):
-                bench.run(out="out", methods="edl", tracking="none", quiet=True)
-            os.kill(process.pid, stop)
-            output, _ = process.communicate(timeout=60)
-        finally:
-            process.kill()
-    worker = next(Path().glob("pid-*")).name.removeprefix("pid-")
-    wait_until(lambda: not is_alive(worker), 30)
-    assert [run.status for run in bench.load("out").runs] == ["missing"]
-    if stop == signal.SIGINT:
-        assert process.returncode == 130
-        assert "run the same command to go on" in output

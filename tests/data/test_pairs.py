@@ -70,10 +70,11 @@ def test_fingerprints_follow_the_content_and_not_the_file(folder):
     assert [role for role in before.sets if before.sets[role] != after.sets[role]] == ["test"]
 
 
-def test_a_truncated_prepared_array_is_made_again(folder):
+@pytest.mark.parametrize("damage", [lambda content: b"short", lambda content: content[:-1] + bytes([content[-1] ^ 1])])
+def test_a_damaged_prepared_array_is_made_again(folder, damage):
     test = load_pair(Mine, folder).sets["test"]
     pixels = np.array(test.images())
-    (test.folder / "images.npy").write_bytes(b"short")
+    (test.folder / "images.npy").write_bytes(damage((test.folder / "images.npy").read_bytes()))
     np.testing.assert_array_equal(load_pair(Mine, folder).sets["test"].images(), pixels)
 
 

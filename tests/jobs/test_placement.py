@@ -3,7 +3,7 @@ from collections import Counter
 import pytest
 
 from bench import BenchError
-from bench.jobs.placement import choose_devices, place, slots
+from bench.jobs.placement import choose_devices, cluster_slots, place, slots
 
 
 @pytest.mark.parametrize(
@@ -59,3 +59,24 @@ def test_a_job_goes_to_the_least_loaded_device_and_the_rest_stay_queued():
     ready = iter("abcd")
     placed = place(ready, ["cuda:0", "cuda:0", "cuda:1"], ["cuda:0", "cuda:1"] * 2)
     assert (placed, list(ready)) == ([("a", "cuda:1")], ["b", "c", "d"])
+
+
+@pytest.mark.parametrize(
+    ("nodes", "devices", "expected"),
+    [
+        ([(8, 0), (4, 0)], "auto", {"cpu": 12}),
+        ([(8, 1), (2, 1), (64, 0)], "auto", {"cuda:0": 6}),
+        ([(8, 1)], "cpu", {"cpu": 8}),
+    ],
+)
+def test_a_cluster_has_a_slot_for_each_core_or_quarter_of_a_gpu(nodes, devices, expected):
+    assert Counter(cluster_slots(nodes, devices, None)) == expected
+
+
+@pytest.mark.parametrize(
+    ("devices", "workers", "message"),
+    [("cuda", None, "no node with a GPU"), ("0,1", None, "Ray chooses"), ("cpu", 5, "room for 4")],
+)
+def test_what_a_cluster_cannot_meet_is_refused(devices, workers, message):
+    with pytest.raises(BenchError, match=message):
+        cluster_slots([(2, 0), (2, 0)], devices, workers)

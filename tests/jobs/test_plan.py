@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from bench import BenchError
-from bench.jobs import tasks
+from bench.jobs import outliers, tasks
 from tests.support import method_source, planned, write
 
 
@@ -24,8 +24,8 @@ def test_the_full_grid_is_the_papers_protocol():
     assert (
         sum(not run.sweep_of for run in plan.runs),
         kinds[tasks.Train],
-        kinds[tasks.TrainGan],
-        kinds[tasks.DrawBank],
+        kinds[outliers.TrainGan],
+        kinds[outliers.DrawBank],
     ) == (120, 165, 3, 0)
     run = next(run for run in plan.runs if (run.pair, run.row) == ("svhn-cifar10", "ae-dnn-gen"))
     assert run.params == {"lam": 0.090914, "id_prior": 2, "ood": "gen"}
@@ -116,6 +116,18 @@ def test_a_row_can_start_from_another_row():
     assert (run.label, run.params["ood"], run.params["lam"], run.recipe["lr"]) == ("Bold", "av", 0.5, 0.01)
 
 
+def test_what_per_pair_says_of_a_row_wins_over_its_definition():
+    text = '[rows.bold]\nmethod = "edl"\nparams = { lr = 0.01 }\n[per_pair.digits]\nlr = 0.5\n'
+    rates = [
+        planned(write("g.toml", text + more), methods="bold").runs[0].recipe["lr"] for more in ("", "bold.lr = 0.2")
+    ]
+    assert rates == [0.01, 0.2]
+
+
+def test_a_grids_row_that_cannot_run_is_left_out():
+    assert set(fits(planned(backbone="resnet18", image_size=16))) == set(fits(planned())) - {"pn-gen", "ae-dnn-gen"}
+
+
 def test_names_are_read_as_people_type_them():
     assert list(fits(planned("DEMO", methods="EDL, ae_dnn_gen,", pairs="Digits"))) == ["edl", "ae-dnn-gen"]
 
@@ -129,7 +141,7 @@ def test_a_grid_file_is_read_as_windows_saves_it(encoding):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"methods": "aednn"}, "no method named 'aednn'. Did you mean 'ae-dnn-gen' or 'ae-dnn-av'"),
+        ({"methods": "aednn"}, "no method named 'aednn'. Did you mean 'ae-dnn-gen', 'ae-dnn-av' or 'ae-dnn-syn'"),
         ({"methods": " , "}, "--methods is empty"),
         ({"pairs": "svhn"}, "Did you mean 'svhn-cifar10'"),
         ({"grid": "ful"}, "Did you mean 'full'"),
@@ -150,6 +162,14 @@ def test_a_grid_file_is_read_as_windows_saves_it(encoding):
         ({"devices": "cuda:99"}, "there is no device cuda:99"),
         ({"tracking": "localhost:5000"}, "no MLflow store"),
         ({"plugins": "absent.py"}, "does not exist"),
+        ({"image_size": 64}, "no row can run on digits. LeNet takes only 32×32"),
+        ({"image_size": 64, "backbone": "resnet18", "methods": "pn-gen"}, "The GAN makes only 32×32"),
+        ({"image_size": 5000}, "--image-size must be from 8 to 1024"),
+        ({"set": "finetune=true"}, "no pretrained weights"),
+        ({"ood": "somewhere"}, "--ood goes with your own images"),
+        ({"images": "somewhere", "pairs": "digits"}, "takes the place of --pairs"),
+        ({"shard": "0/3"}, "I from 1 to N"),
+        ({"job_timeout": "soon"}, "such as 90s"),
     ],
 )
 def test_bad_options_are_refused_with_the_way_out(options, message):

@@ -90,6 +90,8 @@ def test_a_failure_costs_only_its_job_and_those_that_need_it():
         "unreduced": ({"loss": "net(batch.x)"}, "must return one number"),
         "logits": ({"predict": "Prediction(net(x), net(x)[:, 0])"}, "do not sum to one"),
         "sourceless": ({"loss": "net(batch.x_ood).mean()"}, 'Add `ood = "av"`'),
+        "greedy": ({"loss": "bytearray(1 << 50)"}, "greedy.py, line 11: MemoryError"),
+        "killed": ({"loss": "os.kill(os.getpid(), 9)"}, "ended by SIGKILL, 4 times; if memory ran out"),
         "bare": ({"predict": "net(x)"}, "returned a Tensor"),
     }
     for name, (source, _) in broken.items():
@@ -113,16 +115,6 @@ def test_seeds_of_older_code_are_not_pooled_with_the_new():
     write("methods/m.py", method_source("mine", loss="2 * cross_entropy(net(batch.x), batch.y)"))
     assert [each.status for each in run(methods="mine", seeds=1).runs] == ["done", "missing"]
     assert len(stored("out", "fits")) == 3
-
-
-def test_a_damaged_result_is_set_aside_and_made_again():
-    (first,) = run(methods="ordinary").runs
-    weights = Path("out", first.spec.model.fit, "paper.safetensors")
-    whole = weights.read_bytes()
-    weights.write_bytes(whole[:-1] + bytes([whole[-1] ^ 1]))
-    run(methods="ordinary")
-    assert weights.read_bytes() == whole
-    assert len(list(Path("out/damaged").iterdir())) == 1
 
 
 def test_a_script_needs_no_main_guard_and_training_needs_no_mlflow(monkeypatch):

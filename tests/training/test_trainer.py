@@ -1,3 +1,4 @@
+import itertools
 from functools import partial
 
 import pytest
@@ -74,7 +75,7 @@ class LazyDevice:
 
     def call(self):
         self.calls += 1
-        self.queued += 100 if self.calls <= WARM_UP else 2
+        self.queued += 1 if self.calls <= WARM_UP else 1 / 32
 
     def synchronise(self):
         self.now, self.queued = self.now + self.queued, 0
@@ -82,7 +83,12 @@ class LazyDevice:
 
 def test_timing_leaves_out_the_warm_up_and_waits_for_the_device():
     device = LazyDevice()
-    assert measure([device.call], device.synchronise, lambda: device.now).tolist() == [[2] * LEAST_REPEATS]
+    assert measure([device.call], device.synchronise, lambda: device.now).tolist() == [[1 / 32] * LEAST_REPEATS]
+
+
+def test_a_slow_network_is_timed_with_few_repeats():
+    ticks = itertools.count(step=10)
+    assert measure([lambda: None], lambda: None, lambda: next(ticks)).tolist() == [[10] * 3]
 
 
 def test_flops_are_the_textbooks(small_demo):

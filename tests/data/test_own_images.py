@@ -1,0 +1,147 @@
+"""Folders as people keep them. Nothing here trains."""
+
+import os
+import shutil
+import unicodedata
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from bench import BenchError
+from bench.data.own_images import STEPS, OwnFolders, load_own, recipe_for
+from bench.data.sets import SetCache
+from tests.support import digit_folder, planned
+
+
+def load(images="photos", size=32, **others):
+    return load_own(OwnFolders(Path(images), **others), size, SetCache(Path("cache")))
+
+
+def members(own, role):
+    return [line for line in own.lines if line["set"] == role]
+
+
+def test_each_class_is_split_alike_whatever_the_files_are_called():
+    digit_folder("photos", {"big one": 0}, count=100)
+    digit_folder("photos", {"été": 1}, count=25)
+    own = load()
+    counts = Counter((line["class"], line["set"]) for line in own.lines)
+    assert [counts["big one", role] for role in ("train", "val", "test")] == [64, 16, 20]
+    assert [counts["été", role] for role in ("train", "val", "test")] == [16, 4, 5]
+    assert members(load(size=48), "test") == members(own, "test")
+    for file in list(Path("photos").glob("*/*")):
+        file.rename(file.with_name(file.name[::-1]))
+    assert load().data.info == own.data.info
+
+
+def test_labels_go_by_name_where_a_split_lacks_a_class_or_spells_it_otherwise():
+    digit_folder("photos/Train", {"ant": 0, "bee": 1, "élan": 2})
+    digit_folder("photos/TEST", {"Bee": 1, unicodedata.normalize("NFD", "élan"): 2}, count=3, start=20)
+    digit_folder("photos/valid", {"élan": 2}, count=2, start=30)
+    digit_folder("photos/Train", {".ipynb_checkpoints": 3})
+    own = load()
+    assert own.data.info.class_names == ["ant", "bee", "élan"]
+    assert sorted(own.data.sets["test"].labels()) == [1, 1, 1, 2, 2, 2]
+    assert own.data.sets["val"].labels().tolist() == [2, 2]
+    assert "The test split has no image of ant." in own.data.info.note
+    first = Image.open(members(own, "test")[0]["file"]).resize((32, 32), Image.Resampling.BILINEAR)
+    np.testing.assert_array_equal(own.data.sets["test"].images()[0, ..., 0], first)
+
+
+def test_a_class_may_be_called_train():
+    digit_folder("photos", {"train": 0, "bus": 1})
+    assert load().data.info.class_names == ["bus", "train"]
+
+
+def test_unreadable_and_stray_files_are_counted_and_named():
+    digit_folder("photos", {"a": 0, "b": 1})
+    Path("photos/a/broken.jpg").write_text("no image")
+    Path("photos/b/gone.png").symlink_to("nowhere")
+    Path("photos/labels.csv").touch()
+    Path("photos/empty").mkdir()
+    shutil.copy("photos/a/0.png", os.fsdecode(b"photos/a/caf\xe9.png"))
+    own = load()
+    said = " ".join(own.warnings).encode().decode()
+    assert sum(each.count for each in own.data.sets.values()) == 41
+    assert "Skipped as unreadable: 2 files." in own.data.info.note
+    for part in ("broken.jpg (not a JPEG", "gone.png (a link to nothing)", "labels.csv", "no class: empty"):
+        assert part in said
+
+
+def test_an_image_in_two_splits_is_reported_and_our_own_draw_never_parts_copies():
+    digit_folder("photos/train", {"a": 0, "b": 1})
+    digit_folder("photos/test", {"a": 0, "b": 1}, start=20)
+    for file in list(Path("photos/train").glob("*/*")):
+        shutil.copy(file, file.with_stem(f"{file.stem} copy"))
+    assert load().data.info.overlaps == []
+    Image.open("photos/train/a/3.png").save("photos/test/a/twin.bmp")
+    own = load()
+    assert [(second, count) for _, second, count in own.data.info.overlaps] == [("test", 1)]
+    assert any("twin.bmp" in warning and "3" in warning for warning in own.warnings)
+
+
+def test_ood_sets_are_flat_nested_or_held_out_and_get_the_same_pixels():
+    digit_folder("photos", {"a": 0, "b": 1, "c": 2})
+    digit_folder("one", {"other": 3}, count=4)
+    digit_folder("two/other", {"x": 4, "y/z": 0}, count=3)
+    own = load(ood=[Path("one/other"), Path("two/other")], hold_out=["C"])
+    info = own.data.info
+    assert {name: info.sets[f"test-ood:{name}"].count for name in info.ood_sets} == {
+        "held-out": 20,
+        "one/other": 4,
+        "two/other": 6,
+    }
+    assert info.class_names == ["a", "b"]
+    assert sum(count for _, second, count in info.overlaps if second == "test-ood:two/other") == 3
+
+
+def test_a_changed_file_is_read_again():
+    digit_folder("photos", {"a": 0, "b": 1})
+    before = load().data.info
+    Image.new("RGB", (5, 5), "red").save("photos/a/0.png")
+    assert load().data.info.key != before.key
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"images": "absent"}, "--images absent does not exist"),
+        ({"images": "photos/a"}, "no class folders"),
+        ({"images": "split"}, "has the class c, which train lacks"),
+        ({"images": "tiny"}, "too few images"),
+        ({"ood": [Path("photos")]}, "also ID ones"),
+        ({"ood": [Path("link")]}, "also ID ones"),
+        ({"ood": [Path("tiny")], "val_ood": Path("tiny/a")}, "test images would choose"),
+        ({"ood": [Path("void")]}, "holds no readable image"),
+        ({"hold_out": ["z"]}, "no class named 'z'.*The classes are a and b"),
+        ({"hold_out": ["a"]}, "1 class that is not held out"),
+    ],
+)
+def test_a_folder_that_cannot_serve_is_refused(options, message):
+    digit_folder("photos", {"a": 0, "b": 1}, count=6)
+    digit_folder("split", {"train/a": 0, "train/b": 1, "test/c": 2}, count=6)
+    digit_folder("tiny", {"a": 0, "b": 1}, count=2)
+    Path("link").symlink_to("photos/b")
+    Path("void").mkdir()
+    with pytest.raises(BenchError, match=message):
+        load(**options)
+
+
+@pytest.mark.parametrize("images", [6, 100, 3000, 500_000])
+def test_the_recipe_takes_enough_steps(images):
+    recipe = recipe_for(images)
+    assert recipe["epochs"] * -(-images // recipe["batch_size"]) >= STEPS
+
+
+def test_rows_and_selections_follow_the_ood_images_that_are_given():
+    photos, near = digit_folder("photos", {"a": 0, "b": 1}), digit_folder("near", {"x": 2, "y": 3})
+    bare, full = (
+        planned(images=photos, **more).runs for more in ({}, {"val_ood": near / "x", "train_ood": near / "y"})
+    )
+    assert {run.row for run in full} - {run.row for run in bare} == {"pn-av", "ae-dnn-av"}
+    assert (list(bare[0].evaluations), list(full[0].evaluations)) == (["id-only"], ["paper", "id-only"])
+    with pytest.raises(BenchError, match="give --train-ood DIR"):
+        planned(images=photos, methods="pn-av")
