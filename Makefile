@@ -16,7 +16,7 @@ test-slow: .venv/.installed-dev
 	$(BIN)/python -m tox -e slow
 
 benchmark: .venv/.installed-dev
-	$(BIN)/python -m pytest tests/benchmarks --benchmark-enable --benchmark-columns=max
+	$(BIN)/python -m pytest tests/benchmarks -m '' --benchmark-enable --benchmark-columns=max
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "bench needs Python 3.11 or newer: make PYTHON=python3.11")'

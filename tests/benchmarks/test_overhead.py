@@ -6,11 +6,12 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from tests.support import command, noise_bundle, write
 
-pytestmark = pytest.mark.skipif(not Path("/proc").is_dir(), reason="reads memory use from /proc")
+pytestmark = [pytest.mark.slow, pytest.mark.skipif(not Path("/proc").is_dir(), reason="reads memory use from /proc")]
 
 TINY = ["--methods", "edl", "--seeds", 1, "--epochs", 1, "--sections", "poster", "--tracking", "none"]
 
@@ -98,6 +99,37 @@ def test_ten_times_the_images_and_a_workers_memory(benchmark, work, figure):
     assert many.worker_mb > 0
     figure("Ten times the images (up to SVHN's)", scaled(few, many), "about 10×, flat memory")
     figure("A worker's private memory: AE-DNN at SVHN's size", f"{many.worker_mb:.0f} MB", "under 1 GB")
+
+
+def test_half_a_million_images(benchmark, figure):
+    options = [*noise_pair("data", 500_000 if benchmark.enabled else 60), "--methods", "ordinary"]
+    first, again = benchmark.pedantic(
+        lambda: [watch("out", *options, *TINY[-4:] * (not benchmark.enabled)) for _ in "12"]
+    )
+    assert again.records == first.records
+    figure("500,000 images in a bundle, one epoch", f"{held(first)}; again {again.seconds:.0f} s")
+
+
+def test_half_a_million_files(benchmark, figure):
+    random = np.random.RandomState(0)
+    for number in range(500_000 if benchmark.enabled else 100):
+        Path(f"photos/{number % 10}").mkdir(parents=True, exist_ok=True)
+        Path(f"photos/{number % 10}/{number}.ppm").write_bytes(b"P6 32 32 255 " + random.bytes(3 * 32 * 32))
+    options = ["--images", "photos", "--hold-out", 9, "--data", "data", *TINY]
+    first, again = benchmark.pedantic(lambda: [watch("out", *options) for _ in "12"])
+    assert again.records == first.records
+    figure("500,000 files in class folders, one epoch", f"{held(first)}; again {again.seconds:.0f} s")
+
+
+def test_1200_jobs(benchmark, figure):
+    options = ["--methods", "ordinary,edl", "--epochs", 1, "--seeds", 300] if benchmark.enabled else TINY
+    first, again = benchmark.pedantic(lambda: [watch("out", *options) for _ in "12"])
+    assert again.records == first.records
+    figure("1,200 jobs, with MLflow and the report", f"{held(first)}; again {again.seconds:.0f} s")
+
+
+def held(watched):
+    return f"{watched.seconds:.0f} s, coordinator {watched.coordinator_mb:.0f} MB, worker {watched.worker_mb:.0f} MB"
 
 
 def test_a_gan_workers_memory(benchmark, work, figure):

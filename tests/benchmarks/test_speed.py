@@ -35,6 +35,7 @@ def compared(theirs, ours, calls=1):
     return f"{median(ratios):.2f}×{spread}: {median(theirs) / calls:.4g} s against {median(ours) / calls:.4g} s"
 
 
+@pytest.mark.slow
 def test_an_epoch_of_all_eight_rows(benchmark, work, figure):
     times = benchmark.pedantic(lambda: [race("epoch", work, *network, rounds=1) for network in NETWORKS])
     theirs, ours = ([sum(each[0] for each in column)] for column in zip(*times, strict=True))

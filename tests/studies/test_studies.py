@@ -73,6 +73,7 @@ def test_the_disentangle_study_gives_the_changes_in_its_csv_and_is_cached():
     assert (len(fits), stored("out", "fits")) == (7 * 2, fits)
 
 
+@pytest.mark.slow
 def test_the_lambda_study_runs_from_the_command_line():
     status, output = cli(
         "study", "lambda", "--methods", "ae-dnn-av", "--seeds", 1, "--epochs", 1, "--set", "ae-dnn.lam=0.2"
