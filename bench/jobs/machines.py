@@ -45,7 +45,7 @@ def machines_for(grid: Grid) -> Machines:
     if not grid.ray:
         return ThisMachine(placement.find_slots(grid.devices, grid.workers), grid.job_timeout)
     if importlib.util.find_spec("ray") is None:
-        raise BenchError("--ray needs Ray. Install the extra: pip install '.[ray]' in bench's folder.")
+        raise BenchError("--ray needs Ray. Install the extra: pip install -e '.[ray]' in bench's folder.")
     from bench.jobs.ray.cluster import Cluster
 
     return Cluster(grid.ray, grid.devices, grid.workers, grid.job_timeout)

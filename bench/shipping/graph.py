@@ -21,7 +21,7 @@ _WAY_OUT = "Export it without --onnx."
 
 def _check_exportable(runtime: Runtime, x: Tensor) -> None:
     if not all(map(importlib.util.find_spec, ("onnx", "onnxruntime", "onnxscript"))):
-        raise BenchError("--onnx needs more packages. Install the extra: pip install '.[onnx]' in bench's folder.")
+        raise BenchError("--onnx needs more packages. Install the extra: pip install -e '.[onnx]' in bench's folder.")
     # A derived method may or may not call a stochastic parent, so the generator is watched.
     with seeded(0), torch.no_grad():
         before = torch.get_rng_state()

@@ -1,0 +1,66 @@
+"""What users stored must always open. The folders beside this file were written by their format's first version.
+
+Never write them anew: a new format adds a folder of its own.
+"""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from rich.console import Console
+
+import bench
+from bench.core.registry import Registry
+from bench.data.bundles import FORMAT as BUNDLE_FORMAT
+from bench.data.bundles import open_bundle
+from bench.jobs.grid import load_grid
+from bench.reporting.build import write_report
+from bench.shipping.package import FORMAT as EXPORT_FORMAT
+from bench.store.folder import FORMAT, Store
+from bench.store.view import View
+from bench.tuning.studies import Studies
+
+HERE = Path(__file__).parent
+
+
+def versions(kind, newest):
+    return pytest.mark.parametrize("folder", [HERE / f"{kind}-{number}" for number in range(1, newest + 1)], ids=str)
+
+
+@versions("run", FORMAT)
+def test_a_run_folder_and_its_table_give_their_values_and_a_report(folder):
+    out = Path(shutil.copytree(folder, "out")).absolute()
+    expected = pd.read_csv(out / "results.csv").set_index(["method", "selection", "metric"]).value
+    for source in (out, out / "results.csv"):
+        frame = bench.Results(out, [source]).frame.set_index(["method", "selection", "metric"])
+        np.testing.assert_allclose(frame.value[expected.index], expected, rtol=1e-9)
+    results = bench.Results(out, view=View(sections=["poster", "tuning", "inference-time", "training-time"]))
+    write_report(results, Registry(), Console(quiet=True))
+    assert "could not be built" not in (out / "report/index.html").read_text()
+    assert "Every row had 2 trials" in (out / "report/tables/digits-searches.md").read_text()
+
+
+@versions("run", FORMAT)
+def test_a_study_gives_its_trials_and_its_grid(folder):
+    out = Path(shutil.copytree(folder, "out")).absolute()
+    (search,) = bench.load(out).searches
+    assert Studies(Store(out), pytest.fail).points(search.key) == [trial.values for trial in search.trials]
+    assert load_grid(out / "tuned.toml").rows["energy-tuned-base"].params == search.best.values
+
+
+@versions("export", EXPORT_FORMAT)
+def test_an_export_gives_its_answers(folder):
+    (expected,) = json.loads((folder / "answers.json").read_text())
+    (answer,) = bench.load_model(folder).predict(folder / "image.png")
+    assert (answer.label, answer.verdict) == (expected["class"], expected["verdict"])
+    assert (*answer.probs, answer.score) == pytest.approx((*expected["probs"].values(), expected["score"]), abs=1e-5)
+
+
+@versions("bundle", BUNDLE_FORMAT)
+def test_a_bundle_gives_its_images(folder):
+    bundle = open_bundle(folder / "ramp_train.npz")
+    np.testing.assert_array_equal(next(bundle.chunks()).ravel(), np.arange(32))
+    assert (bundle.labels.tolist(), bundle.note) == ([0, 1], "a ramp")
