@@ -63,7 +63,7 @@ def feature_count(backbone: str, size: int) -> int:
 
 def _timm() -> Any:
     if importlib.util.find_spec("timm") is None:
-        raise BenchError("pretrained backbones need timm. Install the extra: pip install -e '.[timm]' in bench's folder.")
+        raise BenchError("a timm backbone needs an extra: pip install -e '.[timm]' in bench's folder.")
     os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
     import timm
 

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.utils.flop_counter import FlopCounterMode
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils.flop_counter import flop_registry
 
 from bench.core.prediction import Prediction
 from bench.core.spec import EncoderSpec, ModelSpec
@@ -56,10 +57,10 @@ def time_model(
 @torch.no_grad()
 def time_encoder(body: nn.Module, spec: EncoderSpec, device: torch.device) -> dict[str, object]:
     calls = {str(size): partial(encode, body, _noise(size, spec.shape, device)) for size in BATCH_SIZES}
-    with FlopCounterMode(display=False) as counter:
+    with (counter := _FlopCounter()):
         calls["1"]()
     seconds = {size: float(np.median(measure([call], _synchroniser(device)))) for size, call in calls.items()}
-    return {"seconds_a_batch": seconds, "flops": counter.get_total_flops()}
+    return {"seconds_a_batch": seconds, "flops": counter.total}
 
 
 def measure(
@@ -95,12 +96,24 @@ def count_flops(model: Model, x: Tensor) -> int:
     try:
         for net in nets:
             net.textbook = True
-        with FlopCounterMode(display=False) as counter:
+        with (counter := _FlopCounter()):
             model.predict(x)
     finally:
         for net in nets:
             net.textbook = False
-    return counter.get_total_flops()
+    return counter.total
+
+
+class _FlopCounter(TorchDispatchMode):
+    """PyTorch's own counter also hooks modules, which fails where a prediction takes gradients, as ODIN's does."""
+
+    total = 0
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        result = func(*args, **kwargs or {})
+        if func.overloadpacket in flop_registry:
+            self.total += flop_registry[func.overloadpacket](*args, **kwargs or {}, out_val=result)
+        return result
 
 
 def _synchroniser(device: torch.device) -> Callable[[], object]:

@@ -51,6 +51,8 @@ def main():
     demo = start(address, "demo", "--methods", sys.argv[1])
     log = Path("demo.log")
     wait_for(lambda: log.exists() and "[8/" in log.read_text(), demo)
+    training = f"bench-*-{second.node_id[:12]}/*/logs/train-*"
+    wait_for(lambda: any(Path(os.environ["TMPDIR"]).glob(training)), demo)
     # The raylet alone, which is the death that Ray is slowest to see.
     os.kill(second.all_processes["raylet"][0].process.pid, signal.SIGKILL)
     cluster.add_node(**size, wait=False)

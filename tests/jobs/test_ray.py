@@ -60,7 +60,7 @@ def test_data_parents_and_plugins_travel_once_for_each_node_and_results_come_bac
     local = run(methods="mine,ensembles", plugins=home / "project/methods", seeds=2, epochs=2)
     assert predictions_in(home / "plugins") == predictions_in(local.out)
     failed = next(each for each in bench.load(home / "plugins").runs if each.spec.row == "bad")
-    assert "bad.py, line 11: ZeroDivisionError" in failed.reason
+    assert failed.reason.startswith("methods/bad.py, line 11: ZeroDivisionError")
     assert "Traceback" in (home / "plugins" / failed.failure.log).read_text()
     logs = "".join(file.read_text() for file in Path(home, "plugins/logs").iterdir())
     received = Counter(re.findall(r"node (\w+) received (sets/\S+|fits/\S+)", logs))

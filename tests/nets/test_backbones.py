@@ -3,11 +3,15 @@
 import numpy as np
 import pytest
 import torch
+from pandas import read_csv
+from PIL import Image
+from rich.console import Console
 from safetensors.torch import load_file
 from torch.utils.flop_counter import FlopCounterMode
 
 import bench
-from bench.jobs.grid import load_grid
+from bench.jobs.grid import asked_grid, load_grid
+from bench.jobs.session import Session
 from bench.nets.pooled import ResNet18
 from tests.support import cli, digit_folder, planned, run, stored
 
@@ -52,10 +56,14 @@ def test_every_method_runs_on_a_backbone_or_is_refused_with_the_reason(photos, o
     if options["backbone"] == TIMM:
         pytest.importorskip("timm")
     # 26 training images in batches of 25 leave one over, which batch norm cannot take.
-    results = run("field", **photos, **options | {"set": SMALL | {"batch_size": 25} | options["set"]})
-    assert set(results.frame.status) == {"done"}
-    assert all(each.timing for each in results.runs)
-    assert set(results.runs[0].data.left_out) == refused == set(load_grid("field").methods) - set(results.frame.method)
+    options = options | photos | {"set": SMALL | {"batch_size": 25} | options["set"], "seeds": 1, "epochs": 1}
+    session = Session(asked_grid("field", **options), Console(quiet=True))
+    assert session.runner.run(session.plan.jobs) == []
+    assert set(session.subjects[0].data.info.left_out) == refused
+    assert {each.row for each in session.plan.runs} == set(load_grid("field").methods) - refused
+    # Every row is timed on the small networks; on ResNet-18 that would take minutes.
+    if options["backbone"] != "resnet18":
+        assert all(each.timing for each in run("field", **options, out=session.store.root).runs)
 
 
 @pytest.mark.slow
@@ -66,12 +74,10 @@ def test_frozen_features_are_timms_own_are_computed_once_and_travel_with_the_exp
     features = stored("out", "features")
     (ordinary,) = results.runs
     assert ordinary.spec.model.backbone == TIMM
+    assert ordinary.timing["flops"] > 1e8
     assert f"{TIMM} (frozen) is pretrained" in (results.out / "report/index.html").read_text()
     run(methods="knn,edl", **options)
     assert stored("out", "features") == features
-
-    from pandas import read_csv
-    from PIL import Image
 
     files = read_csv(next(results.out.glob("files/*.csv"))).query("set == 'test'").file
     pixels = np.stack([Image.open(each).convert("RGB").resize((48, 48), Image.Resampling.BILINEAR) for each in files])

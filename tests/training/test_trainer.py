@@ -5,13 +5,16 @@ import pytest
 import torch
 from torch import nn
 
+from bench import Basis
 from bench.core.keys import derive_seed
 from bench.core.recipe import Recipe
 from bench.nets.gan import Generator
 from bench.nets.lenet import LeNet
+from bench.nets.mlp import Mlp
 from bench.training import ood
 from bench.training.images import DeviceImages, TrainingData
-from bench.training.timing import LEAST_REPEATS, WARM_UP, measure
+from bench.training.models import DerivedModel, TrainedModel
+from bench.training.timing import LEAST_REPEATS, WARM_UP, count_flops, measure
 from bench.training.trainer import Trained, Trainer
 from tests.benchmarks import baseline
 from tests.support import shipped
@@ -95,6 +98,12 @@ def test_flops_are_the_textbooks(small_demo):
     lenet = 2 * (28 * 28 * 6 * 25 + 10 * 10 * 16 * 150 + 400 * 120 + 120 * 84 + 84 * 5)
     flops = {run.spec.row: run.timing["flops"] for run in small_demo.runs if run.spec.seed == 0}
     assert (flops["ae-dnn-gen"], flops["ensembles"], flops["dropout"]) == (lenet, 3 * lenet, 4 * (lenet + 2 * 84))
+
+
+def test_flops_include_a_gradient_that_prediction_takes():
+    plain = TrainedModel(shipped("ordinary"), Mlp((1, 4, 4), 3).requires_grad_(False))
+    odin, x = DerivedModel(shipped("odin"), Basis([plain], 3)), torch.rand(1, 1, 4, 4)
+    assert count_flops(odin, x) == 3 * count_flops(plain, x) == 3 * 2 * (16 * 50 + 50 * 50 + 50 * 3)
 
 
 @pytest.mark.gpu

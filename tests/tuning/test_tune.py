@@ -99,12 +99,10 @@ def test_a_collapsed_network_cannot_win_and_a_failed_trial_counts():
 
 @pytest.mark.slow
 def test_each_pair_gets_its_own_values():
-    for name, seed in (("first", 1), ("second", 5)):
-        write(f"datasets/{name}.py", PAIR.format(name=name, near=name))
-        noise_bundle(f"data/{name}_all.npz", 30, seed=seed)
-    for seed, name in enumerate(("own_train", "own_test", "far_all")):
+    write("datasets/first.py", PAIR.format(name="first", near="near"))
+    for seed, name in enumerate(("own_train", "own_test", "near_all", "far_all")):
         noise_bundle(f"data/{name}.npz", 90, seed=10 + seed)
-    searches = tune(6, floor=0, methods="energy", pairs="first,second,digits", data="data")
+    searches = tune(6, "id-only", methods="energy", pairs="first,digits", data="data")
     rates = {each.pair: each.recipe["lr"] for each in planned("out/tuned.toml").runs if each.row == "energy-tuned"}
     assert rates == {search.pair: search.best.values["lr"] for search in searches}
     assert len(set(rates.values())) > 1

@@ -1,6 +1,7 @@
 """What runs on a node: a Ray task that unpacks a job, runs it in a process of its own, and streams back all news."""
 
 import os
+import re
 import shutil
 import sys
 import tempfile
@@ -119,9 +120,14 @@ def _follow(job: Job, executor: LocalExecutor, store: Store) -> Iterator[News]:
             for address in (each for each in job.outputs if each not in had and event.fault is None):
                 for file in sorted(store.path(address).iterdir()):
                     yield from (Piece(address, file.name, chunk) for chunk in chunks_of(file))
-            full = event.fault is not None and event.fault.kind is Kind.DISK
-            yield JobEnded(Fault(f"its node could not write to {home()}", Kind.LOST)) if full else event
+            yield JobEnded(event.fault and _as_seen_from_home(event.fault, store))
             return
+
+
+def _as_seen_from_home(fault: Fault, store: Store) -> Fault:
+    if fault.kind is Kind.DISK:
+        return Fault(f"its node could not write to {home()}", Kind.LOST)
+    return Fault(re.sub(rf"{re.escape(str(store.root))}/plugins/\d+/", "", fault.cause), fault.kind)
 
 
 def _content_if_newer(file: Path, version: int) -> tuple[int, bytes] | None:
