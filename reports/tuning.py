@@ -10,13 +10,17 @@ from bench import Column, Figure, Report, Results, Table
 from bench.reporting import figures, wording
 from bench.reporting.metric_tables import metric_table
 from bench.reporting.search_tables import measured, setting, summary_table
+from bench.store.comparisons import Comparison
 from bench.store.measures import METRICS
 from bench.store.searches import Search
 
 if TYPE_CHECKING:
     import matplotlib.figure
 
-HISTORY = "each trial's validation value. The line is the best so far; a cross is a trial that cannot win"
+HISTORY = (
+    "each trial's validation value, on each row's own scale. The line is the best so far, and the ring the chosen "
+    "trial. A cross is collapsed or below the accuracy floor"
+)
 
 
 class Tuning(Report):
@@ -36,15 +40,24 @@ class Tuning(Report):
             for_ood = any(each.objective == "auroc" for each in searches)
             selection = comparison.selections[0 if for_ood else -1]
             title = wording.caption(comparison, "tuned beside default rows, on the test sets", selection)
-            yield metric_table(f"{comparison.name}-tuned", title, paired, selection, view.metrics, view.digits)
-            yield summary_table(f"{comparison.name}-searches", comparison.data.label, searches, view.digits)
+            stale, name = list(edited_since(searches, paired)), comparison.name
+            yield metric_table(f"{name}-tuned", title, paired, selection, view.metrics, view.digits, notes=stale)
+            summary = summary_table(f"{name}-searches", comparison.data.label, searches, view.digits)
+            yield replace(summary, notes=[*stale, *summary.notes])
             yield Figure(f"search-history-{comparison.name}", wording.caption(comparison, HISTORY), history(searches))
             yield trials(f"{comparison.name}-trials", wording.caption(comparison, "every trial"), searches, view.digits)
 
 
+def edited_since(searches: Sequence[Search], comparison: Comparison) -> Iterator[str]:
+    for search in searches:
+        rows = (row for row in comparison.rows if row.name == f"{search.row}-tuned")
+        if any(run.spec.code != search.code for row in rows for run in row.done):
+            yield f"The code of {search.label} has changed since its search: tune it again."
+
+
 def history(searches: Sequence[Search]) -> "matplotlib.figure.Figure":
     titles = [f"{each.label}: {METRICS[each.objective].title}" for each in searches]
-    figure, every = figures.panels(titles, 4, 1.3, "trial")
+    figure, every = figures.panels(titles, min(4, max(2, len(titles))), 1.5, "trial")
     for search, axes in zip(searches, every, strict=True):
         sign = 1 if METRICS[search.objective].higher_is_better else -1
         numbers = np.arange(1, len(search.trials) + 1)
@@ -54,6 +67,9 @@ def history(searches: Sequence[Search]) -> "matplotlib.figure.Figure":
         axes.plot(numbers[~sound], values[~sound], "x", color=figures.GREY, markersize=4)
         best = sign * np.fmax.accumulate(np.where(sound, sign * values, np.nan))
         axes.step(numbers, best, where="post", color=figures.OOD_COLOUR, linewidth=1)
+        if chosen := search.best:
+            axes.plot(chosen.number, values[chosen.number - 1], "o", color=figures.OOD_COLOUR, fillstyle="none", ms=9)
+        axes.margins(0.08, 0.15)
         axes.set_xticks(sorted({1, (len(numbers) + 1) // 2, len(numbers)}))
     return figure
 

@@ -87,6 +87,7 @@ def load_own(own: OwnFolders, size: int, cache: SetCache) -> OwnImages:
         *[f"Skipped {counted(len(named), 'unreadable file')}: {some(named, 10)}."] * bool(named),
         *[f"In no class, and so left out: {some(list(map(printable, strays)))}."] * bool(strays),
         *_twins(parts, data),
+        *_contradictions(parts, data),
         *remarks,
     ]
     lines = [
@@ -199,3 +200,13 @@ def _twins(parts: Mapping[str, _Part], data: PairData) -> Iterator[str]:
         _, here, there = np.intersect1d(data.sets[first].hashes(), data.sets[second].hashes(), return_indices=True)
         one, other = printable(parts[first].files()[here[0]]), printable(parts[second].files()[there[0]])
         yield f"Identical images: {count:,} of {second} also in {first}, such as {other} and {one}."
+
+
+def _contradictions(parts: Mapping[str, _Part], data: PairData) -> Iterator[str]:
+    hashes = np.concatenate([data.sets[role].hashes() for role in _ID_ROLES])
+    labels = np.concatenate([data.sets[role].labels() for role in _ID_ROLES])
+    order = np.lexsort((labels, hashes))
+    if len(clashes := np.flatnonzero((np.diff(hashes[order]) == 0) & (np.diff(labels[order]) != 0))):
+        files = [file for role in _ID_ROLES for file in parts[role].files()]
+        one, other = (printable(files[order[clashes[0] + step]]) for step in (0, 1))
+        yield f"In two classes at once: {counted(len(clashes), 'image')}, such as {one} and {other}."

@@ -22,6 +22,7 @@ class Progress:
         self._total, self._done = sum(seconds.values()), 0.0
         self._credited: dict[str, float] = {}
         self._started: dict[str, float] = {}
+        self._advancing: set[str] = set()
         self._bars: dict[str, rich.progress.TaskID] = {}
         self._begun: float | None = None
         self._last_line = time.monotonic()
@@ -51,10 +52,14 @@ class Progress:
 
     def started(self, job: Job) -> None:
         self._started[job.key] = time.monotonic()
+        self._advancing.discard(job.key)
         self._begun = self._begun or self._started[job.key]
         self._bars[job.key] = self._live.add_task(f"  {job.title}", total=job.epochs or None, detail="")
 
     def advanced(self, job: Job, epoch: int) -> None:
+        if job.key not in self._advancing and epoch > 1:
+            self.say(f"{job.title}: goes on from its checkpoint at epoch {epoch - 1}")
+        self._advancing.add(job.key)
         self._credit(job, epoch / job.epochs)
         self._live.update(self._bars[job.key], completed=epoch, detail=f"epoch {epoch}/{job.epochs}")
         if self._plain and time.monotonic() - self._last_line > _QUIET_SECONDS:

@@ -24,6 +24,7 @@ from bench.reporting.terminal import say, warn_of_broken
 from bench.store.folder import Store
 from bench.store.manifest import Manifest
 from bench.store.mirror import Mirror
+from bench.store.searches import check_searches
 from bench.store.spreadsheet import write_lines
 from bench.store.tracking import Tracking
 from bench.store.view import View
@@ -86,6 +87,7 @@ class Setup:
         """Holds the run folder, with MLflow at hand."""
         with disk_errors(), closing(self.runner.machines), self.store.held():
             Manifest.claim(self.store, self.say)
+            check_searches(self.store, self.say)
             if self._own:
                 info = self._own.data.info
                 with whole_file(self.store.path(f"files/{file_name(info.pair)}-{info.key[:6]}.csv")) as draft:

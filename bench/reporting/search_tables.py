@@ -25,6 +25,8 @@ def summary_table(name: str, label: str, searches: Sequence[Search], digits: int
             notes.append(f"{search.label}: every trial failed. The first {search.trials[0].note}")
         else:
             caveat = f" No trial reached the floor, so this is the most accurate one, {best.note}." * bool(best.note)
+            if not best.note and (fault := search.trials[0].note):
+                caveat = f" The default could not win: {fault.rstrip('.')}."
             notes.append(f"{search.label}: {setting(best)}.{caveat}")
     notes += [f"The best trial has {rule}." for rule in dict.fromkeys(search.rule for search in searches)]
     budgets = sorted({len(search.trials) for search in searches})

@@ -86,7 +86,8 @@ def _row(results: Results, choice: Choice) -> Row:
         raise BenchError(f"{name} has no finished seed. See `bench status {results.out}`.")
     number = choice.variant or (1 if len(found) == 1 and choice.variant is None else 0)
     if not 1 <= number <= len(found):
-        options = "".join(f"\n  {n}  {row.label} on {each.data.label}" for n, (each, row) in enumerate(found, start=1))
+        names = [f"{row.label}, {row.runs[0].spec.model.backbone}, on {each.data.label}" for each, row in found]
+        options = "".join(f"\n  {number}  {name}" for number, name in enumerate(names, start=1))
         raise BenchError(f"choose which {name} to export, with --variant N:{options}")
     return found[number - 1][1]
 

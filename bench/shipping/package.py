@@ -1,9 +1,11 @@
 """The folder of an exported model: JSON and safetensors, and nothing that could run."""
 
+import json
+import shutil
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, fields
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from safetensors.torch import load_file, save_file
 from torch import Tensor
@@ -11,6 +13,7 @@ from torch import Tensor
 from bench.core.checksums import sha256
 from bench.core.errors import BenchError
 from bench.core.files import check_format, read_json, write_json
+from bench.core.parameters import Parameter, Rules
 from bench.core.spec import ModelSpec
 
 FORMAT = 1
@@ -23,12 +26,12 @@ Groups = Mapping[str, Mapping[str, Tensor]]
 
 @dataclass(frozen=True)
 class Thresholds:
+    """A method that lacks a kind of uncertainty is judged by its OOD score, or by its doubt, 1 − max p."""
+
     keep: float
-    unknown_by: str
-    """`epistemic`, or `score` for a method that has none."""
+    unknown_by: Literal["epistemic", "score"]
     unknown: float
-    ambiguous_by: str
-    """`aleatoric`, or `doubt` (1 − max p) for a method that has none."""
+    ambiguous_by: Literal["aleatoric", "doubt"]
     ambiguous: float
 
 
@@ -52,6 +55,8 @@ def write_package(folder: Path, about: About, groups: Groups) -> None:
     preprocessing["steps"] = "turn upright, flatten on white, resize whole with Pillow's bilinear filter, divide by 255"
     whole = {"format": FORMAT, "weights_sha256": sha256(folder / WEIGHTS), "preprocessing": preprocessing, **stored}
     write_json(folder / ABOUT, whole, indent=2)
+    # safetensors makes its files private, whatever the umask says.
+    shutil.copymode(folder / ABOUT, folder / WEIGHTS)
 
 
 def is_package(folder: Path) -> bool:
@@ -61,13 +66,15 @@ def is_package(folder: Path) -> bool:
 
 def read_package(folder: Path) -> tuple[About, Groups]:
     if not (folder / ABOUT).is_file():
-        raise BenchError(f"{folder} is not an exported model: it has no {ABOUT}. Give a folder from `bench export`.")
-    stored = read_json(folder / ABOUT)
-    check_format(stored, folder, FORMAT)
+        example = "".join(f", such as {each.parent}" for each in sorted(folder.glob(f"exports/*/{ABOUT}"))[:1])
+        raise BenchError(f"{folder} is not a model: it has no {ABOUT}. Give a folder from `bench export`{example}.")
     try:
+        stored = json.loads((folder / ABOUT).read_bytes())
+        check_format(stored, folder, FORMAT)
         about, expected = _about(stored), stored["weights_sha256"]
-    except (KeyError, TypeError, ValueError):
-        raise BenchError(f"{folder / ABOUT} is damaged. Copy the model again, or export it anew.") from None
+    except (KeyError, TypeError, ValueError, RecursionError) as error:
+        cause = f"it lacks {error}" if isinstance(error, KeyError) else error
+        raise BenchError(f"{folder / ABOUT} is damaged ({cause}). Undo the edit, or export the model anew.") from None
     if not (folder / WEIGHTS).is_file() or sha256(folder / WEIGHTS) != expected:
         raise BenchError(f"{folder / WEIGHTS} is damaged or gone. Copy the model again, or export it anew.")
     groups: dict[str, dict[str, Tensor]] = {}
@@ -79,17 +86,20 @@ def read_package(folder: Path) -> tuple[About, Groups]:
 
 def _about(stored: dict[str, Any]) -> About:
     """The class names and the thresholds are the user's to edit, so they are checked and not sealed."""
-    model, limits = ModelSpec.from_json(stored["model"]), stored["thresholds"]
-    thresholds = Thresholds(**limits | {name: float(limits[name]) for name in ("keep", "unknown", "ambiguous")})
-    shape = (model.encoder or model).shape
-    sound = (
-        isinstance(stored["classes"], list)
-        and len(stored["classes"]) == model.classes
-        and [stored["preprocessing"][name] for name in ("channels", "size")] == list(shape[:2])
-        and thresholds.unknown_by in ("epistemic", "score")
-        and thresholds.ambiguous_by in ("aleatoric", "doubt")
-    )
-    if not sound:
-        raise ValueError
+    model = ModelSpec.from_json(stored["model"])
+    given = stored["thresholds"]
+    thresholds = Thresholds(**{each.name: _read(each.type, given[each.name], each.name) for each in fields(Thresholds)})
+    channels, size, _ = map(int, (model.encoder or model).shape)
+    if not isinstance(stored["classes"], list) or len(stored["classes"]) != model.classes:
+        raise ValueError(f"`classes` must list {model.classes} names")
+    if [stored["preprocessing"][name] for name in ("channels", "size")] != [channels, size]:
+        raise ValueError("`preprocessing` is not what the network takes")
     classes = list(map(str, stored["classes"]))
-    return About(stored["row"], classes, shape[0], shape[1], thresholds, int(stored["prediction_seed"]), model)
+    return About(stored["row"], classes, channels, size, thresholds, int(stored["prediction_seed"]), model)
+
+
+def _read(kind: Any, value: object, name: str) -> Any:
+    try:
+        return Parameter(kind, None, Rules()).read(value, f"the threshold `{name}`")
+    except BenchError as error:
+        raise ValueError(str(error).rstrip(".")) from None

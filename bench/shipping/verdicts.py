@@ -1,5 +1,7 @@
 """The poster's three verdicts, and the thresholds between them."""
 
+from typing import Literal
+
 import numpy as np
 
 from bench import curves
@@ -11,8 +13,8 @@ VERDICTS = ("reliable", "ambiguous", "unknown")
 
 def fit_thresholds(validation: Predictions, keep: float) -> Thresholds:
     """Each is the lowest that at least the share `keep` of the ID validation images does not exceed."""
-    unknown_by = "score" if validation.epistemic is None else "epistemic"
-    ambiguous_by = "doubt" if validation.aleatoric is None else "aleatoric"
+    unknown_by: Literal["epistemic", "score"] = "score" if validation.epistemic is None else "epistemic"
+    ambiguous_by: Literal["aleatoric", "doubt"] = "doubt" if validation.aleatoric is None else "aleatoric"
     unknown, ambiguous = (
         float(np.quantile(_values(validation, name), keep, method="inverted_cdf"))
         for name in (unknown_by, ambiguous_by)

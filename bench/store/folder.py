@@ -71,6 +71,9 @@ class Store:
         with whole_folder(self.path(address), self.scratch) as path:
             draft = Draft(path, {"format": FORMAT})
             yield draft
+            for file in path.iterdir():
+                # safetensors makes its files private, whatever the umask says.
+                file.chmod(path.stat().st_mode & 0o666)
             write_sealed(path / "record.json", draft.record | {"finished": time.time(), "files": checksums(path)})
 
     def is_whole(self, address: Address) -> bool:

@@ -1,6 +1,6 @@
 """`tuning/searches.json`: what each search tried and found, for the report and for MLflow."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 
 from bench.core.checksums import read_sealed, write_sealed
@@ -30,6 +30,8 @@ class Search:
     data: str
     row: str
     label: str
+    code: str
+    """As in a run's spec."""
     objective: str
     """The metric: auroc or nll."""
     rule: str
@@ -46,6 +48,11 @@ class Search:
 def read_searches(store: Store) -> list[Search]:
     stored = read_sealed(store.path(_FILE)) or {"searches": []}
     return [Search(**each | {"trials": [Trial(**trial) for trial in each["trials"]]}) for each in stored["searches"]]
+
+
+def check_searches(store: Store, say: Callable[[str], None]) -> None:
+    if store.path(_FILE).exists() and read_sealed(store.path(_FILE)) is None:
+        say(f"warning: {_FILE} is damaged; moved to {store.set_aside(_FILE)}. `bench tune` makes it again")
 
 
 def add_searches(store: Store, searches: Sequence[Search]) -> None:

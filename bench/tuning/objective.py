@@ -36,5 +36,6 @@ class Objective:
 
 
 def accuracy_floor(ordinary: Run) -> float:
-    known = ordinary.predictions("id-only", "val")
+    """From the selection that trials are judged under, so that Ordinary itself always reaches it."""
+    known = ordinary.predictions("paper", "val")
     return SHARE_OF_ORDINARY * metrics.accuracy(known.probs, known.labels)

@@ -1,13 +1,15 @@
 """The Optuna studies in `tuning/optuna.db`. A trial is added whole when it has ended, so a kill leaves none running."""
 
 import sqlite3
-from collections.abc import Callable, Sequence
-from contextlib import closing, suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
 from itertools import takewhile
 from pathlib import Path
 
 import optuna
+from sqlalchemy.exc import OperationalError
 
+from bench.core.errors import BenchError
 from bench.core.files import sqlite_uri, whole_file
 from bench.core.keys import digest
 from bench.store.folder import Store
@@ -52,6 +54,18 @@ class Studies:
 
     def _open(self, name: str) -> optuna.Study:
         return optuna.create_study(storage=self._storage, study_name=name, direction="maximize", load_if_exists=True)
+
+
+@contextmanager
+def open_studies(store: Store, say: Callable[[str], None]) -> Iterator[Studies]:
+    try:
+        with closing(Studies(store, say)) as studies:
+            yield studies
+    except (optuna.exceptions.StorageInternalError, OperationalError) as error:
+        cause = str(error.__cause__ or error).partition("\n")[0]
+        raise BenchError(
+            f"{store.path(_FILE)} cannot be written ({cause}). Free some space, then run the same command again."
+        ) from None
 
 
 def _is_sound(path: Path) -> bool:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 from rich.console import Console
 
@@ -15,6 +16,7 @@ from bench.jobs.plan import Plan, check_size, plan
 from bench.jobs.rows import Rows
 from bench.jobs.setup import Setup, Subject
 from bench.jobs.trees import RowTree, grow
+from bench.store.manifest import RunSpec
 from bench.store.mirror import Mirror
 from bench.store.runs import Run
 from bench.store.searches import Search, Trial, add_searches
@@ -22,7 +24,7 @@ from bench.tuning.grid_file import without_overrides, write_grid
 from bench.tuning.objective import OBJECTIVES, Objective, accuracy_floor
 from bench.tuning.sampler import propose, rounds
 from bench.tuning.space import Space, Values
-from bench.tuning.studies import Studies
+from bench.tuning.studies import Studies, open_studies
 
 GRID_FILE = "tuned.toml"
 SUFFIX = "-tuned"
@@ -38,19 +40,29 @@ class _Search:
     objective: Objective
     trials: list[Trial] = field(default_factory=list)
 
+    @cached_property
+    def default(self) -> RunSpec:
+        return _planned(self.subject, self.tree).runs[0]
+
     @property
     def name(self) -> str:
         """Changes with all that decides a trial's merit, so that unlike trials never meet in one study."""
-        default = _planned(self.subject, self.tree).runs[0].model.key
         ranges = [(name, each.describe()) for name, each in self.space.dimensions.items()]
-        return f"{self.subject.pair.name}/{self.tree.row.name}/{digest(default, ranges, self.objective.rule)}"
+        key = digest(self.default.model.key, ranges, self.objective.rule)
+        return f"{self.default.pair}/{self.default.row}/{key}"
 
     def result(self) -> Search:
-        info, row, objective = self.subject.data.info, self.tree.row, self.objective
-        ranges = {name: each.describe() for name, each in self.space.dimensions.items()}
-        trials = list(self.trials)
         return Search(
-            self.name, info.pair, info.key, row.name, row.label, objective.metric, objective.rule, ranges, trials
+            key=self.name,
+            pair=self.default.pair,
+            data=self.subject.data.info.key,
+            row=self.default.row,
+            label=self.default.label,
+            code=self.default.code,
+            objective=self.objective.metric,
+            rule=self.objective.rule,
+            ranges={name: each.describe() for name, each in self.space.dimensions.items()},
+            trials=list(self.trials),
         )
 
 
@@ -94,7 +106,7 @@ class Tuner(Setup):
             self.runner.announce(self._title(), _jobs(plans), dry_run=True)
 
     def run(self) -> list[Search]:
-        with self.writing() as mirror, closing(Studies(self.store, self.say)) as studies:
+        with self.writing() as mirror, open_studies(self.store, self.say) as studies:
             self.say(f"{self._title()}, judged on validation data.")
             self._set_floors()
             for numbers in rounds(self.budget):

@@ -1,3 +1,4 @@
+import re
 import shutil
 from pathlib import Path
 
@@ -38,7 +39,9 @@ def test_a_failed_job_exits_with_1_and_is_explained_by_run_and_status():
     assert status == 1
     assert "\x1b" not in output
     assert "train edl on digits, seed 0: 1 epoch in" in output
-    for text in (output, cli("status", "out")[1]):
+    listing = cli("status", "out")[1]
+    assert re.search(r"EDL +seed 0", listing)
+    for text in (output, listing):
         assert "ZeroDivisionError" in text
         assert Path(text.rpartition("log: ")[2].strip()).is_file()
 

@@ -83,6 +83,15 @@ def test_an_image_in_two_splits_is_reported_and_our_own_draw_never_parts_copies(
     assert any("twin.bmp" in warning and "3" in warning for warning in own.warnings)
 
 
+def test_an_image_in_two_classes_is_named():
+    digit_folder("photos", {"a": 0, "b": 1})
+    assert not any("two classes" in warning for warning in load().warnings)
+    shutil.copy("photos/a/3.png", "photos/b/misfiled.png")
+    (warning,) = [each for each in load().warnings if "In two classes at once: 1 image" in each]
+    assert "a/3.png and" in warning
+    assert "b/misfiled.png" in warning
+
+
 def test_ood_sets_are_flat_nested_or_held_out_and_get_the_same_pixels():
     digit_folder("photos", {"a": 0, "b": 1, "c": 2})
     digit_folder("one", {"other": 3}, count=4)

@@ -86,6 +86,7 @@ def die_once(batch):
     output, (log,) = capsys.readouterr().out, Path("out/logs").glob("train-*")
     run(methods="frail", epochs=4, out="undisturbed")
     assert "ended by SIGKILL. Trying again." in output
+    assert ("goes on from its checkpoint at epoch 2" in output) == (damage == "None")
     assert ("is damaged; moved to" in output) == (damage != "None")
     assert " ".join(line.split()[1] for line in log.read_text().splitlines() if line.startswith("epoch")) == epochs
     assert predictions_in("out") == predictions_in("undisturbed") != {}

@@ -75,8 +75,9 @@ def test_the_demo_survives_at_least_fifty_kills(undisturbed_demo):
     def arguments(out):
         return ["run", "--devices=cpu", "--workers=2", "--sections=poster,roc", "--out", out]
 
-    while kills.total() < 60 or kills["command"] < 30:
-        if kill_once(arguments(folders[-1]), dice, 4, kills):
+    # Until a run ends by itself, so that the timings and the report are under fire too.
+    while not (ended := kill_once(arguments(folders[-1]), dice, 3, kills)) or kills["command"] < 50:
+        if ended:
             folders.append(f"out{len(folders)}")
         if Path(folders[-1], "manifest.json").exists():
             assert not any(each.reason for each in bench.load(folders[-1]).runs)

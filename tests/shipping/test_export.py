@@ -53,6 +53,9 @@ def test_in_a_new_process_the_model_gives_the_stored_test_predictions(trained):
     shutil.move("out/exports/ae-dnn-syn", "model")
     shutil.rmtree("out")
     assert {file.name for file in Path("model").iterdir()} == {"README.md", "model.json", "weights.safetensors"}
+    fit = trained.out / best.spec.model.fit
+    for folder in (Path("model"), fit):
+        assert len({file.stat().st_mode for file in folder.iterdir()}) == 1
     answers = json.loads(cli("predict", "model", *files_of(trained, "test"), "--format", "json")[1])
     stored = best.predictions("id-only")
     np.testing.assert_allclose([list(each["probs"].values()) for each in answers], stored.probs, atol=1e-6)
@@ -134,8 +137,9 @@ def test_loading_runs_no_code_from_the_folder_and_notices_a_changed_method(train
     ("name", "change", "message"),
     [
         ("weights.safetensors", lambda content: content[:-1] + b"?", "weights.safetensors is damaged"),
-        ("model.json", lambda content: content[:100], "model.json is damaged"),
-        ("model.json", lambda content: content.replace(b'"seven"', b'"seven", "more"'), "model.json is damaged"),
+        ("model.json", lambda content: content[:100], "model.json is damaged .*line"),
+        ("model.json", lambda content: content.replace(b'"seven"', b'"seven", "more"'), "`classes` must list 3 names"),
+        ("model.json", lambda content: content.replace(b'"unknown": ', b'"unknown": NaN, "was": '), "must be a number"),
         ("model.json", lambda content: content.replace(b'"lenet"', b'"mlp"'), "do not fit"),
         ("model.json", lambda content: b'{"format": 2}', "has format 2, newer than 1"),
     ],

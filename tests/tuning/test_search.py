@@ -15,7 +15,7 @@ from bench.jobs.grid import Grid, asked_grid
 from bench.jobs.rows import Rows
 from bench.jobs.trees import grow
 from bench.store.folder import Store
-from bench.store.searches import Trial
+from bench.store.searches import Trial, add_searches, check_searches
 from bench.tuning.grid_file import without_overrides, write_grid
 from bench.tuning.sampler import propose, rounds
 from bench.tuning.space import Space
@@ -84,6 +84,15 @@ def test_a_study_is_optunas_and_heals():
     file.write_bytes(file.read_bytes()[:5000])
     assert Studies(store, said.append).points("s") == []
     assert "optuna.db is damaged" in said[0]
+
+
+def test_damaged_searches_are_named_and_set_aside():
+    store, said = Store(Path("out")), []
+    add_searches(store, [])
+    check_searches(store, said.append)
+    store.path("tuning/searches.json").write_text('{"searches": []}')
+    check_searches(store, said.append)
+    assert (len(said), len(list(store.path("damaged").iterdir()))) == (1, 1)
 
 
 def test_a_written_grid_gives_the_rows_that_the_options_did():

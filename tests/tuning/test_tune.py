@@ -1,6 +1,7 @@
 """Searches with real trials."""
 
 import signal
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,8 @@ from rich.console import Console
 import bench
 from bench.core.files import sqlite_uri
 from bench.jobs.grid import asked_grid
+from bench.store.folder import Store
+from bench.store.searches import add_searches
 from bench.store.tracking import Tracking
 from bench.tuning.tuner import Tuner
 from tests.support import cli, command, method_source, noise_bundle, planned, run, stored, wait_until, write
@@ -58,6 +61,11 @@ def test_a_search_resumes_without_repeating_and_its_grid_runs_beside_the_default
     assert "Every row had 6 trials" in tables["digits-searches"]
     assert tables["digits-trials"].count("| k-NN |") == 6
     assert Path("out/report/figures/search-history-digits.png").is_file()
+    assert "has changed since" not in tables["digits-searches"]
+    add_searches(Store(results.out), [replace(search, code="older")])
+    bench.run("out/tuned.toml", tracking="none", devices="cpu", sections="tuning", quiet=True)
+    assert "The code of k-NN has changed since" in Path("out/report/tables/digits-searches.md").read_text()
+    assert search.rule.endswith(f"at least {0.95 * search.trials[0].measured['accuracy']:.3f}")
 
 
 @pytest.mark.parametrize(("objective", "replaced"), [("auroc", ["far"]), ("id-only", ["far", "near"])])
