@@ -57,7 +57,7 @@ def edited_since(searches: Sequence[Search], comparison: Comparison) -> Iterator
 
 def history(searches: Sequence[Search]) -> "matplotlib.figure.Figure":
     titles = [f"{each.label}: {METRICS[each.objective].title}" for each in searches]
-    figure, every = figures.panels(titles, min(4, max(2, len(titles))), 1.5, "trial")
+    figure, every = figures.panels(titles, min(4, len(titles)), 1.5, "trial")
     for search, axes in zip(searches, every, strict=True):
         sign = 1 if METRICS[search.objective].higher_is_better else -1
         numbers = np.arange(1, len(search.trials) + 1)

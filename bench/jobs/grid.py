@@ -3,7 +3,7 @@
 import codecs
 import re
 import tomllib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -11,18 +11,14 @@ from typing import Any
 from bench.core import limits
 from bench.core.errors import BenchError, canonical, choose
 from bench.core.files import at_home
-from bench.core.parameters import Parameter, Rules
-from bench.core.words import names_in
 from bench.data.own_images import OwnFolders
+from bench.jobs.options import OPTIONS, TEXT, flag, several
 
 Settings = Mapping[str, object]
 """Values under the keys of `--set`, such as `epochs`, `gan.width` or `ae-dnn.lam`."""
 
 _BUILT_IN = Path(__file__).parents[1] / "grids"
-_SEEDS = Parameter(int, 1, Rules(1, 10_000))
-_WORKERS = Parameter(int, 1, Rules(1, 4096))
-_IMAGE_SIZE = Parameter(int, 1, Rules(8, limits.IMAGE_SIZE))
-_TEXT, _FLAG = Parameter(str, "", Rules()), Parameter(bool, False, Rules())
+GRID_KEYS = (*OPTIONS, "rows", "per_pair", "set")
 
 
 @dataclass(frozen=True)
@@ -73,7 +69,7 @@ class Grid:
             return OwnFolders(self.images, self.ood, self.hold_out, self.val_ood, self.train_ood)
         for name in ("ood", "hold_out", "val_ood", "train_ood"):
             if getattr(self, name):
-                raise BenchError(f"{_flag(name)} goes with your own images. Give their folder with --images DIR.")
+                raise BenchError(f"{flag(name)} goes with your own images. Give their folder with --images DIR.")
         return None
 
     def run_folder(self) -> Path:
@@ -87,7 +83,7 @@ class Grid:
             raise BenchError("--images takes the place of --pairs. Give one of them; two runs can share an --out.")
         overrides: dict[str, object] = {name: given.pop(name) for name in ("epochs", "backbone") if name in given}
         overrides |= assignments(given.pop("set", ()))
-        changes = {name: _OPTIONS[name](value, _flag(name), Path()) for name, value in given.items()}
+        changes = {name: OPTIONS[name](value, flag(name), Path()) for name, value in given.items()}
         changes["plugins"] = [*self.plugins, *changes.get("plugins", ())]
         changes |= {"new_methods": False, "methods_given": True} if "methods" in given else {}
         return replace(self, **changes, overrides=overrides)
@@ -121,7 +117,7 @@ def assignments(given: object) -> dict[str, object]:
     if isinstance(given, Mapping):
         return _flatten(given)
     settings: dict[str, object] = {}
-    for text in _several(given):
+    for text in several(given):
         key, equals, value = str(text).partition("=")
         if not (key.strip() and equals and value.strip()):
             raise BenchError(f"--set takes KEY=VALUE, such as gan.width=8, not {text!r}.")
@@ -163,8 +159,8 @@ def _parse(table: Mapping[str, Any], path: Path) -> Grid:
     settings: dict[str, object] = {}
     for written, value in table.items():
         key = canonical(written).replace("-", "_")
-        if key in _OPTIONS:
-            values[key] = _OPTIONS[key](value, key, path.parent)
+        if key in OPTIONS:
+            values[key] = OPTIONS[key](value, key, path.parent)
         elif key == "rows":
             values[key] = {name: _row(name, row) for name, row in _table(value, "rows").items()}
         elif key == "per_pair":
@@ -182,7 +178,7 @@ def _row(name: str, written: object) -> RowDefinition:
     row = {choose(f"key of [rows.{name}]", k, keys, hint): v for k, v in _table(written, f"rows.{name}").items()}
     if "method" not in row:
         raise BenchError(f'[rows.{name}] needs a `method`, such as method = "ensembles".')
-    texts = {key: _TEXT.read(value, f"rows.{name}.{key}") for key, value in row.items() if key != "params"}
+    texts = {key: TEXT.read(value, f"rows.{name}.{key}") for key, value in row.items() if key != "params"}
     return RowDefinition(**texts, params=_flatten(_table(row.get("params", {}), f"rows.{name}.params")))
 
 
@@ -197,69 +193,3 @@ def _flatten(table: Mapping[str, object], prefix: str = "") -> dict[str, object]
     for key, value in table.items():
         flat |= _flatten(value, f"{prefix}{key}.") if isinstance(value, Mapping) else {f"{prefix}{key}": value}
     return flat
-
-
-def _names(value: object, key: str, _: Path) -> list[str]:
-    # Class folders are often named by numbers, which TOML and Python leave unquoted.
-    items = (str(item) if type(item) is int else _TEXT.read(item, f"each of {key}") for item in _several(value))
-    names = names_in(items)
-    if not names:
-        raise BenchError(f"{key} is empty. Name at least one; see `bench list`.")
-    return names
-
-
-def _path(value: object, key: str, base: Path) -> Path:
-    """A path in a grid file counts from that file's folder."""
-    return base / at_home(value if isinstance(value, Path) else _TEXT.read(value, key))
-
-
-def _paths(value: object, key: str, base: Path) -> list[Path]:
-    return [_path(each, key, base) for each in _several(value)]
-
-
-def _seconds(value: object, key: str, _: Path) -> float:
-    match = re.fullmatch(r"(\d+\.?\d*) ?(s|m|min|h|)", str(value).strip().lower())
-    if not match or not float(match[1]):
-        raise BenchError(f"{key} must be a time such as 90s, 30m or 2h, not {value!r}.")
-    return float(match[1]) * {"m": 60, "h": 3600}.get(match[2][:1], 1)
-
-
-def _shard(value: object, key: str, _: Path) -> tuple[int, int]:
-    match = re.fullmatch(r"(\d{1,4}) ?/ ?(\d{1,4})", str(value).strip())
-    if not match or not 1 <= int(match[1]) <= int(match[2]):
-        raise BenchError(f"{key} must be I/N with I from 1 to N, such as 2/3, not {value!r}.")
-    return int(match[1]), int(match[2])
-
-
-def _flag(name: str) -> str:
-    return f"--{name.replace('_', '-')}"
-
-
-def _several(value: Any) -> Iterable[Any]:
-    return value if isinstance(value, list | tuple) else [value]
-
-
-_OPTIONS: dict[str, Any] = {
-    "description": lambda value, key, _: _TEXT.read(value, key),
-    "methods": _names,
-    "new_methods": lambda value, key, _: _FLAG.read(value, key),
-    "pairs": _names,
-    "sections": _names,
-    "seeds": lambda value, key, _: _SEEDS.read(value, f"{key} (the number of seeds)"),
-    "out": _path,
-    "data": _path,
-    "plugins": _paths,
-    "devices": lambda value, *_: ",".join(map(str, _several(value))),
-    "workers": lambda value, key, _: _WORKERS.read(value, key),
-    "tracking": lambda value, key, _: _TEXT.read(value, key),
-    "images": _path,
-    "ood": _paths,
-    "hold_out": _names,
-    "val_ood": _path,
-    "train_ood": _path,
-    "image_size": lambda value, key, _: _IMAGE_SIZE.read(value, key),
-    "job_timeout": _seconds,
-    "ray": lambda value, key, _: _TEXT.read(value, key),
-    "shard": _shard,
-}
-GRID_KEYS = (*_OPTIONS, "rows", "per_pair", "set")

@@ -125,10 +125,12 @@ class Rows:
                         (params if scope and key in params else recipe)[key] = value
                         origins[key] = pair.tuning if layer is pair_layer else "set by the user"
         values = recipe | params
-        tuned = (key for key in origins if known[key].rules.search and values[key] != known[key].default)
+        tuned = [key for key in origins if known[key].rules.search and values[key] != known[key].default]
         stated = {self.grid.rows[row].tuning for row in own_rows} - {""}
-        # A row that says how it was tuned speaks for all its values.
-        tuning = frozenset(stated or (origins[key] for key in tuned))
+        if stated:
+            # A row that says how it was tuned speaks for all its values, but for those that `--set` has replaced.
+            tuned = [key for scope, key in self._last_layer if scope in ("", *ancestry) and known[key].rules.search]
+        tuning = frozenset(stated | {origins[key] for key in tuned})
         gan = {key.removeprefix("gan."): recipe.pop(key) for key in list(recipe) if key.startswith("gan.")}
         label = (self.definitions[name].label if name in self.definitions else found.plugin.label) or name
         return ResolvedRow(name, label, found, params, Recipe(**recipe), GanRecipe(**gan), tuning)

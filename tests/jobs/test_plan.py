@@ -124,6 +124,12 @@ def test_what_per_pair_says_of_a_row_wins_over_its_definition():
     assert rates == [0.01, 0.2]
 
 
+def test_a_row_says_how_it_was_tuned_and_what_was_changed_since():
+    grid = write("g.toml", 'methods = "a"\n[rows.a]\nmethod = "edl"\ntuning = "9 trials"\nparams = { lr = 0.01 }')
+    origins = [planned(grid, set=setting).runs[0].tuning for setting in ("epochs=3", "lr=1e-3")]
+    assert origins == ["9 trials", "9 trials; set by the user"]
+
+
 def test_a_grids_row_that_cannot_run_is_left_out():
     assert set(fits(planned(backbone="resnet18", image_size=16))) == set(fits(planned())) - {"pn-gen", "ae-dnn-gen"}
 
