@@ -43,7 +43,6 @@ def kill_once(arguments, dice, most_lines, kills):
         process.wait()
         wait_until(lambda: not processes_in(process.pid), 5)
     assert process.returncode in (0, -signal.SIGKILL)
-    return process.returncode == 0
 
 
 def finish_and_compare(arguments, out, reference):
@@ -75,10 +74,11 @@ def test_the_demo_survives_at_least_fifty_kills(undisturbed_demo):
     def arguments(out):
         return ["run", "--devices=cpu", "--workers=2", "--sections=poster,roc", "--out", out]
 
-    # Until a run ends by itself, so that the timings and the report are under fire too.
-    while not (ended := kill_once(arguments(folders[-1]), dice, 3, kills)) or kills["command"] < 50:
+    # Until a report is written, so that the timings and the report are under fire too.
+    while not (ended := Path(folders[-1], "report/index.html").exists()) or kills["command"] < 50:
         if ended:
             folders.append(f"out{len(folders)}")
+        kill_once(arguments(folders[-1]), dice, 3, kills)
         if Path(folders[-1], "manifest.json").exists():
             assert not any(each.reason for each in bench.load(folders[-1]).runs)
     for out in folders:

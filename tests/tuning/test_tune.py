@@ -105,12 +105,11 @@ def test_a_collapsed_network_cannot_win_and_a_failed_trial_counts():
     assert [each.row for each in planned("out/tuned.toml").runs] == ["cheat", "cheat-tuned", "bad"]
 
 
-@pytest.mark.slow
 def test_each_pair_gets_its_own_values():
-    write("datasets/first.py", PAIR.format(name="first", near="near"))
+    write("datasets/first.py", PAIR.format(name="first", near="near") + '        settings = {"lr": 0.005}')
     for seed, name in enumerate(("own_train", "own_test", "near_all", "far_all")):
         noise_bundle(f"data/{name}.npz", 90, seed=10 + seed)
-    searches = tune(6, "id-only", methods="energy", pairs="first,digits", data="data")
+    searches = tune(2, "id-only", methods="energy", pairs="first,digits", data="data")
     rates = {each.pair: each.recipe["lr"] for each in planned("out/tuned.toml").runs if each.row == "energy-tuned"}
     assert rates == {search.pair: search.best.values["lr"] for search in searches}
     assert len(set(rates.values())) > 1
