@@ -66,11 +66,8 @@ class Rows:
         self._scopes = [*registry.methods, *self.definitions]
         self._row_layers = {name: self._scoped(name, row.params) for name, row in self.definitions.items()}
         self._grid_layer, self._last_layer = self._layer(grid.settings), self._layer(grid.overrides)
-        own = grid.own()
-        self._per_pair = {
-            name if own and name == own.name else self.pair(name).name: self._layer(each)
-            for name, each in grid.per_pair.items()
-        }
+        self._own = grid.own()
+        self._per_pair = {self.pair_name(name): self._layer(each) for name, each in grid.per_pair.items()}
 
     @property
     def image_size(self) -> int:
@@ -87,9 +84,13 @@ class Rows:
     def pair(self, name: str) -> type[Pair]:
         return self.registry.pairs[choose("pair", name, self.registry.pairs, self.registry.hint())].plugin
 
+    def pair_name(self, written: str) -> str:
+        """Of a plugin's pair, or of the user's own images."""
+        return written if self._own and written == self._own.name else self.pair(written).name
+
     def own_pair(self) -> type[Pair]:
         """Stands in for the user's folders until they are read."""
-        own = self.grid.own()
+        own = self._own
         assert own is not None
         return type("OwnPair", (Pair,), {"name": own.name, "train_ood": own.train_ood and Images(own.name, "")})
 

@@ -72,8 +72,9 @@ class Manifest:
         return Manifest(list(merged.values()), {**self.data, **{info.key: info for info in data}})
 
     def save(self, store: Store) -> None:
+        stored = {"format": FORMAT, **asdict(self)}
         for name in _COPIES:
-            write_sealed(store.root / name, {"format": FORMAT, **asdict(self)})
+            write_sealed(store.root / name, stored)
 
     @classmethod
     def read(cls, store: Store, *, may_be_new: bool = False) -> "Manifest":

@@ -70,9 +70,9 @@ class Run:
     @cached_property
     def _damage(self) -> str:
         """What is wrong with a run that has been evaluated."""
-        if not any(self.store.path(address).exists() for address in self._evaluations):
-            return ""
         evaluated = [address for address in self._evaluations if self.store.path(address).exists()]
+        if not evaluated:
+            return ""
         parts = [*evaluated, *(model.fit for model in self.spec.model.lineage()), *self.spec.generators]
         return next(filter(None, map(self.store.damage, parts)), "")
 

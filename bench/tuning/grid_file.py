@@ -22,16 +22,15 @@ def without_overrides(rows: Rows, pairs: Sequence[type[Pair]]) -> Grid:
     There it has a lower rank. Where that changes a row, the value is pinned for that row and pair.
     """
     asked = rows.grid
-    own = asked.own()
-    per_pair = {
-        name if own and name == own.name else rows.pair(name).name: dict(v) for name, v in asked.per_pair.items()
-    }
+    per_pair = {rows.pair_name(name): dict(settings) for name, settings in asked.per_pair.items()}
     grid = replace(asked, settings={**asked.settings, **asked.overrides}, overrides={}, per_pair=per_pair)
+    folded = Rows(grid, rows.registry)
     for pair in pairs if asked.overrides else ():
         for name in sorted(rows.names, key=lambda name: len(rows.ancestry(name))):
-            wanted, got = (_settings(each.resolve(name, pair)) for each in (rows, Rows(grid, rows.registry)))
+            wanted, got = (_settings(each.resolve(name, pair)) for each in (rows, folded))
             if pins := {f"{name}.{key}": value for key, value in wanted.items() if got[key] != value}:
                 per_pair.setdefault(pair.name, {}).update(pins)
+                folded = Rows(grid, rows.registry)
     return grid
 
 
