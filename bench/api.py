@@ -18,6 +18,7 @@ def run(
     methods: Sequence[str] | str | None = None,
     pairs: Sequence[str] | str | None = None,
     seeds: int | None = None,
+    first_seed: int | None = None,
     epochs: int | None = None,
     backbone: str | None = None,
     image_size: int | None = None,

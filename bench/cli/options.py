@@ -11,7 +11,8 @@ Out = Annotated[Path, Argument(metavar="OUT", help="A run folder, such as runs/d
 GridName = Annotated[str, Option("--grid", metavar="NAME|FILE", help="A grid from `bench list`, or a .toml file.")]
 Pairs = Annotated[list[str] | None, Option(metavar="A,B", help="These pairs instead of the grid's.")]
 Methods = Annotated[list[str] | None, Option(metavar="A,B", help="These rows instead of the usual ones.")]
-Seeds = Annotated[int | None, Option(metavar="N", help="Run the seeds 0 to N-1.")]
+Seeds = Annotated[int | None, Option(metavar="N", help="Run N seeds, counted from 0.")]
+FirstSeed = Annotated[int | None, Option(metavar="N", help="Count the seeds from N, to add to earlier results.")]
 Epochs = Annotated[int | None, Option(metavar="N", help="Train each classifier for N epochs.")]
 Settings = Annotated[
     list[str] | None, Option("--set", metavar="KEY=VALUE", help="Such as lr=3e-4 or gan.width=8. Repeatable.")

@@ -7,6 +7,7 @@ def run(
     methods: options.Methods = None,
     pairs: options.Pairs = None,
     seeds: options.Seeds = None,
+    first_seed: options.FirstSeed = None,
     epochs: options.Epochs = None,
     backbone: options.Backbone = None,
     image_size: options.ImageSize = None,

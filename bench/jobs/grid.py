@@ -40,6 +40,7 @@ class Grid:
     """Also run each method that no built-in grid names, which is how a dropped-in file joins the table."""
     pairs: Sequence[str] = ("digits",)
     seeds: int = 3
+    first_seed: int = 0
     rows: Mapping[str, RowDefinition] = field(default_factory=dict)
     settings: Settings = field(default_factory=dict)
     per_pair: Mapping[str, Settings] = field(default_factory=dict)

@@ -12,6 +12,7 @@ from bench.core.parameters import Parameter, Rules
 from bench.core.words import names_in
 
 _SEEDS = Parameter(int, 1, Rules(1, 10_000))
+_FIRST_SEED = Parameter(int, 0, Rules(0, 1_000_000))
 _WORKERS = Parameter(int, 1, Rules(1, 4096))
 _IMAGE_SIZE = Parameter(int, 1, Rules(8, limits.IMAGE_SIZE))
 TEXT, _FLAG = Parameter(str, "", Rules()), Parameter(bool, False, Rules())
@@ -64,6 +65,7 @@ OPTIONS: dict[str, Any] = {
     "pairs": _names,
     "sections": _names,
     "seeds": lambda value, key, _: _SEEDS.read(value, f"{key} (the number of seeds)"),
+    "first_seed": lambda value, key, _: _FIRST_SEED.read(value, key),
     "out": _path,
     "data": _path,
     "plugins": _paths,

@@ -28,12 +28,12 @@ class Plan:
     runs: Sequence[RunSpec]
 
 
-def plan(pairs: Sequence[tuple[PairData, Sequence[RowTree]]], seeds: int) -> Plan:
+def plan(pairs: Sequence[tuple[PairData, Sequence[RowTree]]], seeds: int, first_seed: int = 0) -> Plan:
     check_size((tree for _, trees in pairs for tree in trees), seeds)
     jobs: dict[str, Job] = {}
     runs = []
     planners = [(_PairPlanner(data), trees) for data, trees in pairs]
-    for seed in range(seeds):
+    for seed in range(first_seed, first_seed + seeds):
         for planner, trees in planners:
             planned = [planner.run(tree, seed) for tree in trees]
             wholes = zip(trees, [run.variant for run, _ in planned], strict=True)

@@ -29,7 +29,7 @@ class Outcome:
 class Session(Setup):
     def __init__(self, grid: Grid, console: Console, *, download: bool = True) -> None:
         super().__init__(grid, console, download=download)
-        self.plan = plan([(each.data, each.trees) for each in self.subjects], grid.seeds)
+        self.plan = plan([(each.data, each.trees) for each in self.subjects], grid.seeds, grid.first_seed)
 
     def dry_run(self) -> None:
         with closing(self.runner.machines):
