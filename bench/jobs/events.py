@@ -6,6 +6,8 @@ from typing import Protocol
 
 from bench.jobs.job import Job
 
+TOO_LARGE_ALONE = " with this job alone; lower batch_size or --image-size"
+
 
 class Kind(Enum):
     ERROR = auto()

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 from bench.core.errors import BenchError
 from bench.core.words import counted
-from bench.jobs.events import EpochEnded, Executor, Fault, Kind, Warned
+from bench.jobs.events import TOO_LARGE_ALONE, EpochEnded, Executor, Fault, Kind, Warned
 from bench.jobs.job import Job
 from bench.jobs.placement import place
 from bench.jobs.progress import Progress
@@ -81,7 +81,7 @@ class Scheduler:
     def _fail(self, job: Job, fault: Fault, queue: JobQueue) -> Failure:
         advice = {
             Kind.LOST: f", {ATTEMPTS} times; if memory ran out, use fewer --workers or a smaller batch_size",
-            Kind.DEVICE_MEMORY: " with this job alone; lower batch_size or --image-size",
+            Kind.DEVICE_MEMORY: TOO_LARGE_ALONE,
         }
         log = self.store.log_path(job.key, job.title).relative_to(self.store.root)
         failure = Failure(job.title, fault.cause + advice.get(fault.kind, ""), log.as_posix())

@@ -8,7 +8,6 @@ import numpy as np
 import torch
 from safetensors.torch import load_file
 
-from bench import metrics
 from bench.core.errors import BenchError, choose, listed
 from bench.core.files import file_name
 from bench.core.registry import Registry
@@ -50,7 +49,8 @@ def export(out: Path, choice: Choice, target: Path | None, registry: Registry, *
     row = _row(Results(out), choice)
     known = list(row.stored[0].spec.evaluations)
     selection = choose("selection", choice.selection, known, f"This row has {listed(known)}.")
-    run = max(row.stored, key=lambda run: _merit(run, selection))
+    # The seed is chosen as the epoch was.
+    run = max(row.stored, key=lambda run: run.merit(selection))
     spec, info = run.spec.model, run.data
     registry.check_unchanged(spec, out)
     target = target or out / "exports" / file_name(row.name)
@@ -90,14 +90,6 @@ def _row(results: Results, choice: Choice) -> Row:
         options = "".join(f"\n  {number}  {name}" for number, name in enumerate(names, start=1))
         raise BenchError(f"choose which {name} to export, with --variant N:{options}")
     return found[number - 1][1]
-
-
-def _merit(run: Run, selection: str) -> float:
-    """The seed is chosen as the epoch was."""
-    known = run.predictions(selection, "val")
-    if selection == "paper":
-        return metrics.auroc(known.score, run.predictions(selection, "val-ood").score)
-    return -metrics.nll(known.probs, known.labels)
 
 
 def _tensors(run: Run, selection: str) -> dict[str, dict[str, torch.Tensor]]:

@@ -2,26 +2,24 @@
 
 import json
 import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 from typing import Any, Literal
 
 from safetensors.torch import load_file, save_file
-from torch import Tensor
 
 from bench.core.checksums import sha256
 from bench.core.errors import BenchError
 from bench.core.files import check_format, read_json, write_json
 from bench.core.parameters import Parameter, Rules
 from bench.core.spec import ModelSpec
+from bench.store.tensor_groups import Groups, flattened, regrouped
 
 FORMAT = 1
 ABOUT, WEIGHTS, CARD, GRAPH = "model.json", "weights.safetensors", "README.md", "model.onnx"
 PROBE = "probe"
 """The group of tensors with a few inputs, and the outputs that they had when the model was exported."""
-
-Groups = Mapping[str, Mapping[str, Tensor]]
 
 
 @dataclass(frozen=True)
@@ -47,9 +45,7 @@ class About:
 
 
 def write_package(folder: Path, about: About, groups: Groups) -> None:
-    save_file(
-        {f"{group}:{name}": each for group, named in groups.items() for name, each in named.items()}, folder / WEIGHTS
-    )
+    save_file(flattened(groups, ":"), folder / WEIGHTS)
     stored = asdict(about)
     preprocessing = {name: stored.pop(name) for name in ("channels", "size")}
     preprocessing["steps"] = "turn upright, flatten on white, resize whole with Pillow's bilinear filter, divide by 255"
@@ -77,11 +73,7 @@ def read_package(folder: Path) -> tuple[About, Groups]:
         raise BenchError(f"{folder / ABOUT} is damaged ({cause}). Undo the edit, or export the model anew.") from None
     if not (folder / WEIGHTS).is_file() or sha256(folder / WEIGHTS) != expected:
         raise BenchError(f"{folder / WEIGHTS} is damaged or gone. Copy the model again, or export it anew.")
-    groups: dict[str, dict[str, Tensor]] = {}
-    for key, tensor in load_file(folder / WEIGHTS).items():
-        group, _, name = key.partition(":")
-        groups.setdefault(group, {})[name] = tensor
-    return about, groups
+    return about, regrouped(load_file(folder / WEIGHTS), ":")
 
 
 def _about(stored: dict[str, Any]) -> About:

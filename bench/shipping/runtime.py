@@ -16,7 +16,7 @@ from bench.core.parameters import instantiate
 from bench.core.prediction import Prediction
 from bench.core.registry import Registry
 from bench.core.spec import ModelSpec
-from bench.shipping.package import Groups
+from bench.store.tensor_groups import Groups
 from bench.training.images import encode
 from bench.training.models import Model, assemble, frozen_body
 from bench.training.seeding import seed_everything

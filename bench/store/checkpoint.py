@@ -9,10 +9,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from safetensors.torch import load, save
-from torch import Tensor
 
 from bench.core.files import whole_file
 from bench.store.folder import Address, Store
+from bench.store.tensor_groups import Groups, flattened, regrouped
 
 # An epoch that ends this long after the last save is saved, so what is lost is under a minute, or one long epoch.
 _SECONDS = 20.0
@@ -21,7 +21,7 @@ _DIGEST_BYTES = 32
 
 @dataclass(frozen=True)
 class State:
-    groups: Mapping[str, Mapping[str, Tensor]]
+    groups: Groups
     """Named sets of tensors, such as a network's and its optimiser's."""
     notes: Mapping[str, Any]
 
@@ -45,12 +45,9 @@ class Checkpoint:
             return None
         line, _, tensors = content[_DIGEST_BYTES:].partition(b"\n")
         head = json.loads(line)
-        groups: dict[str, dict[str, Tensor]] = {name: {} for name in head["groups"]}
-        for key, tensor in load(tensors).items():
-            group, _, name = key.partition("/")
-            groups[group][name] = tensor
+        groups = regrouped(load(tensors), "/")
         self.earlier_seconds = head["seconds"]
-        return State(groups, head["notes"])
+        return State({name: groups.get(name, {}) for name in head["groups"]}, head["notes"])
 
     def offer(self, state: Callable[[], State]) -> None:
         """Saves the state if it is time to."""
@@ -58,8 +55,7 @@ class Checkpoint:
             return
         made = state()
         head = {"groups": list(made.groups), "notes": made.notes, "seconds": self.earlier_seconds + now - self._begun}
-        tensors = {f"{group}/{name}": each for group, named in made.groups.items() for name, each in named.items()}
-        body = json.dumps(head).encode() + b"\n" + save(tensors)
+        body = json.dumps(head).encode() + b"\n" + save(flattened(made.groups, "/"))
         with whole_file(self._store.path(self._address), self._store.scratch) as draft:
             draft.write_bytes(hashlib.sha256(body).digest() + body)
         self._saved = now

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from bench import metrics
 from bench.data.info import OOD_TEST, DataInfo
 from bench.store.folder import Address, Failure, Store
 from bench.store.manifest import RunSpec
@@ -95,6 +96,13 @@ class Run:
     def predictions(self, selection: str, role: str = "test") -> Predictions:
         """On the set `val`, `val-ood`, `test` or `test-ood:<name>`."""
         return Predictions.load(self.store.path(self.spec.evaluations[selection][role]))
+
+    def merit(self, selection: str) -> float:
+        """What the selection maximises on validation data: AUROC for `paper`, and else −NLL."""
+        known = self.predictions(selection, "val")
+        if selection == "paper":
+            return metrics.auroc(known.score, self.predictions(selection, "val-ood").score)
+        return -metrics.nll(known.probs, known.labels)
 
     def pictures(self, address: Address) -> dict[str, np.ndarray]:
         return load_pictures(self.store.path(address))

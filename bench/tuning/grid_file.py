@@ -37,6 +37,7 @@ def without_overrides(rows: Rows, pairs: Sequence[type[Pair]]) -> Grid:
 def write_grid(grid: Grid, path: Path, heading: str) -> None:
     """The run folder is the file's own. How and where to run is left to the command, so no password is written."""
     table: dict[str, Any] = {"methods": grid.methods, "pairs": () if grid.images else grid.pairs, "seeds": grid.seeds}
+    table["first_seed"] = grid.first_seed
     table |= {"out": ".", "image_size": grid.image_size, "hold_out": grid.hold_out, "sections": grid.sections}
     table |= {key: _relative(getattr(grid, key), path.parent) for key in _PATHS}
     table |= {"set": grid.settings, "per_pair": grid.per_pair}

@@ -29,7 +29,7 @@ class Objective:
         accuracy, nll = metrics.accuracy(known.probs, known.labels), metrics.nll(known.probs, known.labels)
         if self.metric == "nll":
             return {"accuracy": accuracy, "nll": nll}, -nll, ""
-        auroc = metrics.auroc(known.score, run.predictions(selection, "val-ood").score)
+        auroc = run.merit(selection)
         fault = COLLAPSED if is_collapsed(known) else "below the accuracy floor" * (accuracy < self.floor)
         # Below zero the merit still rises with accuracy, which leads the search out of a collapse.
         return {"accuracy": accuracy, "nll": nll, "auroc": auroc}, accuracy - 2 if fault else auroc, fault

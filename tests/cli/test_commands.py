@@ -23,6 +23,7 @@ def test_help_imports_nothing_heavy():
         (["run", "--methods", "aednn"], "error: no method named 'aednn'. Did you mean"),
         (["run", "--devices", "cuda"], "CUDA_VISIBLE_DEVICES="),
         (["run", "--seeds", "many"], "--seeds"),
+        (["run", "--first-seed", "-1"], "--first-seed"),
         (["report", "nowhere"], "is not a run folder"),
         (["status", "."], "is not a run folder"),
     ],

@@ -51,6 +51,17 @@ def test_jobs_go_seed_by_seed_and_after_their_needs():
     assert all(position[need.key] < position[job.key] for job in jobs for need in job.needs)
 
 
+def test_later_seeds_are_the_same_jobs_with_or_without_the_earlier_ones():
+    whole = [(run.key, run.jobs) for run in planned(seeds=4).runs if run.seed >= 2]
+    for plan in (
+        planned(seeds=2, first_seed=2),
+        planned(write("g.toml", "seeds = 2\nfirst_seed = 2\nmethods = 'edl'")),
+    ):
+        later = [(run.key, run.jobs) for run in plan.runs]
+        assert {job.task.seed for job in plan.jobs if hasattr(job.task, "seed")} == {2, 3}
+        assert [each for each in whole if each in later] == later
+
+
 def test_an_ensembles_first_member_is_the_ordinary_rows_network():
     runs = {run.row: run for run in planned(seeds=1).runs if not run.sweep_of}
     assert runs["ensembles"].model.parents[0] == runs["ordinary"].model

@@ -6,6 +6,8 @@ from functools import cache
 import numpy as np
 import pytest
 import torch
+from scipy.optimize import minimize_scalar
+from torch.nn.functional import cross_entropy
 
 from bench import Basis, metrics
 from bench.core.registry import Registry
@@ -66,3 +68,26 @@ def test_the_authors_network_gives_the_expected_values(pair, method, real_data, 
         assert value == pytest.approx(float(expected[name]), abs=float(expected["tol"])), name
     auroc = metrics.auroc(known.score, unknown.score)
     assert auroc == pytest.approx(float(expected["auroc"]), abs=float(expected["auroc_tol"]))
+
+
+def best_logit_scale(pair, rate, real_data, authors_weights):
+    """The factor on the logits that minimises the training loss. At the rate used in training it is near 1."""
+    data = pair_data(pair, real_data)
+    with np.load(authors_weights / f"{pair}.dropout.npz") as arrays:
+        net = their_model("dropout", arrays, data.info).net
+    net.drop_channels.p = net.drop_units.p = rate
+    train = DeviceImages.of(data.sets["train"], torch.device("cpu"))
+    index = train.shuffled(0)[:4000]
+    torch.manual_seed(0)
+    with torch.no_grad():
+        logits = net.sample(train.take(index), 4)[..., :-1].flatten(0, 1).double()
+    labels = train.labels[index].repeat(4)
+    return minimize_scalar(lambda scale: cross_entropy(scale * logits, labels).item(), bounds=(0.1, 3)).x
+
+
+# On MNIST this tells little: the training loss is tiny, so the images that their split held out outweigh it.
+@pytest.mark.parametrize("pair", ["svhn-cifar10", "cifar5"])
+def test_the_authors_dropout_network_fits_the_rate_03_and_not_their_tuned_one(pair, real_data, authors_weights):
+    tuned = Registry().pairs[pair].plugin.settings["dropout.dropout"]
+    assert best_logit_scale(pair, 0.3, real_data, authors_weights) == pytest.approx(1, abs=0.06)
+    assert best_logit_scale(pair, tuned, real_data, authors_weights) < 0.8

@@ -13,7 +13,7 @@ from ray.exceptions import RayError, RayTaskError
 
 from bench.core.errors import BenchError
 from bench.core.files import whole_file
-from bench.jobs.events import Event, Fault, JobEnded, Kind, Warned
+from bench.jobs.events import TOO_LARGE_ALONE, Event, Fault, JobEnded, Kind, Warned
 from bench.jobs.job import Job
 from bench.jobs.placement import JOBS_PER_GPU
 from bench.jobs.ray import node
@@ -95,7 +95,7 @@ class RayExecutor:
         if fault is None or fault.kind is not Kind.DEVICE_MEMORY:
             return JobEnded(fault)
         if not 0 < flight.gpu_share < 1:
-            return JobEnded(Fault(f"{fault.cause} with this job alone; lower batch_size or --image-size"))
+            return JobEnded(Fault(fault.cause + TOO_LARGE_ALONE))
         # Ray chooses the card, so fewer jobs at once means a larger share for each.
         self._gpu_share = max(self._gpu_share, 2 * flight.gpu_share)
         self.start(job, flight.device)
