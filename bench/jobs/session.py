@@ -57,5 +57,5 @@ class Session(Setup):
         size = f"{counted(rows, 'row')} × {counted(len(self.subjects), 'pair')} × {counted(grid.seeds, 'seed')}"
         jobs = shard_jobs(self.plan, *grid.shard) if grid.shard else self.plan.jobs
         part = ", shard {} of {}".format(*grid.shard) if grid.shard else ""
-        cheaper = {"quick": "demo", "full": "quick"}.get(grid.name, "")
+        cheaper = {"quick": "demo", "cpu": "quick", "full": "quick"}.get(grid.name, "")
         return self.runner.announce(f"Grid {grid.name}, {size}{part}", jobs, cheaper, dry_run=dry_run)
