@@ -1,29 +1,54 @@
 """Fills `docs/results.md` from the committed results: `python -m tests.reports.results_page`.
 
 A table stands between `<!-- NAME of ROW,ROW,… -->` and `<!-- end -->`, where NAME is its file in `report/tables/`.
+`<!-- PAIR-gaps of ROW/ROW,… -->` gives the paired differences on which the verdicts rest.
 """
 
 import re
 import tempfile
+from functools import cache
 from pathlib import Path
 
 from rich.console import Console
 
-from bench import Results
+from bench import Results, stats
 from bench.core.registry import Registry
+from bench.reporting import wording
 from bench.reporting.build import write_report
+from bench.store.measures import METRICS
 from bench.store.view import View
 from tests.support import ROOT
 
 PAGE, RESULTS = ROOT / "docs/results.md", ROOT / "docs/results/results.csv"
 BLOCK = re.compile(r"^(<!-- (\S+) of (\S+) -->\n).*?^(?=<!-- end -->)", re.DOTALL | re.MULTILINE)
+GAPS = [("auroc", "paper"), ("auroc", "id-only"), ("accuracy", "paper"), ("ece", "paper")]
 
 
-def table_lines(name, rows):
+@cache
+def tables(rows):
     with tempfile.TemporaryDirectory() as out:
-        results = Results(Path(out), [RESULTS], View(rows=rows, sections=["poster", "published"]))
+        results = Results(Path(out), [RESULTS], View(rows=rows.split(","), sections=["poster", "published"]))
         write_report(results, Registry(), Console(quiet=True))
-        return Path(out, f"report/tables/{name}.md").read_text(encoding="utf-8").splitlines()
+        return {file.stem: file.read_text(encoding="utf-8").splitlines() for file in Path(out).rglob("tables/*.md")}
+
+
+def gap_lines(pair, matches):
+    (comparison,) = [each for each in Results(RESULTS.parent, [RESULTS]).comparisons if each.name == pair]
+    rows = {row.name: row for row in comparison.rows}
+
+    def gap(first, second, metric, selection):
+        place = (metric, selection, comparison.data.ood_sets[0] * METRICS[metric].needs_ood)
+        ours, theirs = first.by_seed(*place), second.by_seed(*place)
+        assert ours.keys() == theirs.keys()
+        found = stats.paired(list(ours.values()), [theirs[seed] for seed in ours])
+        return f"{wording.number(found.mean, 3, signed=True)} {wording.interval(found.low, found.high, 3)}"
+
+    lines = [["This row", "less this", *(f"{METRICS[metric].title}<br>{selection}" for metric, selection in GAPS)]]
+    lines.append([":--"] * 2 + ["--:"] * len(GAPS))
+    for match in matches.split(","):
+        first, second = (rows[name] for name in match.split("/"))
+        lines.append([first.label, second.label, *(gap(first, second, *column) for column in GAPS)])
+    return [f"| {' | '.join(line)} |" for line in lines]
 
 
 def filled(page):
@@ -32,7 +57,8 @@ def filled(page):
 
     def fill(block):
         opening, name, rows = block.groups()
-        lines = [line for line in table_lines(name, rows.split(",")) if line not in notes]
+        table = gap_lines(name.removesuffix("-gaps"), rows) if name.endswith("-gaps") else tables(rows)[name]
+        lines = [line for line in table if line not in notes]
         notes.update(line for line in lines if line.startswith("- "))
         return opening + "\n".join(lines).strip() + "\n\n"
 

@@ -1,8 +1,12 @@
 """The tables of `docs/results.md` are those that the committed results give."""
 
-import pandas as pd
+import re
 
-from tests.reports.results_page import BLOCK, PAGE, RESULTS, filled
+import pandas as pd
+import pytest
+from scipy.stats import ttest_rel
+
+from tests.reports.results_page import BLOCK, PAGE, RESULTS, filled, gap_lines
 
 
 def test_the_page_has_the_tables_and_notes_of_the_committed_results():
@@ -11,5 +15,16 @@ def test_the_page_has_the_tables_and_notes_of_the_committed_results():
 
 
 def test_no_committed_row_is_left_off_the_page():
-    shown = {row for _, _, rows in BLOCK.findall(PAGE.read_text(encoding="utf-8")) for row in rows.split(",")}
-    assert shown == set(pd.read_csv(RESULTS).method)
+    blocks = BLOCK.findall(PAGE.read_text(encoding="utf-8"))
+    shown = {(name, row) for _, name, rows in blocks for row in rows.split(",")}
+    committed = pd.read_csv(RESULTS)[["pair", "method"]].drop_duplicates()
+    assert not [(pair, row) for pair, row in committed.to_numpy() if (f"{pair}-paper", row) not in shown]
+
+
+def test_a_gap_is_the_paired_t_interval_of_the_committed_values():
+    aurocs = pd.read_csv(RESULTS).query("pair == 'svhn-cifar10' and metric == 'auroc' and selection == 'id-only'")
+    first, second = (aurocs[aurocs.method == row].sort_values("seed").value.to_numpy() for row in ("knn", "ordinary"))
+    interval = ttest_rel(first, second).confidence_interval()
+    cell = gap_lines("svhn-cifar10", "knn/ordinary")[-1].split("|")[4]
+    expected = [(first - second).mean(), interval.low, interval.high]
+    assert [float(number) for number in re.findall(r"\d\.\d+", cell)] == pytest.approx(expected, abs=5e-4)
