@@ -37,8 +37,8 @@ def gap_lines(pair, matches):
     rows = {row.name: row for row in comparison.rows}
 
     def gap(first, second, metric, selection):
-        place = (metric, selection, comparison.data.ood_sets[0] * METRICS[metric].needs_ood)
-        ours, theirs = first.by_seed(*place), second.by_seed(*place)
+        _, ood_set = comparison.columns([metric])[0]
+        ours, theirs = (row.by_seed(metric, selection, ood_set) for row in (first, second))
         assert ours.keys() == theirs.keys()
         found = stats.paired(list(ours.values()), [theirs[seed] for seed in ours])
         return f"{wording.number(found.mean, 3, signed=True)} {wording.interval(found.low, found.high, 3)}"

@@ -19,6 +19,7 @@ def test_no_committed_row_is_left_off_the_page():
     shown = {(name, row) for _, name, rows in blocks for row in rows.split(",")}
     committed = pd.read_csv(RESULTS)[["pair", "method"]].drop_duplicates()
     assert not [(pair, row) for pair, row in committed.to_numpy() if (f"{pair}-paper", row) not in shown]
+    assert {row for _, rows in shown for row in rows.split("/")} == set(committed.method)
 
 
 def test_a_gap_is_the_paired_t_interval_of_the_committed_values():
