@@ -11,10 +11,12 @@ from pathlib import Path
 
 from rich.console import Console
 
-from bench import Results, stats
+from bench import Column, Results, Table, stats
 from bench.core.registry import Registry
 from bench.reporting import wording
 from bench.reporting.build import write_report
+from bench.reporting.layout import Layout
+from bench.reporting.markdown import table_to_markdown
 from bench.store.measures import METRICS
 from bench.store.view import View
 from tests.support import ROOT
@@ -32,6 +34,10 @@ def tables(rows):
         return {file.stem: file.read_text(encoding="utf-8").splitlines() for file in Path(out).rglob("tables/*.md")}
 
 
+def markdown(columns, lines):
+    return table_to_markdown(Layout.of(Table("", "", columns, lines))).splitlines()
+
+
 def gap_lines(pair, matches):
     (comparison,) = [each for each in Results(RESULTS.parent, [RESULTS]).comparisons if each.name == pair]
     rows = {row.name: row for row in comparison.rows}
@@ -43,12 +49,13 @@ def gap_lines(pair, matches):
         found = stats.paired(list(ours.values()), [theirs[seed] for seed in ours])
         return f"{wording.number(found.mean, 3, signed=True)} {wording.interval(found.low, found.high, 3)}"
 
-    lines = [["This row", "less this", *(f"{METRICS[metric].title}<br>{selection}" for metric, selection in GAPS)]]
-    lines.append([":--"] * 2 + ["--:"] * len(GAPS))
+    columns = [Column(title, align="left") for title in ("This row", "less this")]
+    columns += [Column(selection, group=METRICS[metric].title) for metric, selection in GAPS]
+    lines = []
     for match in matches.split(","):
         first, second = (rows[name] for name in match.split("/"))
         lines.append([first.label, second.label, *(gap(first, second, *column) for column in GAPS)])
-    return [f"| {' | '.join(line)} |" for line in lines]
+    return markdown(columns, lines)
 
 
 def filled(page):
