@@ -80,6 +80,8 @@ class _PairPlanner:
 
     def run(self, tree: RowTree, seed: int, sweep_of: str = "") -> tuple[RunSpec, Job]:
         fit = self._fit(tree, seed, member=0)
+        cheaper = f", {tree.row.label}" * bool(sweep_of)
+        fitting = replace(fit.job, title=fit.job.title + cheaper)
         kinds = ("test",) if sweep_of else ("val", "test")
         sets = {role: images for role, images in self.sets.items() if role.startswith(kinds)}
         inputs = {role: self.supplies.inputs(role, fit.model.encoder) for role in sets}
@@ -92,10 +94,10 @@ class _PairPlanner:
         }
         images = len(self.selections) * sum(each.count for each in sets.values())
         evaluation = Job(
-            self._title("evaluate", tree, seed, member=0) + f", {tree.row.label}" * bool(sweep_of),
+            self._title("evaluate", tree, seed, member=0) + cheaper,
             tasks.Evaluate(fit.model, sets, {role: each.images for role, each in inputs.items()}, addresses, seed),
             outputs=[address for by_role in addresses.values() for address in by_role.values()],
-            needs=[fit.job, *(job for each in inputs.values() for job in each.jobs)],
+            needs=[fitting, *(job for each in inputs.values() for job in each.jobs)],
             work=[replace(work, images=images) for work in fit.prediction_work],
         )
         jobs = {job.key: job for job in _with_needs(evaluation)}

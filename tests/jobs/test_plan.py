@@ -43,6 +43,13 @@ def test_the_full_grid_is_the_papers_protocol():
     }
 
 
+def test_no_two_jobs_have_one_title():
+    titles = Counter(job.title for job in planned().jobs)
+    assert titles["derive ensembles on digits, seed 0, members=2"] == 1
+    assert titles["train dropout on digits, seed 0"] == 1
+    assert max(titles.values()) == 1
+
+
 def test_jobs_go_seed_by_seed_and_after_their_needs():
     jobs = planned().jobs
     seeds = [job.task.seed for job in jobs if hasattr(job.task, "seed")]
