@@ -1,6 +1,6 @@
 """The study `disentangle`."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -100,19 +100,23 @@ def change(readings: Readings, cause: str, row: str, kind: str) -> stats.Differe
     return stats.paired([after[seed] for seed in seeds], [before[seed] for seed in seeds])
 
 
+def changes(readings: Readings, labels: Mapping[str, str], caption: str, notes: Sequence[str]) -> Table:
+    columns = [Column("Method", align="left"), Column("Value", align="left")]
+    columns += [Column(f"{cause.title} ({cause.levels[-1]:.0%})") for cause in CAUSES.values()]
+    lines: list[list[Cell | str]] = [
+        [label * (kind == KINDS[0]), kind, *(_cell(readings, cause, row, kind) for cause in CAUSES)]
+        for row, label in labels.items()
+        for kind in KINDS
+    ]
+    return Table("answers", caption, columns, lines, notes=[METHOD, *notes])
+
+
 def _answers(unchanged: Comparison, readings: Readings, notes: Sequence[str]) -> Iterator[Block]:
     rows = unchanged.rows
     for row in rows:
         yield Text(_sentence(row, readings), lead=f"{row.label}.")
-    columns = [Column("Method", align="left"), Column("Value", align="left")]
-    columns += [Column(f"{cause.title} ({cause.levels[-1]:.0%})") for cause in CAUSES.values()]
-    lines: list[list[Cell | str]] = [
-        [row.label * (kind == KINDS[0]), kind, *(_cell(readings, cause, row.name, kind) for cause in CAUSES)]
-        for row in rows
-        for kind in KINDS
-    ]
     caption = wording.caption(unchanged, "how far each cause moves each value")
-    yield Table("answers", caption, columns, lines, notes=[METHOD, *notes])
+    yield changes(readings, {row.name: row.label for row in rows}, caption, notes)
     places = [(kind, name) for kind in KINDS for name in CAUSES]
     titles = [CAUSES[name].title * (kind == KINDS[0]) for kind, name in places]
     figure, every = figures.panels(titles, len(CAUSES), 1.9, legend_width=1.7)

@@ -1,7 +1,8 @@
-"""Fills `docs/results.md` from the committed results: `python -m tests.reports.results_page`.
+"""Fills `docs/results.md` and the README from the committed results: `python -m tests.reports.results_page`.
 
 A table stands between `<!-- NAME of ROW,ROW,… -->` and `<!-- end -->`, where NAME is its file in `report/tables/`.
-`<!-- PAIR-gaps of ROW/ROW,… -->` gives the paired differences on which the verdicts rest.
+`<!-- PAIR-gaps of ROW/ROW,… -->` gives the paired differences on which the verdicts rest, `PAIR-headline` the
+README's table, and `lambda` and `disentangle` the tables of those studies.
 """
 
 import re
@@ -9,6 +10,7 @@ import tempfile
 from functools import cache
 from pathlib import Path
 
+import pandas as pd
 from rich.console import Console
 
 from bench import Column, Results, Table, stats
@@ -19,10 +21,13 @@ from bench.reporting.layout import Layout
 from bench.reporting.markdown import table_to_markdown
 from bench.store.measures import METRICS
 from bench.store.view import View
+from bench.studies import disentangle, trade_off
+from bench.studies.readings import Readings
 from tests.support import ROOT
 
-PAGE, RESULTS = ROOT / "docs/results.md", ROOT / "docs/results/results.csv"
+README, PAGE, RESULTS = ROOT / "README.md", ROOT / "docs/results.md", ROOT / "docs/results/results.csv"
 BLOCK = re.compile(r"^(<!-- (\S+) of (\S+) -->\n).*?^(?=<!-- end -->)", re.DOTALL | re.MULTILINE)
+STUDIED = "mnist-notmnist"
 GAPS = [("auroc", "paper"), ("auroc", "id-only"), ("accuracy", "paper"), ("ece", "paper")]
 
 
@@ -38,13 +43,38 @@ def markdown(columns, lines):
     return table_to_markdown(Layout.of(Table("", "", columns, lines))).splitlines()
 
 
-def gap_lines(pair, matches):
+@cache
+def comparison_of(pair):
     (comparison,) = [each for each in Results(RESULTS.parent, [RESULTS]).comparisons if each.name == pair]
-    rows = {row.name: row for row in comparison.rows}
+    return comparison
 
+
+def row_of(pair, name):
+    (row,) = [row for row in comparison_of(pair).rows if row.name == name]
+    return row
+
+
+def by_seed(pair, name, metric, selection):
+    _, ood_set = comparison_of(pair).columns([metric])[0]
+    return row_of(pair, name).by_seed(metric, selection, ood_set)
+
+
+def headline_lines(pair, names):
+    shown = [*((metric, "paper") for metric in ("accuracy", "ece", "nll", "auroc")), ("auroc", "id-only")]
+    columns = ["Method", *(METRICS[metric].title + f" ({kind})" * (kind != "paper") for metric, kind in shown)]
+    lines = [
+        [
+            wording.flagged(row_of(pair, name), "paper"),
+            *(wording.mean_and_std(list(by_seed(pair, name, *column).values())) for column in shown),
+        ]
+        for name in names.split(",")
+    ]
+    return markdown(columns, lines)
+
+
+def gap_lines(pair, matches):
     def gap(first, second, metric, selection):
-        _, ood_set = comparison.columns([metric])[0]
-        ours, theirs = (row.by_seed(metric, selection, ood_set) for row in (first, second))
+        ours, theirs = (by_seed(pair, name, metric, selection) for name in (first, second))
         assert ours.keys() == theirs.keys()
         found = stats.paired(list(ours.values()), [theirs[seed] for seed in ours])
         return f"{wording.number(found.mean, 3, signed=True)} {wording.interval(found.low, found.high, 3)}"
@@ -53,9 +83,39 @@ def gap_lines(pair, matches):
     columns += [Column(selection, group=METRICS[metric].title) for metric, selection in GAPS]
     lines = []
     for match in matches.split(","):
-        first, second = (rows[name] for name in match.split("/"))
-        lines.append([first.label, second.label, *(gap(first, second, *column) for column in GAPS)])
+        names = match.split("/")
+        lines.append([*(row_of(pair, name).label for name in names), *(gap(*names, *column) for column in GAPS)])
     return markdown(columns, lines)
+
+
+def readings_of(study):
+    readings = Readings()
+    readings.lines += pd.read_csv(RESULTS.with_name(f"{study}.csv")).to_dict("records")
+    return readings
+
+
+def lambda_lines(row):
+    readings = readings_of("lambda")
+    lines = [
+        [f"{lam:g}", *(wording.mean_and_std(readings.values("lambda", row, name, lam)) for name in trade_off.SHOWN)]
+        for lam in trade_off.LAMBDAS
+    ]
+    return markdown(["λ", *trade_off.SHOWN.values()], lines)
+
+
+def disentangle_lines(names):
+    readings = readings_of("disentangle")
+    labels = {name: row_of(STUDIED, name).label for name in names.split(",")}
+    table = disentangle.changes(readings, labels, "", ())
+    return markdown(table.columns, table.rows)
+
+
+def lines_of(name, rows):
+    pair, _, kind = name.rpartition("-")
+    if pair:
+        own = {"gaps": gap_lines, "headline": headline_lines}
+        return own[kind](pair, rows) if kind in own else tables(rows)[name]
+    return {"lambda": lambda_lines, "disentangle": disentangle_lines}[name](rows)
 
 
 def filled(page):
@@ -64,8 +124,7 @@ def filled(page):
 
     def fill(block):
         opening, name, rows = block.groups()
-        table = gap_lines(name.removesuffix("-gaps"), rows) if name.endswith("-gaps") else tables(rows)[name]
-        lines = [line for line in table if line not in notes]
+        lines = [line for line in lines_of(name, rows) if line not in notes]
         notes.update(line for line in lines if line.startswith("- "))
         return opening + "\n".join(lines).strip() + "\n\n"
 
@@ -73,4 +132,5 @@ def filled(page):
 
 
 if __name__ == "__main__":
-    PAGE.write_text(filled(PAGE.read_text(encoding="utf-8")), encoding="utf-8")
+    for file in (README, PAGE):
+        file.write_text(filled(file.read_text(encoding="utf-8")), encoding="utf-8")

@@ -1,4 +1,4 @@
-"""The tables of `docs/results.md` are those that the committed results give."""
+"""The tables of `docs/results.md` and the README are those that the committed results give."""
 
 import re
 
@@ -6,11 +6,13 @@ import pandas as pd
 import pytest
 from scipy.stats import ttest_rel
 
-from tests.reports.results_page import BLOCK, PAGE, RESULTS, filled, gap_lines
+from tests.reports.results_page import BLOCK, PAGE, README, RESULTS, filled, gap_lines
 
 
-def test_the_page_has_the_tables_and_notes_of_the_committed_results():
-    page = PAGE.read_text(encoding="utf-8")
+@pytest.mark.parametrize("file", [README, PAGE], ids=lambda file: file.name)
+def test_the_page_has_the_tables_and_notes_of_the_committed_results(file):
+    page = file.read_text(encoding="utf-8")
+    assert BLOCK.search(page)
     assert filled(BLOCK.sub(r"\1", page)) == page
 
 
