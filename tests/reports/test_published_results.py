@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 from scipy.stats import ttest_rel
 
-from tests.reports.results_page import BLOCK, PAGE, README, RESULTS, filled, gap_lines
+from tests.reports.results_page import BLOCK, PAGE, README, RESULTS, disentangle_lines, filled, gap_lines
 
 
 @pytest.mark.parametrize("file", [README, PAGE], ids=lambda file: file.name)
@@ -30,4 +30,13 @@ def test_a_gap_is_the_paired_t_interval_of_the_committed_values():
     interval = ttest_rel(first, second).confidence_interval()
     cell = gap_lines("svhn-cifar10", "knn/ordinary")[-1].split("|")[4]
     expected = [(first - second).mean(), interval.low, interval.high]
+    assert [float(number) for number in re.findall(r"\d\.\d+", cell)] == pytest.approx(expected, abs=5e-4)
+
+
+def test_a_change_of_the_study_is_the_paired_t_interval_of_its_committed_values():
+    readings = pd.read_csv(RESULTS.with_name("disentangle.csv"))
+    noisy = readings.query("part == 'label_noise' and method == 'ae-dnn-av' and metric == 'epistemic'")
+    after, before = (noisy[noisy.level == level].sort_values("seed").value.to_numpy() for level in (0.4, 0))
+    cell = disentangle_lines("ae-dnn-av")[-1].split("|")[3]
+    expected = [(after - before).mean(), *ttest_rel(after, before).confidence_interval()]
     assert [float(number) for number in re.findall(r"\d\.\d+", cell)] == pytest.approx(expected, abs=5e-4)
