@@ -1,4 +1,4 @@
-"""The findings in plain sentences: which row is best at what, at what cost, and what is too close to call."""
+"""The findings in plain sentences: which row is best at what, at what cost, and what the seeds cannot decide."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -45,6 +45,8 @@ def setting(comparison: Comparison, selection: str) -> Iterator[str]:
     yield f"Each row keeps {wording.SELECTIONS[selection]}."
     if one_seed(comparison):
         yield "With one seed, no difference can be called."
+    elif len(comparison.rows) > 2:
+        yield f"Verdicts are corrected for comparing {len(comparison.rows)} rows; among fewer, more can be called."
     if comparison.data.note:
         yield comparison.data.note
     yield from wording.pretraining(comparison.rows)
@@ -79,9 +81,9 @@ def verdict(comparison: Comparison, metric: str, selection: str, ood_set: str, d
     if ranking.best is None or rows[ranking.best] is not best or not ranking.differences:
         return text if one_seed(comparison) else f"{text} It has too few seeds for a verdict."
     level, behind = ([rows[index].label for index in each] for each in (ranking.level, ranking.behind))
-    if not behind:
-        return f"{text} Its lead over every other row is too small to call from {len(best.done)} seeds."
-    return f"{text} It beats {listed(behind)}." + f" Too close to call: {listed(level)}." * bool(level)
+    # Not "too close": a wide gap also fails the test if it varies much between seeds.
+    undecided = f"The seeds are too few to call its lead over {listed(level) if behind else 'any other row'}."
+    return " ".join([text, *[f"It beats {listed(behind)}."] * bool(behind), *[undecided] * bool(level)])
 
 
 def cost(row: Row) -> str:

@@ -10,7 +10,7 @@ from typing import Any
 from filelock import FileLock
 from rich.console import Console
 
-from bench.core.errors import BenchError, choose
+from bench.core.errors import BenchError, choose, listed
 from bench.core.files import read_json, write_json
 from bench.core.keys import digest
 from bench.core.registry import Found, Registry
@@ -49,6 +49,9 @@ def write_report(
         print_table(Layout.from_json(table), console)
     for failure in state["failures"]:
         say(console, f"warning: a section of the report could not be built. {failure}")
+    if results.view.sections and state["empty"]:
+        why = "" if results.runs else " A results.csv has no predictions or times; give the run folder for those."
+        say(console, f"warning: these results have nothing to show in {listed(state['empty'])}.{why}")
     say(console, f"\nReport: {folder / 'index.html'}")
     return key
 
@@ -99,6 +102,7 @@ def _rebuild(results: Results, plugins: Sequence[Found[Report]], folder: Path) -
     return {
         "tables": {section.anchor: list(map(asdict, section.tables)) for section in sections},
         "failures": [section.failure for section in sections if section.failure],
+        "empty": [section.anchor for section in sections if not section.blocks],
     }
 
 

@@ -30,7 +30,7 @@ class View:
         def pick(kind: str, name: str, known: Sequence[str]) -> str:
             return choose(kind, name, known, f"These results have {listed(known)}.")
 
-        return replace(
+        view = replace(
             self,
             rows=list(dict.fromkeys(pick("row", name, rows) for name in self.rows)),
             labels={pick("row", name, rows): label for name, label in self.labels.items()},
@@ -38,6 +38,25 @@ class View:
             pairs=[pick("pair", name, list(dict.fromkeys(c.data.pair for c in comparisons))) for name in self.pairs],
             selection=self.selection and pick("selection", self.selection, selections),
         )
+        view._refuse_what_is_not_shown(comparisons)
+        return view
+
+    def _refuse_what_is_not_shown(self, comparisons: Sequence[Comparison]) -> None:
+        """Each option may fit the results, and yet be ruled out by another."""
+        shown = [each for each in map(self.show, comparisons) if each.rows and each.selections]
+
+        def offer(comparison: Comparison) -> str:
+            rows = listed(dict.fromkeys(row.name for row in comparison.rows))
+            return f"On {comparison.data.pair}, these results have {rows}, under {listed(comparison.selections)}."
+
+        absent = [pair for pair in self.pairs if all(each.data.pair != pair for each in shown)]
+        absent += [name for name in self.rows if all(row.name != name for each in shown for row in each.rows)]
+        if absent:
+            meant = [each for each in comparisons if not self.pairs or each.data.pair in self.pairs]
+            raise BenchError(
+                f"--methods, --pairs and --selection together leave nothing to show of {listed(absent)}. "
+                f"Change one of them. {' '.join(dict.fromkeys(map(offer, meant)))}"
+            )
 
     def show(self, comparison: Comparison) -> Comparison:
         if self.pairs and comparison.data.pair not in self.pairs:

@@ -52,8 +52,10 @@ THREE_ROWS = {
 def test_bold_and_the_findings_mark_the_best_and_what_is_too_close():
     report = report_of(THREE_ROWS)
     assert re.findall(r"\| (\S+) \|.*\*\*", table(report, "paper")) == ["pn-av", "ae-dnn-av"]
-    expected = "ae-dnn-av has the highest AUROC, 0.950 ± 0.003. It beats ordinary. Too close to call: pn-av."
-    assert expected in (report / "index.html").read_text()
+    page = (report / "index.html").read_text()
+    assert "ae-dnn-av has the highest AUROC, 0.950 ± 0.003. It beats ordinary." in page
+    assert "The seeds are too few to call its lead over pn-av." in page
+    assert "corrected for comparing 3 rows" in page
     assert "| ordinary | −0.150 | \\[−0.152, −0.148\\] | \\< 0.001 | 5 |" in table(report, "differences")
 
 
@@ -87,6 +89,43 @@ def test_options_choose_rows_order_labels_metrics_and_digits():
 def test_an_option_that_fits_no_result_is_refused(view):
     with pytest.raises(BenchError, match=r"These results have|--digits must"):
         report_of(THREE_ROWS, **view)
+
+
+def two_pairs():
+    """`ordinary` on both pairs, and `pn-av` and the selection `id-only` on SVHN alone."""
+    report_of(THREE_ROWS | {("ordinary", "id-only", "auroc"): 0.7 + WOBBLE})
+    svhn = pd.read_csv("given.csv")
+    cifar = svhn.query("method == 'ordinary' and selection == 'paper'").assign(pair="cifar5")
+    pd.concat([svhn, cifar]).to_csv("given.csv", index=False)
+    return [Path("given.csv")]
+
+
+@pytest.mark.parametrize(
+    ("view", "absent"),
+    [
+        ({"pairs": ["cifar5"], "rows": ["pn-av"]}, "cifar5 and pn-av"),
+        ({"pairs": ["cifar5"], "rows": ["pn-av", "ordinary"]}, "pn-av"),
+        ({"pairs": ["cifar5", "svhn-cifar10"], "rows": ["pn-av"]}, "cifar5"),
+        ({"pairs": ["cifar5"], "selection": "id-only"}, "cifar5"),
+    ],
+)
+def test_options_that_rule_each_other_out_are_refused(view, absent):
+    sources = two_pairs()
+    with pytest.raises(BenchError, match=rf"show of {absent}\. .*On cifar5, these results have ordinary, under paper"):
+        Results(Path("out"), sources, View(**view))
+
+
+def test_a_row_need_not_have_run_on_every_pair():
+    results = Results(Path("out"), two_pairs(), View(rows=["pn-av", "ordinary"]))
+    assert [[row.name for row in each.rows] for each in results.comparisons] == [["pn-av", "ordinary"], ["ordinary"]]
+
+
+@pytest.mark.parametrize(("sections", "warned"), [(["poster", "histograms"], True), (["poster"], False), ([], False)])
+def test_a_section_that_was_asked_for_and_is_empty_is_named(sections, warned):
+    console = Console(record=True, width=300)
+    write_report(Results(Path("out"), two_pairs(), View(sections=sections)), Registry(), console)
+    warnings = [line for line in console.export_text().splitlines() if line.startswith("warning")]
+    assert ["nothing to show in histograms. A results.csv has" in line for line in warnings] == [True] * warned
 
 
 def test_the_gap_to_the_published_value_is_in_published_standard_deviations():
