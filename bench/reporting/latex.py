@@ -7,15 +7,16 @@ from bench.core.report import Cell
 from bench.reporting.figures import ID_COLOUR, OOD_COLOUR
 from bench.reporting.layout import Layout, bar_heights
 
-_GREEK = dict(
-    zip(
-        "αβγδεθλμσφψ",
-        ["alpha", "beta", "gamma", "delta", "epsilon", "theta", "lambda", "mu", "sigma", "phi", "psi"],
-        strict=True,
-    )
-)
+# The letters that LaTeX has a command for. Unicode spells one of them "lamda".
+_GREEK = {
+    letter: unicodedata.name(letter).split()[-1].lower().replace("lamda", "lambda")
+    for letter in "αβγδεζηθικλμνξπρστυφχψω"
+}
+_GREEK |= {letter: _GREEK[letter.lower()].title() for letter in "ΓΔΘΛΞΠΣΥΦΨΩ"}
 _MATH = {"±": r"\pm", "↑": r"\uparrow", "↓": r"\downarrow", "×": r"\times", "−": "-", "†": r"\dagger", "→": r"\to"}
-_MATH |= {"≥": r"\geq", "≤": r"\leq", "≈": r"\approx", "‡": r"\ddagger", "²": "^2"}
+_MATH |= {"≥": r"\geq", "≤": r"\leq", "≈": r"\approx", "‡": r"\ddagger", "∞": r"\infty"}
+_MATH |= {low: f"{{}}_{digit}" for digit, low in enumerate("₀₁₂₃₄₅₆₇₈₉")}
+_MATH |= {high: f"{{}}^{digit}" for digit, high in enumerate("⁰¹²³⁴⁵⁶⁷⁸⁹")}
 _REPLACEMENTS = {
     **{special: f"\\{special}" for special in "&%$#_{}"},
     **{letter: f"\\ensuremath{{\\{name}}}" for letter, name in _GREEK.items()},

@@ -71,6 +71,10 @@ def test_latex_gets_a_code_point_for_what_it_cannot_set():
     assert latex.escape("λ 中") == r"\ensuremath{\lambda} (U+4E2D)"
 
 
+def test_latex_sets_greek_letters_and_small_digits():
+    assert latex.escape("τΩ₀³") == r"\ensuremath{\tau}\ensuremath{\Omega}\ensuremath{{}_0}\ensuremath{{}^3}"
+
+
 def test_an_undefined_value_is_absent_and_not_zero(small_demo):
     predictions = {run.spec.row: run.predictions("paper") for run in small_demo.runs}
     assert predictions["ordinary"].epistemic is None
