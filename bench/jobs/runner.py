@@ -24,8 +24,11 @@ class Runner:
         self.store, self.machines, self.files, self.console = store, machines, registry.method_files, console
         self._rates: estimate.Rates = {}
 
-    def announce(self, title: str, jobs: Sequence[Job], cheaper: str = "", *, dry_run: bool = False) -> list[Job]:
-        """Returns the jobs that are missing. `cheaper` names a grid to suggest where this one takes hours."""
+    def announce(
+        self, title: str, jobs: Sequence[Job], cheaper: str = "", *, count: str = "--seeds", dry_run: bool = False
+    ) -> list[Job]:
+        """Returns the jobs that are missing. Where they take hours, it suggests the grid `cheaper`, and lowering the
+        option `count`."""
         todo = missing(jobs, self.store)
         keys = {job.key for job in todo}
         for job in jobs if dry_run else ():
@@ -40,7 +43,7 @@ class Runner:
                 advice = f"`--grid {cheaper}` is far cheaper, and so are" if cheaper else "It is cheaper with"
                 say(
                     self.console,
-                    f"This will take hours. {advice} fewer --seeds or --epochs. You can stop at any time: the same "
+                    f"This will take hours. {advice} fewer {count} or --epochs. You can stop at any time: the same "
                     "command goes on from there.",
                 )
         return todo

@@ -103,7 +103,7 @@ class Tuner(Setup):
             each for search in self.searches for each in self._plans(search, self._points(search, [], self.budget))
         ]
         with closing(self.runner.machines):
-            self.runner.announce(self._title(), _jobs(plans), dry_run=True)
+            self.runner.announce(self._title(), _jobs(plans), count="--trials", dry_run=True)
 
     def run(self) -> list[Search]:
         with self.writing() as mirror, open_studies(self.store, self.say) as studies:
@@ -137,7 +137,8 @@ class Tuner(Setup):
         floors = dict.fromkeys((each.pair for each in self.subjects), self.floor or 0.0)
         if self.floor is None:
             plans = [_planned(each, grow("ordinary", each.pair, self.rows, sweep=False)) for each in self.subjects]
-            for failure in self.runner.run(self.runner.announce("Ordinary, for the accuracy floor", _jobs(plans))):
+            todo = self.runner.announce("Ordinary, for the accuracy floor", _jobs(plans), count="--trials")
+            for failure in self.runner.run(todo):
                 raise BenchError(f"{failure.job} failed: {failure.cause} Give the floor with --min-accuracy instead.")
             runs = (
                 Run(each.runs[0], subject.data.info, self.store)
@@ -151,7 +152,8 @@ class Tuner(Setup):
         points = [self._points(each, studies.points(each.name), len(numbers)) for each in self.searches]
         plans = [self._plans(search, each) for search, each in zip(self.searches, points, strict=True)]
         title = f"Trials {numbers[0]} to {numbers[-1]} of {self.budget}"
-        self.runner.run(self.runner.announce(title, _jobs([each for of_search in plans for each in of_search])))
+        jobs = _jobs([each for of_search in plans for each in of_search])
+        self.runner.run(self.runner.announce(title, jobs, count="--trials"))
         for search, its_points, its_plans in zip(self.searches, points, plans, strict=True):
             for number, values, planned in zip(numbers, its_points, its_plans, strict=True):
                 run = Run(planned.runs[0], search.subject.data.info, self.store)
