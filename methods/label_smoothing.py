@@ -8,6 +8,7 @@ from bench import Batch, Method, Prediction, tunable
 
 class LabelSmoothing(Method):
     name = "label-smoothing"
+    label = "Label smoothing"
     smoothing: float = tunable(0.1, low=0.0, high=0.3)
 
     def loss(self, net: nn.Module, batch: Batch) -> Tensor:
