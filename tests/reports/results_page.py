@@ -1,8 +1,9 @@
 """Fills `docs/results.md` and the README from the committed results: `python -m tests.reports.results_page`.
 
 A table stands between `<!-- NAME of ROW,ROW,… -->` and `<!-- end -->`, where NAME is its file in `report/tables/`.
-`<!-- PAIR-gaps of ROW/ROW,… -->` gives the paired differences on which the verdicts rest, `PAIR-headline` the
-README's table, and `lambda` and `disentangle` the tables of those studies.
+`<!-- PAIR-gaps of ROW/ROW,… -->` gives the paired differences on which the verdicts rest; `ROW:epistemic` is that
+row with its epistemic value as the OOD score. `PAIR-headline` gives the README's table, and `lambda` and `disentangle`
+the tables of those studies.
 """
 
 import re
@@ -55,8 +56,14 @@ def row_of(pair, name):
 
 
 def by_seed(pair, name, metric, selection):
+    name, _, score = name.partition(":")
     _, ood_set = comparison_of(pair).columns([metric])[0]
-    return row_of(pair, name).by_seed(metric, selection, ood_set)
+    return row_of(pair, name).by_seed(f"auroc_{score}" if score and metric == "auroc" else metric, selection, ood_set)
+
+
+def label_of(pair, name):
+    name, _, score = name.partition(":")
+    return row_of(pair, name).label + f", {score} value" * bool(score)
 
 
 def headline_lines(pair, names):
@@ -79,12 +86,12 @@ def gap_lines(pair, matches):
         found = stats.paired(list(ours.values()), [theirs[seed] for seed in ours])
         return f"{wording.number(found.mean, 3, signed=True)} {wording.interval(found.low, found.high, 3)}"
 
-    columns = [Column(title, align="left") for title in ("This row", "less this")]
+    columns = [Column(title, align="left") for title in ("Row", "Compared with")]
     columns += [Column(selection, group=METRICS[metric].title) for metric, selection in GAPS]
     lines = []
     for match in matches.split(","):
         names = match.split("/")
-        lines.append([*(row_of(pair, name).label for name in names), *(gap(*names, *column) for column in GAPS)])
+        lines.append([*(label_of(pair, name) for name in names), *(gap(*names, *column) for column in GAPS)])
     return markdown(columns, lines)
 
 

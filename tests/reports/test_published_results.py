@@ -21,16 +21,20 @@ def test_no_committed_row_is_left_off_the_page():
     shown = {(name, row) for _, name, rows in blocks for row in rows.split(",")}
     committed = pd.read_csv(RESULTS)[["pair", "method"]].drop_duplicates()
     assert not [(pair, row) for pair, row in committed.to_numpy() if (f"{pair}-paper", row) not in shown]
-    assert {row for _, rows in shown for row in rows.split("/")} == set(committed.method)
+    assert {row.partition(":")[0] for _, rows in shown for row in rows.split("/")} == set(committed.method)
 
 
-def test_a_gap_is_the_paired_t_interval_of_the_committed_values():
-    aurocs = pd.read_csv(RESULTS).query("pair == 'svhn-cifar10' and metric == 'auroc' and selection == 'id-only'")
-    first, second = (aurocs[aurocs.method == row].sort_values("seed").value.to_numpy() for row in ("knn", "ordinary"))
+@pytest.mark.parametrize(("other", "metric"), [("ensembles", "auroc"), ("ensembles:epistemic", "auroc_epistemic")])
+def test_a_gap_is_the_paired_t_interval_of_the_committed_values(other, metric):
+    lines = pd.read_csv(RESULTS).query("pair == 'svhn-cifar10' and selection == 'id-only'").sort_values("seed")
+    first, second = (
+        lines[(lines.method == row) & (lines.metric == name)].value.to_numpy()
+        for row, name in [("knn", "auroc"), ("ensembles", metric)]
+    )
     interval = ttest_rel(first, second).confidence_interval()
-    cell = gap_lines("svhn-cifar10", "knn/ordinary")[-1].split("|")[4]
+    cell = gap_lines("svhn-cifar10", f"knn/{other}")[-1].split("|")[4].replace("−", "-")
     expected = [(first - second).mean(), interval.low, interval.high]
-    assert [float(number) for number in re.findall(r"\d\.\d+", cell)] == pytest.approx(expected, abs=5e-4)
+    assert [float(number) for number in re.findall(r"-?\d\.\d+", cell)] == pytest.approx(expected, abs=5e-4)
 
 
 def test_a_change_of_the_study_is_the_paired_t_interval_of_its_committed_values():
