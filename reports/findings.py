@@ -81,9 +81,12 @@ def verdict(comparison: Comparison, metric: str, selection: str, ood_set: str, d
     if ranking.best is None or rows[ranking.best] is not best or not ranking.differences:
         return text if one_seed(comparison) else f"{text} It has too few seeds for a verdict."
     level, behind = ([rows[index].label for index in each] for each in (ranking.level, ranking.behind))
-    # Not "too close": a wide gap also fails the test if it varies much between seeds.
-    undecided = f"The seeds are too few to call its lead over {listed(level) if behind else 'any other row'}."
-    return " ".join([text, *[f"It beats {listed(behind)}."] * bool(behind), *[undecided] * bool(level)])
+    if behind:
+        text += f" It beats {listed(behind)}."
+    if level:
+        # Not "too close": a wide gap also fails the test if it varies much between seeds.
+        text += f" The seeds are too few to call its lead over {listed(level) if behind else 'any other row'}."
+    return text
 
 
 def cost(row: Row) -> str:

@@ -50,7 +50,7 @@ class Results:
     @cached_property
     def comparisons(self) -> list[Comparison]:
         """The rows that the report shows, for each pair."""
-        return [each for each in map(self.view.show, self._whole) if each.rows and each.selections]
+        return self.view.shown(self._whole)
 
     @cached_property
     def frame(self) -> "pd.DataFrame":

@@ -43,7 +43,7 @@ class View:
 
     def _refuse_what_is_not_shown(self, comparisons: Sequence[Comparison]) -> None:
         """Each option may fit the results, and yet be ruled out by another."""
-        shown = [each for each in map(self.show, comparisons) if each.rows and each.selections]
+        shown = self.shown(comparisons)
 
         def offer(comparison: Comparison) -> str:
             rows = listed(dict.fromkeys(row.name for row in comparison.rows))
@@ -58,7 +58,10 @@ class View:
                 f"Change one of them. {' '.join(dict.fromkeys(map(offer, meant)))}"
             )
 
-    def show(self, comparison: Comparison) -> Comparison:
+    def shown(self, comparisons: Sequence[Comparison]) -> list[Comparison]:
+        return [each for each in map(self._show, comparisons) if each.rows and each.selections]
+
+    def _show(self, comparison: Comparison) -> Comparison:
         if self.pairs and comparison.data.pair not in self.pairs:
             return replace(comparison, rows=[])
         rows = [row for name in self.rows for row in comparison.rows if row.name == name]

@@ -53,8 +53,8 @@ def test_bold_and_the_findings_mark_the_best_and_what_is_too_close():
     report = report_of(THREE_ROWS)
     assert re.findall(r"\| (\S+) \|.*\*\*", table(report, "paper")) == ["pn-av", "ae-dnn-av"]
     page = (report / "index.html").read_text()
-    assert "ae-dnn-av has the highest AUROC, 0.950 ± 0.003. It beats ordinary." in page
-    assert "The seeds are too few to call its lead over pn-av." in page
+    best = "ae-dnn-av has the highest AUROC, 0.950 ± 0.003."
+    assert f"{best} It beats ordinary. The seeds are too few to call its lead over pn-av." in page
     assert "corrected for comparing 3 rows" in page
     assert "| ordinary | −0.150 | \\[−0.152, −0.148\\] | \\< 0.001 | 5 |" in table(report, "differences")
 
