@@ -4,10 +4,9 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from bench import Comparison, Report, Results, Role, Row, Selection, Text, metrics, stats, wording
+from bench import Comparison, Report, Results, Role, Row, Selection, Text, stats, wording
 
 QUESTIONS = {"accuracy": "Classifying.", "nll": "Probabilities.", "ece": "Calibration."}
-FEW_COPIES = 0.03
 
 
 class Findings(Report):
@@ -29,7 +28,6 @@ class Findings(Report):
                 rest = replace(comparison, rows=[row for row in comparison.rows if row not in with_sets])
                 if any(row.done for row in rest.rows):
                     yield from advice(comparison, results.view.digits)
-                    yield from copies(comparison, results.view.digits)
                     yield from leaders(rest, results.view.digits)
                 if with_sets:
                     yield Text(
@@ -98,26 +96,6 @@ def costs(row: Row, plain: Row | None, selection: str, digits: int) -> Iterator[
         )
     if "av" in row.spec.ood:
         yield "It needs real OOD images to train on."
-
-
-def copies(comparison: Comparison, digits: int) -> Iterator[Text]:
-    row = comparison.recommendation.row if comparison.recommendation else next(iter(comparison.stored_rows), None)
-    if (
-        not row
-        or not (found := row.stored[0].near_copies(Role.TEST))
-        or len(found.rows) < FEW_COPIES * len(found.searched)
-    ):
-        return
-    text = f"{len(found.rows):,} of {len(found.searched):,} test images seem to be near-copies of training images."
-    rest = (run := row.shipped(comparison.shipped_selection)).without_copies(comparison.shipped_selection, Role.TEST)
-    if len(found.rows) < len(found.searched):
-        whole = run.predictions(comparison.shipped_selection)
-        before, after = (wording.number(metrics.accuracy(each.probs, each.labels), digits) for each in (whole, rest))
-        text += f" {row.label} has an accuracy of {before} on all, and {after} on the other {len(rest.labels):,}."
-    yield Text(
-        f"{text} Give the images of one source one group in a table, and run again.",
-        lead="These results may be too good.",
-    )
 
 
 def against(name: str, gap: stats.Gap, metric: str, digits: int) -> str:

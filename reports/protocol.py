@@ -7,6 +7,7 @@ from bench import Comparison, Report, Results, Role, Row, Selection, Text, __ver
 USES = {
     Role.TRAIN: "training",
     Role.VAL: "validation",
+    Role.CALIBRATION: "calibration",
     Role.TEST: "testing",
     Role.TRAIN_OOD: "available OOD training data",
     Role.VAL_OOD: "OOD validation",

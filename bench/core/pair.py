@@ -29,6 +29,8 @@ class Pair(Plugin):
     test: ClassVar[Images]
     val: ClassVar[Images | None] = None
     """With it, all of `train` is trained on."""
+    calibration: ClassVar[Images | None] = None
+    """Further ID images, independent of each other and of the rest, that back the bound of `export --max-error`."""
     test_ood: ClassVar[Mapping[str, Images]] = {}
     """The OOD test sets by name; each is reported on its own."""
     groups: ClassVar[Mapping[str, Sequence[str]]] = {}

@@ -20,3 +20,5 @@ class Predictions:
     """N×K: how many people gave each class, where the image set has that."""
     groups: np.ndarray | None = None
     """A number that the samples of one group share, where the data has groups."""
+    out_of_range: np.ndarray | None = None
+    """bool: the vectors with a feature far outside its training range, where there are any."""

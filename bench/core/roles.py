@@ -3,7 +3,7 @@
 from enum import StrEnum
 from typing import ClassVar
 
-_OOD_TEST, _SHIFTED, _ASIDE = "test-ood:", "test-shift:", "val-ood:"
+_OOD_TEST, _SHIFTED, _ASIDE, _OOD_CALIBRATION = "test-ood:", "test-shift:", "val-ood:", "calibration-ood:"
 
 
 class Role(str):
@@ -11,6 +11,8 @@ class Role(str):
 
     TRAIN: ClassVar["Role"]
     VAL: ClassVar["Role"]
+    CALIBRATION: ClassVar["Role"]
+    """It backs an export's error bound, so nothing is fitted on it, chosen by it or reported of it."""
     TEST: ClassVar["Role"]
     TRAIN_OOD: ClassVar["Role"]
     VAL_OOD: ClassVar["Role"]
@@ -23,6 +25,11 @@ class Role(str):
     def aside(cls, name: str) -> "Role":
         """A part of an OOD set that chooses the recommended row, and nothing else."""
         return cls(_ASIDE + name)
+
+    @classmethod
+    def ood_calibration(cls, name: str) -> "Role":
+        """A part of an OOD set that backs an error bound, and nothing else."""
+        return cls(_OOD_CALIBRATION + name)
 
     @classmethod
     def shifted(cls, name: str) -> "Role":
@@ -40,7 +47,7 @@ class Role(str):
 
     @property
     def stage(self) -> "Role":
-        """The ID set at the same stage: `TRAIN`, `VAL` or `TEST`."""
+        """The ID set at the same stage: `TRAIN`, `VAL`, `CALIBRATION` or `TEST`."""
         return Role(self.partition("-")[0])
 
     @property
@@ -48,7 +55,7 @@ class Role(str):
         return self.startswith(f"{self.stage}-ood")
 
 
-Role.TRAIN, Role.VAL, Role.TEST = Role("train"), Role("val"), Role("test")
+Role.TRAIN, Role.VAL, Role.CALIBRATION, Role.TEST = map(Role, ("train", "val", "calibration", "test"))
 Role.TRAIN_OOD, Role.VAL_OOD = Role("train-ood"), Role("val-ood")
 
 

@@ -45,7 +45,7 @@ class PairData:
 
     def without_tests(self) -> "PairData":
         """The data that tuning gets."""
-        sets = {role: each for role, each in self.sets.items() if role.stage != Role.TEST}
+        sets = {role: each for role, each in self.sets.items() if role.stage in (Role.TRAIN, Role.VAL)}
         return PairData(replace(self.info, sets={role: self.info.sets[role] for role in sets}, overlaps=[]), sets)
 
 
@@ -55,7 +55,7 @@ def roles_of(pair: type[Pair], *, train_seen: bool = False) -> dict[Role, Images
         Role.VAL: pair.val or (pair.test if train_seen else pair.train),
         Role.TEST: pair.test,
     }
-    optional = {Role.TRAIN_OOD: pair.train_ood, Role.VAL_OOD: pair.val_ood}
+    optional = {Role.CALIBRATION: pair.calibration, Role.TRAIN_OOD: pair.train_ood, Role.VAL_OOD: pair.val_ood}
     roles |= {role: images for role, images in optional.items() if images is not None}
     roles |= {Role.ood_test(name): images for name, images in pair.test_ood.items()}
     return roles | {Role.shifted(name): images for name, images in pair.shifted.items()}
@@ -139,7 +139,7 @@ def _local_split(pair: type[Pair], images: Images, folder: DataFolder) -> str | 
     # A stand-in must not be a split that the pair already uses: validation OOD would become its test OOD.
     uses = {each.split for each in roles_of(pair).values() if each.source == images.source}
     ood_only = images.source not in (pair.train.source, pair.test.source) and len(uses) == 1
-    ood_only &= images not in (pair.val, *pair.shifted.values())
+    ood_only &= images not in (pair.val, pair.calibration, *pair.shifted.values())
     return folder.local_split(images, ood_only=ood_only)
 
 

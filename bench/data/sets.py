@@ -73,13 +73,10 @@ class ImageSet:
     def labels(self) -> np.ndarray:
         return np.load(self.folder / "labels.npy")
 
-    @property
-    def has_groups(self) -> bool:
-        return (self.folder / "groups.npy").exists()
-
     def extras(self) -> dict[str, np.ndarray]:
-        """Its `votes` and `groups`, where it has them."""
-        return {name: np.load(file) for name in ("votes", "groups") if (file := self.folder / f"{name}.npy").exists()}
+        """Those fields of `Predictions` that it has, and that no model decides."""
+        files = (self.folder / f"{name}.npy" for name in ("votes", "groups", "out_of_range"))
+        return {file.stem: np.load(file) for file in files if file.exists()}
 
     def hashes(self) -> np.ndarray:
         """One number for each image, equal where the pixels are."""

@@ -2,8 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+Array = TypeVar("Array", np.ndarray, "Tensor")
+"""N×D float32 values. An ONNX graph is traced through the same code as arrays take."""
 
 
 @dataclass(frozen=True)
@@ -19,8 +26,14 @@ class Vectors:
     logits: Sequence[str] = ()
     """The class of each of the last columns, where they are a model's logits."""
 
-    def standardise(self, values: np.ndarray) -> np.ndarray:
-        return (values - np.asarray(self.mean, "<f4")) / np.asarray(self.std, "<f4")
+    def standardise(self, values: Array) -> Array:
+        return (values - _like(values, self.mean)) / _like(values, self.std)
 
-    def are_wild(self, standardised: np.ndarray) -> np.ndarray:
-        return np.asarray(((standardised < self.low) | (standardised > self.high)).any(1))
+    def out_of_range(self, standardised: Array) -> Array:
+        """For each row, whether a value is beyond its bounds or is no number."""
+        within = (standardised >= _like(standardised, self.low)) & (standardised <= _like(standardised, self.high))
+        return (~within).any(1)  # type: ignore[return-value,unused-ignore]
+
+
+def _like(values: Array, numbers: Sequence[float]) -> Array:
+    return np.asarray(numbers, "<f4") if isinstance(values, np.ndarray) else values.new_tensor(numbers)

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping
 from bench.common.hashing import digest
 from bench.core.roles import Role, Selection
 from bench.store.folder import Address
-from bench.training import near_copy_search, procedural
+from bench.training import procedural
 from bench.training.recipe import GanRecipe
 from bench.training.spec import ModelSpec
 
@@ -52,10 +52,6 @@ def pretrained(backbone: str, shape: tuple[int, int, int], definition: str, chec
 
 def features(weights: Address, fingerprint: str) -> Address:
     return f"features/{_key(weights, fingerprint)}"
-
-
-def near_copies(fingerprints: Iterable[str]) -> Address:
-    return f"copies/{_key(near_copy_search.REVISION, *fingerprints)}"
 
 
 def _key(*parts: object) -> str:

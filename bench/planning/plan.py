@@ -134,24 +134,19 @@ class _PairPlanner:
         if val_half is not None and Role.VAL in self.seen:
             self.seen[Role.VAL] += f", half {val_half}"
         self.selections = _selections(data)
-        self._copies: list[Job] = []
 
     def checks(self, tree: RowTree, seed: int) -> _Checks:
         """One seed's second fit is enough to choose by."""
-        if not self._copies and self.info.is_own and Role.TEST in self.sets and not self.sets[Role.VAL].has_groups:
-            fit = self._fit(tree, seed, member=0)
-            self._copies = [self.shared.near_copies(fit.model.encoder or fit.network.given)]
-            self.info = replace(self.info, near_copies=self._copies[0].outputs[0])
         if self.data.second_fit is None or seed != self.first_seed:
-            return _Checks(self._copies)
+            return _Checks()
         run, evaluation = _PairPlanner(self.data.second_fit, self.first_seed).run(tree, seed)
-        return _Checks([*self._copies, evaluation], run.evaluations)
+        return _Checks([evaluation], run.evaluations)
 
     def run(self, tree: RowTree, seed: int, sweep_of: str = "") -> tuple[RunSpec, Job]:
         fit = self._fit(tree, seed, member=0)
         cheaper = f", {tree.row.label}" if sweep_of else ""
         fitting = replace(fit.job, title=fit.job.title + cheaper)
-        stages = (Role.TEST,) if sweep_of else (Role.VAL, Role.TEST)
+        stages = (Role.TEST,) if sweep_of else (Role.VAL, Role.CALIBRATION, Role.TEST)
         sets = {
             role: images for role, images in self.sets.items() if role.stage in stages and not (sweep_of and role.shift)
         }

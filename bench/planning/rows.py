@@ -97,6 +97,11 @@ class Rows:
         """The backbone of all rows that name none of their own."""
         return self._architectures[(self._grid_layer | self._last_layer).get(("", "backbone"), Recipe.backbone)]
 
+    @property
+    def keeps_head(self) -> bool:
+        """Whether the grid leaves a given network as it is."""
+        return not any((self._grid_layer | self._last_layer).get(("", key)) for key in ("new_head", "finetune"))
+
     def resize(self, pair: type[Pair]) -> Resize:
         """All rows get the same images: as the grid's backbone takes them, or else as the pair has them."""
         if network := self.architecture.network():

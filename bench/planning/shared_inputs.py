@@ -14,7 +14,6 @@ from bench.planning.trees import RowTree, Use
 from bench.store.folder import Address
 from bench.tasks.context import AnySet, GeneratedSet
 from bench.tasks.features import Encode, Fetch, Import
-from bench.tasks.near_copies import FindCopies
 from bench.tasks.outliers import DrawBank, DrawProcedural, FreshImages, Outliers, StoredImages, TrainGan
 from bench.tasks.work import EncodeWork, GanWork
 from bench.training.recipe import GanRecipe
@@ -85,15 +84,6 @@ class SharedInputs:
             planned = self._bank(fresh, gan)
         inputs = self._encoded(planned, f"OOD {source}.", encoder)
         return PlannedOutliers(StoredImages(inputs.images), planned.images.fingerprint, inputs.jobs)
-
-    def near_copies(self, encoder: EncoderSpec | None) -> Job:
-        """With an `encoder` they are found from its features, and else from the samples themselves."""
-        sets = {role: self.sets[role] for role in (Role.TRAIN, Role.VAL, Role.TEST)}
-        inputs = {role: self.inputs(role, encoder) for role in sets}
-        address = keys.near_copies([each.images.fingerprint for each in inputs.values()])
-        task = FindCopies(address, sets, {role: each.images for role, each in inputs.items()})
-        needs, seconds = [job for each in inputs.values() for job in each.jobs], 3e-5 * sets[Role.TRAIN].count
-        return Job(f"look for near-copies in {self.info.pair}", task, [address], needs, other_seconds=seconds)
 
     def gan_work(self, activity: str, epochs: int, recipe: GanRecipe) -> GanWork:
         images = epochs * self.sets[Role.TRAIN].count

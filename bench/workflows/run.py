@@ -7,10 +7,8 @@ from dataclasses import dataclass
 
 from rich.console import Console
 
-from bench.common.files import file_name
 from bench.common.words import counted, listed
 from bench.config.grid import Grid
-from bench.core.roles import Role
 from bench.data.pairs import PairData
 from bench.planning.job import Job
 from bench.planning.plan import plan
@@ -20,7 +18,6 @@ from bench.results.measures import metrics_in
 from bench.results.results import Results
 from bench.store.folder import Failure
 from bench.store.manifest import Manifest
-from bench.store.near_copies import NearCopies
 from bench.workflows.setup import PairRows, Setup
 from bench.workflows.timings import time_once
 
@@ -65,28 +62,7 @@ class GridRun(Setup):
             failures += time_once(self.runner, {run.variant for run in self.plan.runs})
             results = Results(store.root, view=self.view, metrics=metrics)
             mirror.add_report(write_report(results, self.registry, self.console, named=self.grid.sections_given))
-            self._name_near_copies()
         return Outcome(results, [*self.unavailable, *failures], self.unavailable)
-
-    def _name_near_copies(self) -> None:
-        if not self.own or not (address := (info := self.plan.data[0]).near_copies) or not self.store.has(address):
-            return
-        parts, found = (
-            self.own.parts,
-            {role: NearCopies.load(self.store.path(address), role) for role in (Role.VAL, Role.TEST)},
-        )
-        lines = [
-            {"file": parts[role].name(row), "set": role, "training file": parts[Role.TRAIN].name(original)}
-            for role, each in found.items()
-            for row, original in zip(each.rows, each.originals, strict=True)
-        ]
-        if lines:
-            self.write_table(table := f"near-copies/{file_name(info.pair)}-{info.key[:6]}.csv", lines)
-            searched = sum(len(each.searched) for each in found.values())
-            self.say(
-                f"warning: {len(lines):,} of {searched:,} validation and test {info.noun}s seem to be near-copies of "
-                f"training ones, which flatters the results. They are listed in {self.store.path(table)}."
-            )
 
     def _announce(self, *, dry_run: bool) -> list[Job]:
         variants = {run.variant: run.pair for run in self.plan.runs if not run.sweep_of}

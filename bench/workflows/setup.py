@@ -1,6 +1,6 @@
 """A grid, checked and with its data loaded: where `run` and `tune` both start."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
@@ -10,9 +10,7 @@ from rich.console import Console
 from bench.common.checksums import sha256
 from bench.common.console import say
 from bench.common.errors import BenchError, disk_errors
-from bench.common.files import atomic_file, file_name
 from bench.common.hashing import digest
-from bench.common.spreadsheet import write_lines
 from bench.config.grid import Grid
 from bench.core.pair import Pair
 from bench.data.corruptions import with_corruptions
@@ -38,6 +36,7 @@ from bench.store.searches import check_searches
 from bench.tasks.features import Import
 from bench.tracking.address import Tracking
 from bench.tracking.mirror import Mirror
+from bench.workflows.listings import write_listings
 
 
 @dataclass(frozen=True)
@@ -106,14 +105,9 @@ class Setup:
             for task in self._imports:
                 task.save(self.store)
             if self.own:
-                info = self.own.data.info
-                self.write_table(f"files/{file_name(info.pair)}-{info.key[:6]}.csv", self.own.lines())
+                write_listings(self.own, self.store)
             with Mirror(self.store, self.tracking, self.say) as mirror:
                 yield mirror
-
-    def write_table(self, address: str, lines: Iterable[Mapping[str, object]]) -> None:
-        with atomic_file(self.store.path(address)) as draft, draft.open("w", encoding="utf-8") as stream:
-            write_lines(lines, stream)
 
     def _load(self, *, download: bool) -> Iterator[PairRows]:
         def load(pair: type[Pair], train_seen: bool) -> tuple[type[Pair], PairData]:
@@ -132,7 +126,8 @@ class Setup:
                 self.say(f"warning: {pair.name} is left out: {error}")
 
     def _load_own(self, own: OwnData, train_seen: bool) -> tuple[type[Pair], PairData]:
-        self.own = load_own(own, self.rows.resize(declared(own)), self.folder.prepared, train_seen=train_seen)
+        resize, trains = self.rows.resize(declared(own)), not (train_seen and self.rows.keeps_head)
+        self.own = load_own(own, resize, self.folder.prepared, train_seen=train_seen, trains_network=trains)
         return self.own.pair, self.own.data
 
     def _with_rows(self, load: Callable[[bool], tuple[type[Pair], PairData]]) -> PairRows:

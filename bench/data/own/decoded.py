@@ -53,6 +53,10 @@ class Decoded:
         rows = np.setdiff1d(np.arange(len(self.files)), list(self.unreadable))
         return rows[np.argsort(self.contents[rows], kind="stable")]
 
+    def parts(self, rows: np.ndarray) -> Iterator[np.ndarray]:
+        pixels = np.load(self.folder / "images.npy", mmap_mode="r")
+        return (pixels[rows[start : start + _FILES_AT_ONCE]] for start in range(0, len(rows), _FILES_AT_ONCE))
+
     def to_set(
         self, cache: SetCache, rows: np.ndarray, labels: np.ndarray, shape: Shape, groups: np.ndarray | None
     ) -> ImageSet:

@@ -51,7 +51,9 @@ class _VectorFile:
         assert vectors is not None
         values = (row for part in self.parts(rows) for row in vectors.standardise(part))
         origin = [self.folder.name, array_digest(rows.astype("<i8")), vectors.mean, vectors.std]
-        return cache.set_of(origin, values, labels, shape, "<f4", groups=groups)
+        beyond = np.concatenate([vectors.out_of_range(vectors.standardise(part)) for part in self.parts(rows)])
+        extras = {"groups": groups, "out_of_range": beyond if beyond.any() else None}
+        return cache.set_of(origin, values, labels, shape, "<f4", **extras)
 
 
 class VectorReader:

@@ -1,6 +1,6 @@
 """What all readers of the user's data give: samples with their classes, before any split is drawn."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
@@ -18,6 +18,9 @@ class Source(Protocol):
 
     def name(self, row: int) -> str:
         """Its file, and its line there if it has one."""
+
+    def parts(self, rows: np.ndarray) -> Iterator[np.ndarray]:
+        """A few samples at a time: N×H×W×3 pixels, or N×D values as the file has them."""
 
     def to_set(
         self, cache: SetCache, rows: np.ndarray, labels: np.ndarray, shape: Shape, groups: np.ndarray | None

@@ -78,12 +78,23 @@ class OwnPair:
         return replace(data, info=replace(info, held_from_second_fit=held.tolist()), second_fit=second)
 
 
-def load_own(own: OwnData, resize: Resize, cache: SetCache, *, train_seen: bool = False) -> OwnPair:
-    """`train_seen` says that a given model has seen the training samples."""
+def load_own(
+    own: OwnData,
+    resize: Resize,
+    cache: SetCache,
+    *,
+    train_seen: bool = False,
+    trains_network: bool = True,
+    further_classes: Sequence[str] = (),
+) -> OwnPair:
+    """`train_seen` says that a given model has seen the training split, and `trains_network` that it is not used as
+    it is. `further_classes` are those that it can answer, though no sample has them."""
     reader = VectorReader(own, cache) if own.is_vectors else ImageReader(own, resize, cache)
     held = held_out(own, reader.labelled.classes)
     parts = id_parts(own, reader.labelled, held, train_seen=train_seen)
-    shape, classes, remarks = reader.shape(parts[Role.TRAIN]), np.unique(parts[Role.TRAIN].names), list[str]()
+    shape, remarks = reader.shape(parts[Role.TRAIN]), list[str]()
+    further = [*further_classes, *(reader.vectors.logits if reader.vectors else ())]
+    classes = np.union1d(parts[Role.TRAIN].names, np.array(further, str))
     if held:
         tested, aside, lost = held_part(own, held, parts)
         parts |= {Role.ood_test(HELD_OUT): tested, Role.aside(HELD_OUT): aside}

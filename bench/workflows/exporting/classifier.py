@@ -136,7 +136,7 @@ class Classifier:
         info, pixels = self._info, stacked(samples, self._info)
         batch = DeviceImages(pixels.to(self._device), torch.full((len(pixels),), -1))
         made = predict_set(self._runtime.predict, batch, len(info.classes))
-        wild = info.vectors.are_wild(pixels.flatten(1).numpy()) if info.vectors else False
+        wild = info.vectors.out_of_range(pixels.flatten(1).numpy()) if info.vectors else False
         given = np.where(wild, "unknown", verdicts(made, info.thresholds)).tolist()
         for row, (file, verdict) in enumerate(zip(files, given, strict=True)):
             aleatoric, epistemic = (
