@@ -37,6 +37,8 @@ class DataInfo:
     """The OOD sets whose mean is reported under each name."""
     resize: Resize | None = None
     vectors: Vectors | None = None
+    white_level: int | None = None
+    """The value that is white in its 16-bit images."""
     is_own: bool = False
     """Whether it is the user's own data, and no pair of a plugin."""
     derived_from: int | None = None

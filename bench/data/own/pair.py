@@ -119,6 +119,7 @@ def load_own(
         classes.tolist(),
         resize=None if own.is_vectors else resize,
         vectors=reader.vectors,
+        white_level=getattr(reader, "white_level", None),
         derived_from=_MOST_VECTORS_TO_DERIVE if own.is_vectors else None,
         is_own=True,
     )

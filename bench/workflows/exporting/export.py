@@ -101,7 +101,7 @@ def export(out: Path, choice: Choice, target: Path | None, registry: Registry, *
     seed = prediction_seed(run.spec.seed, info.sets[Role.TEST].fingerprint)
     resize = info.resize or Resize(info.shape[1])
     described = package.ModelInfo(
-        row.name, info.class_names, info.shape[0], resize, thresholds, seed, spec, info.vectors
+        row.name, info.class_names, info.shape[0], resize, thresholds, seed, spec, info.vectors, info.white_level
     )
     target.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=target.parent, prefix=".export-") as temporary:

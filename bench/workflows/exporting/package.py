@@ -38,6 +38,7 @@ class ModelInfo:
     prediction_seed: int
     model: ModelSpec
     vectors: Vectors | None = None
+    white_level: int | None = None
 
     @property
     def noun(self) -> str:
@@ -95,19 +96,23 @@ def _info(stored: dict[str, Any]) -> ModelInfo:
     vectors = _vectors(steps, channels) if "columns" in steps else None
     if not vectors and [steps[name] for name in ("channels", "size")] != [channels, size]:
         raise ValueError("`preprocessing` is not what the network takes")
-    resize = Resize(size, steps.get("crop"), steps.get("interpolation", "bilinear"))
+    resize = Resize(**_fields_in(steps, Resize) | {"size": size})
     if resize.interpolation not in INTERPOLATIONS or not (resize.crop is None or 0.01 <= resize.crop <= 1):
         raise ValueError("`preprocessing` has an impossible crop or interpolation")
-    return ModelInfo(
-        stored["row"], classes, channels, resize, thresholds, int(stored["prediction_seed"]), model, vectors
-    )
+    seed, white_level = int(stored["prediction_seed"]), stored.get("white_level")
+    return ModelInfo(stored["row"], classes, channels, resize, thresholds, seed, model, vectors, white_level)
+
+
+def _fields_in(steps: dict[str, Any], kind: type) -> dict[str, Any]:
+    return {each.name: steps[each.name] for each in fields(kind) if each.name in steps}
 
 
 def _vectors(steps: dict[str, Any], width: int) -> Vectors:
     mean, std, low, high = numbers = [[float(each) for each in steps[key]] for key in ("mean", "std", "low", "high")]
     if set(map(len, [steps["columns"], *numbers])) != {width} or not all(each > 0 for each in std):
         raise ValueError(f"`preprocessing` must have {width} columns, each with its bounds, mean and positive std")
-    return Vectors(list(map(str, steps["columns"])), mean, std, low, high, steps["logits"])
+    checked = {"columns": list(map(str, steps["columns"])), "mean": mean, "std": std, "low": low, "high": high}
+    return Vectors(**_fields_in(steps, Vectors) | checked)
 
 
 def _read(kind: Any, value: object, name: str) -> Any:
