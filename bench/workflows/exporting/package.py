@@ -111,7 +111,13 @@ def _vectors(steps: dict[str, Any], width: int) -> Vectors:
     mean, std, low, high = numbers = [[float(each) for each in steps[key]] for key in ("mean", "std", "low", "high")]
     if set(map(len, [steps["columns"], *numbers])) != {width} or not all(each > 0 for each in std):
         raise ValueError(f"`preprocessing` must have {width} columns, each with its bounds, mean and positive std")
-    checked = {"columns": list(map(str, steps["columns"])), "mean": mean, "std": std, "low": low, "high": high}
+    checked: dict[str, Any] = {
+        "columns": list(map(str, steps["columns"])),
+        "mean": mean,
+        "std": std,
+        "low": low,
+        "high": high,
+    }
     return Vectors(**_fields_in(steps, Vectors) | checked)
 
 
