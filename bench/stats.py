@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -130,11 +131,26 @@ def placements(known: np.ndarray, unknown: np.ndarray) -> tuple[np.ndarray, np.n
     return 1 - share_below(known, unknown), share_below(unknown, known)
 
 
-def delong_margin(differences: Sequence[np.ndarray]) -> float:
-    """DeLong et al. (1988), from two rows' differences in their placements on each independent set."""
-    if (fewest := min(map(len, differences))) < 2:
-        return np.nan
-    return float(stdtrit(fewest - 1, 1 - LEVEL / 2)) * sum(each.var(ddof=1) / len(each) for each in differences) ** 0.5
+def delong_margin(differences: Sequence[np.ndarray], groups: Sequence[np.ndarray | None]) -> float:
+    """DeLong et al. (1988), from two rows' differences in their placements on each set.
+
+    Where a set has `groups`, each is one unit, also across the sets, as in Obuchowski (1997).
+    """
+    variance, worths = 0.0, []
+    shared: dict[int, float] = defaultdict(float)
+    for each, its_groups in zip(differences, groups, strict=True):
+        names, unit, sizes = _units(its_groups, len(each))
+        if len(sizes) < 2:
+            return np.nan
+        worths.append(_worth(sizes))
+        # A unit pulls the mean towards itself, and so seems nearer to it than it is.
+        pulls = np.bincount(unit, each - each.mean()) / len(each) / np.sqrt(1 - sizes / len(each))
+        if its_groups is None:
+            variance += np.square(pulls).sum()
+        else:
+            for name, pull in zip(names.tolist(), pulls.tolist(), strict=True):
+                shared[name] += pull
+    return _reach(min(worths)) * math.sqrt(variance + sum(pull**2 for pull in shared.values()))
 
 
 def bootstrap_margin(first: np.ndarray, second: np.ndarray) -> float:
@@ -146,3 +162,32 @@ def bootstrap_margin(first: np.ndarray, second: np.ndarray) -> float:
         sums = np.abs(draws.astype(np.float32) @ terms).astype(float)
         gaps.append((sums[:, : first.shape[1]].sum(1) - sums[:, first.shape[1] :].sum(1)) / count)
     return float(stdtrit(count - 1, 1 - LEVEL / 2) * np.std(gaps, ddof=1))
+
+
+def jackknife_margin(first: np.ndarray, second: np.ndarray, groups: np.ndarray) -> float:
+    """The same for samples in groups, by leaving out one group at a time. A bootstrap underrates a few large groups."""
+    _, unit, sizes = _units(groups, len(first))
+    if len(sizes) < 2:
+        return np.nan
+
+    def without_each(terms: np.ndarray) -> np.ndarray:
+        sums = np.stack([np.bincount(unit, column) for column in terms.T], 1)
+        return np.abs(sums.sum(0) - sums).sum(1) / (len(terms) - sizes)
+
+    gaps = without_each(first) - without_each(second)
+    return _reach(_worth(sizes)) * math.sqrt((len(sizes) - 1) * gaps.var())
+
+
+def _units(groups: np.ndarray | None, count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The independent units' names, each sample's unit, and the units' sizes."""
+    return np.unique(np.arange(count) if groups is None else groups, return_inverse=True, return_counts=True)
+
+
+def _worth(sizes: np.ndarray) -> float:
+    """How many equal units these are worth (Kish, 1965)."""
+    return float(sizes.sum() ** 2 / np.square(sizes).sum())
+
+
+def _reach(units: float) -> float:
+    """Half of the interval, in standard errors."""
+    return float(stdtrit(max(units - 1, 1), 1 - LEVEL / 2))

@@ -1,4 +1,4 @@
-"""How far the choice of test images could move the gap between two rows."""
+"""How far the choice of test images could move the gap between two rows. A group counts as one draw."""
 
 from collections.abc import Mapping, Sequence
 
@@ -18,15 +18,16 @@ def image_margin(
     """For the mean over these runs, and for AUROC over the OOD sets with their `weights`. NaN for other metrics."""
     if metric == "auroc":
         ours, theirs = (_placements(runs, selection, weights) for runs in (first, second))
-        return stats.delong_margin([a - b for a, b in zip(ours, theirs, strict=True)])
+        groups = [first[0].predictions(selection, role).groups for role in (Role.TEST, *map(Role.ood_test, weights))]
+        return stats.delong_margin([a - b for a, b in zip(ours, theirs, strict=True)], groups)
     if metric not in ("accuracy", "nll", "ece"):
         return np.nan
-    return stats.bootstrap_margin(
-        *(
-            np.hstack([terms(run.predictions(selection), metric) / len(runs) for run in runs])
-            for runs in (first, second)
-        )
+    our_terms, their_terms = (
+        np.hstack([terms(run.predictions(selection), metric) / len(runs) for run in runs]) for runs in (first, second)
     )
+    if (tested := first[0].predictions(selection).groups) is not None:
+        return stats.jackknife_margin(our_terms, their_terms, tested)
+    return stats.bootstrap_margin(our_terms, their_terms)
 
 
 def terms(test: Predictions, metric: str) -> np.ndarray:

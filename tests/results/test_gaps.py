@@ -1,5 +1,6 @@
 """The intervals of the findings, against a textbook DeLong and by their coverage in seeded simulations."""
 
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -16,9 +17,9 @@ def run_with(sets):
     return SimpleNamespace(predictions=lambda _, role="test": sets[role])
 
 
-def scored(**scores):
+def scored(groups=None, **scores):
     roles = {name: "test" if name == "test" else f"test-ood:{name}" for name in scores}
-    return run_with({roles[name]: SimpleNamespace(score=each) for name, each in scores.items()})
+    return run_with({roles[name]: SimpleNamespace(score=each, groups=groups) for name, each in scores.items()})
 
 
 def test_delongs_margin_is_that_of_the_covariances_over_all_pairs():
@@ -70,3 +71,56 @@ def test_the_bootstrap_interval_covers_the_truth(metric, monkeypatch):
         covered.append(abs(compute(first.probs, first.labels) - compute(second.probs, second.labels) - truth) <= margin)
     assert np.abs(terms(first, metric).mean(0)).sum() == pytest.approx(compute(first.probs, first.labels))
     assert 0.91 <= np.mean(covered) <= 0.99
+
+
+GROUP_SIZES = {"equal": [20] * 25, "uneven": [150, 60, 40, *[10] * 20, *[1] * 50]}
+
+
+def hashed_groups(random, sizes):
+    """Each sample's group, as its number and as a hash."""
+    numbers = np.repeat(np.arange(len(sizes)), sizes)
+    return numbers, random.randint(2**64, size=len(sizes), dtype=np.uint64)[numbers]
+
+
+@pytest.mark.parametrize("sizes", GROUP_SIZES)
+@pytest.mark.parametrize("metric", ["accuracy", "nll", "ece"])
+def test_the_interval_covers_the_truth_when_samples_come_in_groups(metric, sizes):
+    random, compute, covered = np.random.RandomState(0), getattr(metrics, metric), []
+    truth = np.subtract(*(compute(each.probs, each.labels) for each in two_classifiers(random, 400_000)))
+    for _ in range(200):
+        rows, groups = hashed_groups(random, GROUP_SIZES[sizes])
+        sources = two_classifiers(random, rows[-1] + 1)
+        both = [Predictions(each.labels[rows], each.probs[rows], each.score[rows], groups=groups) for each in sources]
+        error = abs(np.subtract(*(compute(each.probs, each.labels) for each in both)) - truth)
+        covered.append(error <= image_margin(*([run_with({"test": each})] for each in both), metric, "", {}))
+    # NLL has a long tail, of which so few groups show little. Counting samples covers under a third of the time.
+    assert (0.85 if metric == "nll" else 0.91) <= np.mean(covered) <= 0.995
+
+
+@pytest.mark.parametrize("sizes", GROUP_SIZES)
+def test_the_interval_of_an_auroc_covers_the_truth_when_groups_span_the_sets(sizes):
+    random, covered = np.random.RandomState(0), []
+    truth = np.subtract(*norm.cdf(np.array([2.0, 1.5]) / np.sqrt(2 * 1.04)))
+    for _ in range(400):
+        rows, groups = hashed_groups(random, GROUP_SIZES[sizes])
+        # Both OOD sets show the same sources, and the ID set others.
+        own = random.randn(2, 2, rows[-1] + 1)[:, [0, 1, 1]][:, :, rows] + 0.2 * random.randn(2, 3, len(rows))
+        scores = own + np.outer([2.0, 1.5], [0, 1, 1])[:, :, None]
+        error = abs(np.subtract(*((metrics.auroc(a, b) + metrics.auroc(a, c)) / 2 for a, b, c in scores)) - truth)
+        margins = []
+        for given in (groups, None):
+            runs = [[scored(given, test=a, x=b, y=c)] for a, b, c in scores]
+            for (run,) in runs:
+                run.predictions("").groups = None if given is None else ~given
+            margins.append(image_margin(*runs, "auroc", "", {"x": 0.5, "y": 0.5}))
+        covered.append(error <= np.array(margins))
+    by_group, by_sample = np.mean(covered, 0)
+    assert by_sample < 0.6 < 0.925 <= by_group <= 0.995
+
+
+def test_one_group_gives_no_interval():
+    runs = [
+        [run_with({"test": replace(each, groups=np.zeros(50))})]
+        for each in two_classifiers(np.random.RandomState(0), 50)
+    ]
+    assert np.isnan(image_margin(*runs, "accuracy", "", {}))
