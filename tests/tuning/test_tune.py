@@ -93,7 +93,7 @@ def test_a_collapsed_network_cannot_win_and_a_failed_trial_counts():
     ).replace("\n\n    def loss", "\n    mode: float = tunable(0.0, low=0.0, high=1.0)\n\n    def loss")
     write("methods/cheat.py", source)
     write("methods/bad.py", method_source("bad", loss="1 / 0"))
-    write("datasets/own.py", PAIR.format(name="own", near="near"))
+    write("datasets/own.py", PAIR.format(name="own", near="near") + "        keeps_copies = True")
     for split in ("train", "test"):
         labels = np.arange(90) % 3
         noise_bundle(f"data/own_{split}.npz", 90, images=np.eye(3, dtype=np.uint8)[labels][:, None].repeat(3, 1) * 200)
@@ -104,6 +104,19 @@ def test_a_collapsed_network_cannot_win_and_a_failed_trial_counts():
     assert (cheat.best.measured["auroc"], cheat.best.measured["accuracy"]) == (0.5, 1)
     assert (len(bad.trials), bad.best) == (3, None)
     assert [each.row for each in planned("out/tuned.toml").runs] == ["cheat", "cheat-tuned", "bad"]
+
+
+@pytest.mark.slow
+def test_a_later_search_keeps_the_grid_of_an_earlier_one_with_the_users_edits():
+    tune(1, "id-only", methods="ordinary", epochs=1)
+    Path("out/tuned.toml").write_text(Path("out/tuned.toml").read_text().replace("seeds = 1", "seeds = 2"))
+    for _ in range(2):
+        tune(1, "id-only", methods="energy", epochs=1)
+    grids = {file.name: {(run.row, run.seed) for run in planned(file).runs} for file in Path("out").glob("*.toml")}
+    assert grids == {
+        "tuned.toml": {("energy", 0), ("energy-tuned", 0)},
+        "tuned-1.toml": {(row, seed) for row in ("ordinary", "ordinary-tuned") for seed in (0, 1)},
+    }
 
 
 def test_each_pair_gets_its_own_values():

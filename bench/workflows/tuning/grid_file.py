@@ -1,5 +1,6 @@
 """Writes a grid as a file that gives the same rows without the options that it was asked with."""
 
+import itertools
 import os
 from collections.abc import Sequence
 from dataclasses import asdict, replace
@@ -41,15 +42,23 @@ def without_overrides(rows: Rows, pairs: Sequence[type[Pair]]) -> Grid:
     return grid
 
 
-def write_grid(grid: Grid, path: Path) -> None:
-    """The run folder is the file's own. How and where to run is left to the command, so no password is written."""
+def write_grid(grid: Grid, path: Path) -> Path | None:
+    """Returns where the file's earlier content is kept, if it differed: it has another search, or the user's edits.
+
+    The run folder is the file's own. How and where to run is left to the command, so no password is written.
+    """
     table = {name: _relative(getattr(grid, name), path.parent) for name, each in OPTIONS.items() if not each.local}
     table |= {"out": ".", "pairs": () if grid.own() else grid.pairs}
     table |= {"set": grid.settings, "per_pair": grid.per_pair}
     table["rows"] = {name: {key: v for key, v in asdict(row).items() if v} for name, row in grid.rows.items()}
-    text = tomli_w.dumps(_plain({key: value for key, value in table.items() if value}))
+    text = f"{_HEADING}\n" + tomli_w.dumps(_plain({key: value for key, value in table.items() if value}))
+    kept = None
+    if path.is_file() and read_text(path).splitlines() != text.splitlines():
+        numbered = (path.with_stem(f"{path.stem}-{number}") for number in itertools.count(1))
+        kept = path.rename(next(each for each in numbered if not each.exists()))
     with atomic_file(path) as draft:
-        draft.write_text(f"{_HEADING}\n{text}", encoding="utf-8")
+        draft.write_text(text, encoding="utf-8")
+    return kept
 
 
 def _settings(row: ResolvedRow) -> dict[str, Any]:

@@ -8,6 +8,7 @@ from functools import cached_property
 from rich.console import Console
 
 from bench.common.errors import BenchError, choose
+from bench.common.files import as_typed
 from bench.common.hashing import digest
 from bench.common.words import counted, listed
 from bench.config.grid import Grid
@@ -136,7 +137,8 @@ class Tuner(Setup):
                 self._round(numbers, storage, mirror)
             results = [search.result() for search in self.searches]
             add_searches(self.store, results)
-            write_grid(self._tuned_grid(results), self.store.root / GRID_FILE)
+            if kept := write_grid(self._tuned_grid(results), self.store.root / GRID_FILE):
+                self.say(f"The earlier {GRID_FILE} is kept as {as_typed(kept)}.")
         return results
 
     def _title(self) -> str:
