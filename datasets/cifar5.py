@@ -11,6 +11,7 @@ class Cifar5(Pair):
     test_ood = {"cifar10-0-4": Images("cifar10", "test", classes=range(5))}
     val_ood = Images("cifar100", "train")
     train_ood = Images("tinyimagenet", "train")
+    keeps_copies = True
     tuning = "the authors' search, with OOD images"
     settings = {
         "ae-dnn.lam": 0.042403,

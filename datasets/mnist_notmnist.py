@@ -11,6 +11,7 @@ class MnistNotMnist(Pair):
     test_ood = {"notmnist": Images("notmnist", "test")}
     val_ood = Images("kmnist", "train")
     train_ood = Images("emnist_letters", "train")
+    keeps_copies = True
     tuning = "the authors' search, with OOD images"
     settings = {
         "ae-dnn.lam": 0.024993,

@@ -29,6 +29,7 @@ class Cifar10(Pair):
     groups = {"near": ["cifar100", "tin"], "far": CIFAR_FAR}
     test_ood = ood_sets("cifar10", groups)
     whole_ood, crop = True, 1.0
+    keeps_copies = True
 
 
 class Cifar100(Pair):
@@ -41,6 +42,7 @@ class Cifar100(Pair):
     groups = {"near": ["cifar10", "tin"], "far": CIFAR_FAR}
     test_ood = ood_sets("cifar100", groups)
     whole_ood, crop = True, 1.0
+    keeps_copies = True
 
 
 class ImageNet200(Pair):
@@ -53,6 +55,7 @@ class ImageNet200(Pair):
     groups = IMAGENET_GROUPS
     test_ood = ood_sets("imagenet200", groups)
     whole_ood, image_size, crop = True, 224, 224 / 256
+    keeps_copies = True
 
 
 class ImageNet(Pair):
@@ -65,3 +68,4 @@ class ImageNet(Pair):
     groups = IMAGENET_GROUPS
     test_ood = ood_sets("imagenet", groups)
     whole_ood, image_size, crop = True, 224, 224 / 256
+    keeps_copies = True

@@ -22,7 +22,9 @@ class Cifar10C(Pair):
     label = "CIFAR-10-C"
     train, val, test = splits("cifar10", "openood_cifar10")
     shifted = {name: Images("cifar10c", name) for name in NAMES}
+    shifted_from = Images("cifar10", "test")
     crop = 1.0
+    keeps_copies = True
 
 
 class Cifar100C(Pair):
@@ -32,7 +34,9 @@ class Cifar100C(Pair):
     label = "CIFAR-100-C"
     train, val, test = splits("cifar100", "openood_cifar100_cifar100")
     shifted = {name: Images("cifar100c", name) for name in NAMES}
+    shifted_from = Images("cifar100", "test")
     crop = 1.0
+    keeps_copies = True
 
 
 class Cifar10H(Pair):
@@ -43,3 +47,4 @@ class Cifar10H(Pair):
     train, val, test = splits("cifar10", "openood_cifar10")
     shifted = {"cifar10h": Images("cifar10h", "test")}
     crop = 1.0
+    keeps_copies = True

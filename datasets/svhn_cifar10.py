@@ -11,6 +11,7 @@ class SvhnCifar10(Pair):
     test_ood = {"cifar10": Images("cifar10", "train")}
     val_ood = Images("cifar100", "train")
     train_ood = Images("tinyimagenet", "train")
+    keeps_copies = True
     tuning = "the authors' search, with OOD images"
     settings = {
         "ae-dnn.lam": 0.090914,

@@ -6,6 +6,7 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import IO, Any
 
@@ -54,6 +55,14 @@ class Bundle:
 
     def chunks(self, size: int = _CHUNK_BYTES) -> Iterator[np.ndarray]:
         """The images in order as uint8, about `size` bytes at a time."""
+        return map(self._eight_bits, self._stored_chunks(size))
+
+    @cached_property
+    def is_dim(self) -> bool:
+        """Whether its white is 255 times lower than its type's, as in black-and-white images of 0 and 1."""
+        return all(each.max() <= 1.001 * _usual_white(each) / 255 for each in self._stored_chunks(1 << 16))
+
+    def _stored_chunks(self, size: int) -> Iterator[np.ndarray]:
         with _reading(self.path), zipfile.ZipFile(self.path) as archive, archive.open("images.npy") as file:
             shape, column_major, dtype = array_header(file)
             image_bytes = math.prod(shape[1:]) * dtype.itemsize
@@ -61,20 +70,20 @@ class Bundle:
             for start in range(0, shape[0], step):
                 count = min(step, shape[0] - start)
                 values = np.frombuffer(file.read(count * image_bytes), dtype)
-                images = self._eight_bits(values).reshape(count, *shape[1:], order="F" if column_major else "C")
+                images = values.reshape(count, *shape[1:], order="F" if column_major else "C")
                 yield images if shape == self.shape else images.transpose(0, 2, 3, 1)
 
-    @property
-    def is_nearly_black(self) -> bool:
-        return all(chunk.max() <= 1 for chunk in self.chunks(1 << 16))
-
     def _eight_bits(self, values: np.ndarray) -> np.ndarray:
-        if values.dtype == np.uint8:
+        if values.dtype == np.uint8 and not self.is_dim:
             return values
-        white = 255 if values.dtype.kind in "iu" else 1
+        white = _usual_white(values)
         if not 0 <= values.min() <= values.max() <= white:
             raise _not_a_bundle(self.path, f"its {values.dtype} images go from {values.min():g} to {values.max():g}")
-        return (values * np.float32(255 / white)).round().astype(np.uint8)
+        return (values * np.float32(255 / white * (255 if self.is_dim else 1))).round().astype(np.uint8)
+
+
+def _usual_white(values: np.ndarray) -> int:
+    return 255 if values.dtype.kind in "iu" else 1
 
 
 def bundle_path(folder: Path, source: str, split: str) -> Path:

@@ -6,7 +6,6 @@ import re
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +15,7 @@ import numpy as np
 from bench.common.errors import BenchError
 from bench.common.files import read_text
 from bench.common.hashing import digest
+from bench.common.parallel import WORKERS
 from bench.data.image_files import opened
 from bench.data.own.decoded import versions_of
 from bench.data.resizing import Resize
@@ -46,6 +46,10 @@ class ImageFiles:
         with ThreadPoolExecutor(min(8, joblib.cpu_count())) as pool:
             return np.stack(list(pool.map(self._read, self.names[rows])))
 
+    def in_order(self) -> Iterator[np.ndarray]:
+        for start in range(0, len(self), _FILES_AT_ONCE):
+            yield from self[start : start + _FILES_AT_ONCE]
+
     def _read(self, name: bytes) -> np.ndarray:
         """As OpenOOD reads it, without the turning and flattening that users' photos get."""
         path = self.root / os.fsdecode(name)
@@ -59,7 +63,7 @@ class ImageFiles:
 
 @dataclass(frozen=True)
 class StreamedSet(ImageSet):
-    """Its folder has the files' names. They stand for the pixels in its fingerprint and its hashes."""
+    """Its folder has the files' names. Their bytes stand for the pixels in its fingerprint."""
 
     root: Path
     resize: Resize
@@ -78,28 +82,39 @@ class ImageList:
     labels: np.ndarray
     channels = 3
 
-    def to_set(self, cache: SetCache, rows: np.ndarray, labels: np.ndarray, resize: Resize) -> ImageSet:
+    def to_set(
+        self, cache: SetCache, rows: np.ndarray, labels: np.ndarray, resize: Resize, *, hash_pixels: bool = False
+    ) -> ImageSet:
+        """A streamed set needs `hash_pixels` to be compared with a stored one. That decodes its files once."""
         names, size = self.names[rows], resize.size
-        files, origin = ImageFiles(self.root, names, resize), [array_digest(names), size, *resize.departures]
+        paths, files = [self.root / os.fsdecode(name) for name in names], ImageFiles(self.root, names, resize)
+        resizing, versions = [size, *resize.departures], versions_of(paths)
         if size <= _LARGEST_STORED:
-            batches = (files[start : start + _FILES_AT_ONCE] for start in range(0, len(files), _FILES_AT_ONCE))
-            origin.append(versions_of([self.root / os.fsdecode(name) for name in names]))
-            return cache.set_of(origin, chain.from_iterable(batches), labels, (3, size, size))
+            return cache.set_of([array_digest(names), *resizing, versions], files.in_order(), labels, (3, size, size))
 
         def fill(draft: Path) -> dict[str, Any]:
-            # A missing file would otherwise show hours into a job.
-            for path in (self.root / os.fsdecode(name) for name in names):
-                if not path.is_file():
-                    raise BenchError(f"{self.path} lists {path}, which is missing. Restore it, or remove that line.")
-            hashes = b"".join(hashlib.sha256(name).digest()[:8] for name in names)
+            with ThreadPoolExecutor(WORKERS) as pool:
+                parts = (paths[start : start + _FILES_AT_ONCE] for start in range(0, len(paths), _FILES_AT_ONCE))
+                of_files = b"".join(each for part in parts for each in pool.map(self._file_hash, part))
+            hashes = b"".join(_hash(image.tobytes()) for image in files.in_order()) if hash_pixels else of_files
             for name, array in {"names": names, "labels": labels, "hashes": np.frombuffer(hashes, "<u8")}.items():
                 np.save(draft / f"{name}.npy", array)
-            return {}
+            return {"content": hashlib.sha256(of_files).hexdigest()}
 
-        fingerprint = digest(origin, array_digest(labels.astype("<i8")))
-        return StreamedSet(
-            cache.folder([fingerprint, str(self.root)], fill)[0], len(names), fingerprint, self.root, resize
-        )
+        labelled = array_digest(labels.astype("<i8"))
+        folder, about = cache.folder([versions, labelled, resizing if hash_pixels else None], fill)
+        return StreamedSet(folder, len(names), digest(about["content"], resizing, labelled), self.root, resize)
+
+    def _file_hash(self, path: Path) -> bytes:
+        try:
+            return _hash(path.read_bytes())
+        except OSError as error:
+            fault = "is missing" if isinstance(error, FileNotFoundError) else f"cannot be read ({error.strerror})"
+            raise BenchError(f"{self.path} lists {path}, which {fault}. Restore it, or remove that line.") from None
+
+
+def _hash(content: bytes) -> bytes:
+    return hashlib.sha256(content).digest()[:8]
 
 
 def entries(path: Path) -> Iterator[tuple[str, int]]:

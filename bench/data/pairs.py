@@ -8,13 +8,13 @@ from pathlib import Path
 import numpy as np
 
 from bench.common.errors import BenchError
-from bench.common.words import listed, plural
+from bench.common.words import counted, listed, plural
 from bench.core.pair import Images, Pair
 from bench.core.roles import Role
 from bench.data import splits
 from bench.data.bundles import Bundle
 from bench.data.folder import DataFolder
-from bench.data.image_lists import ImageList, StreamedSet
+from bench.data.image_lists import ImageList
 from bench.data.info import DataInfo, SetInfo
 from bench.data.resizing import IMAGE_SIZE, Resize
 from bench.data.sets import ImageSet, Shape, prepare
@@ -25,6 +25,7 @@ DRAWN_FROM_TEST = (
     "and are not tested on."
 )
 _USUAL_LIST = 10_000
+_FITTING = (Role.TRAIN, Role.VAL)
 Opened = Bundle | ImageList
 
 
@@ -43,9 +44,15 @@ class PairData:
         infos = {role: SetInfo(name, each.count, each.fingerprint, "") for role, each in sets.items()}
         return cls(DataInfo(name, name, "", shape, classes, infos, []), sets)
 
+    def without_calibration(self) -> "PairData":
+        """The data that a study gets, which exports nothing."""
+        sets = {role: each for role, each in self.sets.items() if role.stage != Role.CALIBRATION}
+        overlaps = [each for each in self.info.overlaps if set(each[:2]) <= set(sets)]
+        return PairData(replace(self.info, sets={role: self.info.sets[role] for role in sets}, overlaps=overlaps), sets)
+
     def without_tests(self) -> "PairData":
         """The data that tuning gets."""
-        sets = {role: each for role, each in self.sets.items() if role.stage in (Role.TRAIN, Role.VAL)}
+        sets = {role: each for role, each in self.sets.items() if role.stage in _FITTING}
         return PairData(replace(self.info, sets={role: self.info.sets[role] for role in sets}, overlaps=[]), sets)
 
 
@@ -63,7 +70,8 @@ def roles_of(pair: type[Pair], *, train_seen: bool = False) -> dict[Role, Images
 
 def downloads_for(pair: type[Pair], folder: DataFolder) -> list[str]:
     """The splits that `load_pair` would download."""
-    absent = (images for images in roles_of(pair).values() if _local_split(pair, images, folder) is None)
+    needed = filter(None, [*roles_of(pair).values(), _shifted_from(pair)])
+    absent = (images for images in needed if _local_split(pair, images, folder) is None)
     return list(dict.fromkeys(images.image_list or f"{images.source} ({images.split})" for images in absent))
 
 
@@ -74,32 +82,34 @@ def load_pair(
     resize, roles = resize or Resize(pair.image_size, pair.crop), roles_of(pair, train_seen=train_seen)
     served = {role: _local_split(pair, images, folder) for role, images in roles.items()}
     sources = {role: folder.open(images, served[role]) for role, images in roles.items()}
-    for path in dict.fromkeys(
-        each.path for each in sources.values() if isinstance(each, Bundle) and each.is_nearly_black
-    ):
-        folder.say(f"warning: the pixels of {path} are only 0 and 1, but the range is 0 to 255. Multiply them by 255.")
+    for path in dict.fromkeys(each.path for each in sources.values() if isinstance(each, Bundle) and each.is_dim):
+        folder.say(f"note: the pixels of {path} have only a 255th of the usual range, so they are multiplied by 255.")
     divided = None if pair.val else Role.TEST if train_seen else Role.TRAIN
     rows = _rows(pair, roles, sources, divided)
     classes = _classes(pair, sources, rows)
     channels = max(each.channels for role, each in sources.items() if role == Role.TRAIN or isinstance(each, ImageList))
-    sets, infos = dict[Role, ImageSet](), {}
-    for role, images in roles.items():
-        source, known, split = sources[role], sources[role].labels[rows[role]], served[role] or images.split
-        labels = np.full(len(known), -1) if role.is_ood else np.searchsorted(classes, known)
+    shifted_from = _shifted_from(pair)
+    originals = shifted_from and folder.open(shifted_from, folder.local_split(shifted_from, ood_only=False))
+    is_mixed = any(isinstance(each, Bundle) for each in (*sources.values(), originals))
+
+    def made(source: Opened, role: Role, chosen: np.ndarray) -> ImageSet:
+        labels = np.full(len(chosen), -1) if role.is_ood else np.searchsorted(classes, source.labels[chosen])
         if isinstance(source, ImageList):
-            made, origin, caveat = (
-                source.to_set(folder.prepared, rows[role], labels, resize),
-                f"OpenOOD's list {images.image_list}",
-                "",
-            )
-        elif role.shift:
-            made, left_out = _shifted(folder, source, rows[role], classes, channels, resize, sets[Role.VAL])
-            credit = f"by {SOURCES[images.source].credit}" if images.source in SOURCES else ""
-            origin, caveat = images.source, "; ".join(filter(None, [_caveat(images, split, source), left_out, credit]))
-        else:
-            made = prepare(folder.prepared, source, rows[role], labels, channels, resize)
-            origin, caveat = _origin(images, split), _caveat(images, split, source)
-        sets[role], infos[role] = made, SetInfo(origin, made.count, made.fingerprint, caveat)
+            return source.to_set(folder.prepared, chosen, labels, resize, hash_pixels=is_mixed)
+        votes = source.votes() if role.shift else None
+        votes = None if votes is None else votes[chosen][:, classes]
+        return prepare(folder.prepared, source, chosen, labels, channels, resize, votes)
+
+    sets, infos = dict[Role, ImageSet](), {}
+    # Each set is made after those whose images it must not have.
+    for role in sorted(roles, key=lambda role: role.stage not in _FITTING):
+        source = sources[role]
+        searched = _aligned(originals, source) if originals and role.shift else source
+        whole = made(searched, role, rows[role])
+        fresh, left_out = _fresh(pair, role, whole, sets)
+        sets[role] = whole if fresh.all() and searched is source else made(source, role, rows[role][fresh])
+        infos[role] = _about(role, roles[role], served[role] or roles[role].split, source, sets[role], left_out)
+    sets, infos = {role: sets[role] for role in roles}, {role: infos[role] for role in roles}
     label = sized_label(pair.label or pair.name, resize.size, pair.image_size)
     note = f"{pair.note} {DRAWN_FROM_TEST}".strip() if divided == Role.TEST else pair.note
     info = DataInfo(
@@ -139,7 +149,7 @@ def _local_split(pair: type[Pair], images: Images, folder: DataFolder) -> str | 
     # A stand-in must not be a split that the pair already uses: validation OOD would become its test OOD.
     uses = {each.split for each in roles_of(pair).values() if each.source == images.source}
     ood_only = images.source not in (pair.train.source, pair.test.source) and len(uses) == 1
-    ood_only &= images not in (pair.val, pair.calibration, *pair.shifted.values())
+    ood_only &= images not in (pair.val, pair.calibration, _shifted_from(pair), *pair.shifted.values())
     return folder.local_split(images, ood_only=ood_only)
 
 
@@ -196,25 +206,48 @@ def _caveat(images: Images, split: str, bundle: Bundle) -> str:
     return "; ".join(filter(None, [*parts, bundle.note.rstrip(".")]))
 
 
-def _shifted(
-    folder: DataFolder,
-    bundle: Bundle,
-    rows: np.ndarray,
-    classes: np.ndarray,
-    channels: int,
-    resize: Resize,
-    val: ImageSet,
-) -> tuple[ImageSet, str]:
-    """With its votes, and a caveat. A copy of the official test set may hold images that serve for validation here."""
-    labels, votes = np.searchsorted(classes, bundle.labels[rows]), bundle.votes()
-    fresh = ~np.isin(prepare(folder.prepared, bundle, rows, labels, channels, resize).hashes(), val.hashes())
+def _about(role: Role, images: Images, split: str, source: Opened, made: ImageSet, left_out: str) -> SetInfo:
+    if isinstance(source, ImageList):
+        return SetInfo(f"OpenOOD's list {images.image_list}", made.count, made.fingerprint, left_out)
+    credit = f"by {SOURCES[images.source].credit}" if role.shift and images.source in SOURCES else ""
+    caveat = "; ".join(filter(None, [_caveat(images, split, source), left_out, credit]))
+    return SetInfo(images.source if role.shift else _origin(images, split), made.count, made.fingerprint, caveat)
+
+
+def _shifted_from(pair: type[Pair]) -> Images | None:
+    return getattr(pair, "shifted_from", None)
+
+
+def _aligned(originals: Opened, shifted: Opened) -> Opened:
+    """The originals, once it is known that the shifted set follows them row by row."""
+    if not np.array_equal(originals.labels, shifted.labels):
+        raise BenchError(
+            f"{shifted.path} is not made from {originals.path} row by row, since their labels differ. Replace the "
+            "one that is not the published set, or correct the pair's `shifted_from`."
+        )
+    return originals
+
+
+def _fresh(pair: type[Pair], role: Role, images: ImageSet, earlier: Mapping[Role, ImageSet]) -> tuple[np.ndarray, str]:
+    """A mask of the images that no model was fitted on or chosen by, and what to say of the others."""
+    if getattr(pair, "keeps_copies", False):
+        seen = [Role.VAL] if role.shift else []
+    elif role.stage in _FITTING:
+        seen = [Role.TRAIN] if role == Role.VAL else []
+    else:
+        seen = [each for each in earlier if each.stage in _FITTING]
+    hashes, fresh, homes = images.hashes(), np.ones(images.count, bool), []
+    for other in seen:
+        if (shared := np.isin(hashes, earlier[other].hashes())).any():
+            fresh &= ~shared
+            homes.append(other)
     if not fresh.any():
-        raise BenchError(f"the shifted set {bundle.path} has only validation images. Give others.")
-    votes = None if votes is None else votes[rows[fresh]][:, classes]
-    made = prepare(folder.prepared, bundle, rows[fresh], labels[fresh], channels, resize, votes)
-    if isinstance(val, StreamedSet):
-        return made, "it has not been searched for validation images"
-    return made, "" if fresh.all() else f"without {(~fresh).sum():,} images that are in the validation set"
+        fix = "Give it others." if role.shift else "Give it others, or set `keeps_copies = True` if that is meant."
+        raise BenchError(f"in the pair {pair.name!r}, every image of {role} is also in {listed(homes, 'or')}. {fix}")
+    return (
+        fresh,
+        f"without {counted(int((~fresh).sum()), 'image')} also found in {listed(homes, 'or')}" if homes else "",
+    )
 
 
 def overlaps(sets: Mapping[Role, ImageSet]) -> list[tuple[Role, Role, int]]:

@@ -16,17 +16,18 @@ class Mine(Pair):
     train, test = Images("mine", "train"), Images("mine", "test")
 
 
-def loaded(change=lambda images, labels: {}, say=print):
+def loaded(change=lambda images, labels: {}):
     for split, count in (("train", 60), ("test", 24)):
         arrays = noise_bundle("clean.npz", count, classes=12, shape=(8, 8, 3), seed=count)
         np.savez(f"mine_{split}.npz", **arrays | change(**arrays))
-    return {role: each.fingerprint for role, each in load_pair(Mine, DataFolder(Path(), say)).sets.items()}
+    return {role: each.fingerprint for role, each in load_pair(Mine, DataFolder(Path())).sets.items()}
 
 
 @pytest.mark.parametrize(
     "change",
     [
         lambda images, labels: {"images": images / 255},
+        lambda images, labels: {"images": images / 255 / 255},
         lambda images, labels: {"images": images.astype(int)},
         lambda images, labels: {"images": (images / 255).astype(np.float32).transpose(0, 3, 1, 2)},
         lambda images, labels: {"labels": labels.astype(str)},
@@ -50,9 +51,7 @@ def test_what_is_ambiguous_is_named(change, message):
         loaded(change)
 
 
-def test_pixels_of_only_0_and_1_get_a_warning():
-    said = []
-    loaded(say=said.append)
-    assert not said
-    loaded(lambda images, labels: {"images": images // 128}, said.append)
-    assert "only 0 and 1, but the range is 0 to 255" in said[0]
+def test_pixels_of_only_0_and_1_are_black_and_white():
+    expected = loaded(lambda images, labels: {"images": images // 128 * 255})
+    assert loaded(lambda images, labels: {"images": images // 128}) == expected
+    assert loaded(lambda images, labels: {"images": images >= 128}) == expected

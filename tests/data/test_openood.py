@@ -12,9 +12,10 @@ from torchvision import transforms
 import bench
 from bench.data.folder import DataFolder
 from bench.data.pairs import load_pair, roles_of
+from bench.data.resizing import Resize
 from bench.plugins.registry import Registry
 from tests.data.server import Reply
-from tests.support import run, write
+from tests.support import noise_bundle, run, write
 
 
 def miniature(name, root="data"):
@@ -54,6 +55,37 @@ def test_a_missing_image_is_named_before_any_job():
     pair, files = miniature("openood-imagenet")
     files["test"][3].unlink()
     with pytest.raises(bench.BenchError, match=r"test 3\.jpg, which is missing"):
+        load_pair(pair, DataFolder.at(Path("data")))
+
+
+def test_a_streamed_set_is_known_by_what_its_files_hold():
+    def info(root):
+        return load_pair(pair, DataFolder.at(Path(root))).info
+
+    pair, files = miniature("openood-imagenet")
+    miniature("openood-imagenet", "elsewhere")
+    before = info("data")
+    assert info("elsewhere").key == before.key
+    files["test"][3].write_bytes(files["train"][0].read_bytes())
+    after = info("data")
+    assert [role for role in before.sets if before.sets[role] != after.sets[role]] == ["test"]
+    assert (before.overlaps, after.overlaps) == ([], [("train", "test", 1)])
+
+
+@pytest.mark.parametrize("size", [32, 72])
+def test_cifar_c_loses_the_corrupted_copies_of_validation_images_whether_those_are_stored_or_streamed(size):
+    _, files = miniature("openood-cifar10")
+    originals = noise_bundle("data/cifar10_test.npz", 10, classes=2, shape=(32, 32, 3))["images"]
+    for file, image in zip(files["val"], originals[[1, 4, 5]], strict=False):
+        Image.fromarray(image).save(file, "PNG")
+    numbered = np.arange(100, 110, dtype=np.uint8).reshape(-1, 1, 1, 1) * np.ones((32, 32, 3), np.uint8)
+    noise_bundle("data/cifar10c_fog-1.npz", 10, classes=2, images=numbered)
+    shifted = {"fog-1": bench.Images("cifar10c", "fog-1")}
+    pair = type("Foggy", (Registry().pairs["cifar10-c"].plugin,), {"shifted": shifted})
+    fog = load_pair(pair, DataFolder.at(Path("data")), Resize(size, 1.0)).sets["test-shift:fog-1"]
+    assert fog.images()[:, 0, 0, 0].tolist() == [100, 102, 103, 106, 107, 108, 109]
+    noise_bundle("data/cifar10c_fog-1.npz", 10, images=numbered, labels=np.arange(10) // 5)
+    with pytest.raises(bench.BenchError, match="shifted_from"):
         load_pair(pair, DataFolder.at(Path("data")))
 
 

@@ -59,6 +59,41 @@ def test_the_same_image_as_id_and_as_ood_gives_the_same_tensor_and_is_reported(f
     assert data.info.caveats() == ["Identical images: 5 of test-ood:far also in test."]
 
 
+def with_copies(target, source, count):
+    arrays = dict(np.load(f"data/{target}.npz"))
+    arrays["images"][:count] = np.load(f"data/{source}.npz")["images"][:count]
+    np.savez(f"data/{target}.npz", **arrays)
+    return arrays["images"]
+
+
+def test_no_image_that_was_fitted_on_or_chose_is_tested_or_backs_a_bound(folder):
+    class Leaky(Mine):
+        val, calibration, val_ood = Images("own", "val"), Images("own", "more"), Images("far", "val")
+        whole_ood, image_size = True, 8
+
+    for seed, name in enumerate(("own_val", "own_more", "far_val"), start=4):
+        noise_bundle(f"data/{name}.npz", 15, seed=seed)
+    expected = {
+        "val": with_copies("own_val", "own_train", 2)[2:],
+        "test": with_copies("own_test", "own_train", 7)[7:],
+        "calibration": with_copies("own_more", "own_val", 5)[5:],
+        "test-ood:far": with_copies("far_test", "far_val", 4)[4:],
+    }
+    data = load_pair(Leaky, folder)
+    for role, images in expected.items():
+        np.testing.assert_array_equal(data.sets[role].images()[..., 0], images)
+    assert (data.sets["train"].count, data.sets["val-ood"].count, data.info.overlaps) == (60, 15, [])
+    published = load_pair(type("Published", (Leaky,), {"keeps_copies": True}), folder).info
+    assert published.sets["test"].count == 20
+    assert ("train", "test", 7) in published.overlaps
+
+
+def test_a_test_set_that_has_only_training_images_is_refused(folder):
+    with_copies("own_test", "own_train", 20)
+    with pytest.raises(BenchError, match="keeps_copies"):
+        load_pair(Mine, folder)
+
+
 def test_fingerprints_follow_the_content_and_not_the_file(folder):
     before = load_pair(Mine, folder).info
     arrays = dict(np.load("data/own_test.npz"))

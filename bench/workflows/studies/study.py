@@ -75,7 +75,7 @@ class Study:
         if self.dry_run and (absent := downloads_for(pair, self.folder)):
             say(self.console, f"Would download {listed(absent)}. The jobs depend on it: run `bench data fetch` first.")
             raise DryRunEnded
-        return load_pair(pair, self.folder)
+        return load_pair(pair, self.folder).without_calibration()
 
     def trees(self, names: Iterable[str], pair: type[Pair]) -> list[RowTree]:
         return [row_tree(name, pair, self.rows, sweep=False) for name in names]
