@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from bench import Column, Comparison, Report, Results, Role, Row, Selection, Table, wording
 
 TITLES = ("Method", "OOD in training", "OOD in choosing the epoch", "Tuning", "Recipe")
+ABOUT_CALIBRATION = "The calibration set only backs an export's error bound: no row is fitted on it or chosen by it."
 
 
 class Exposure(Report):
@@ -31,6 +32,7 @@ class Exposure(Report):
                 lines.append([label, training, chooser, spec.tuning or "not recorded", recipe(comparison, row)])
             notes = [
                 "Where validation NLL chooses the epoch, no OOD image does. No test set chooses anything.",
+                *([ABOUT_CALIBRATION] if Role.CALIBRATION in data.sets else []),
                 *(["No image is in two sets."] if Role.TEST in data.sets and not data.overlaps else []),
                 *wording.recipe_notes(comparison),
                 *wording.pretraining(comparison.rows),

@@ -15,7 +15,8 @@ class Findings(Report):
     order = 0
 
     def build(self, results: Results) -> Iterator[Text]:
-        for comparison in results.comparisons:
+        for whole in results.comparisons:
+            comparison = replace(whole, rows=[row for row in whole.rows if not row.replaced])
             if len(results.comparisons) > 1:
                 yield Text("", lead=comparison.data.label)
             if any(row.done for row in comparison.rows):
@@ -34,7 +35,8 @@ class Findings(Report):
                         " ".join(sets_of(row, comparison.selection, results.view.digits) for row in with_sets),
                         lead="Sets.",
                     )
-            yield Text(" ".join(setting(comparison, comparison.selection, results.view.sections)))
+            notes = setting(comparison, comparison.selection, results.view.sections)
+            yield Text(" ".join([*notes, *wording.replaced_weights(whole.rows)]))
 
 
 def advice(comparison: Comparison, digits: int) -> Iterator[Text]:
@@ -55,15 +57,12 @@ def advice(comparison: Comparison, digits: int) -> Iterator[Text]:
     gaps = {} if detects and not comparison.all_ood else {name: gap for name, gap in gaps.items() if gap.mean}
     verdicts = [against(name, gap, judged[0], digits) for name, gap in gaps.items()]
     where = "averaged over the OOD sets, " if judged[0] == "auroc" and len(comparison.data.ood_summary) > 1 else ""
-    values = {row: wording.number(each, digits) for row, each in found.values.items()}
-    skill = "tells unfamiliar (OOD) images from known ones best" if detects else "has the best probabilities"
-    if found.values[best] != (max if detects else min)(found.values.values()):
-        skill = f"{'detects OOD images' if detects else 'classifies'} about as well as the best row, with fewer passes"
-    beside = f", against Ordinary's {values[plain]}" if plain in values else ""
-    sentences = [f"On {found.basis}, it {skill} ({found.metric.upper()} {values[best]}{beside})."]
+    sentences = [found.explained(digits)]
+    if plain in found.values and plain != found.leader:
+        sentences.append(f"Ordinary's {found.metric.upper()} there is {wording.number(found.values[plain], digits)}.")
     val = best.stored[0].predictions(selection, Role.VAL)
     if detects and val.epistemic is not None and (val.epistemic != val.score).any():
-        sentences.append("That is by its epistemic value, which its export uses; the tables' AUROC is of its score.")
+        sentences.append("It is judged by its epistemic value, as its export is; the tables' AUROC is of its score.")
     sentences += [f"On the test images, {where}it is {', and '.join(verdicts)}."] if verdicts else []
     sentences += costs(best, plain, selection, digits)
     if not detects and comparison.all_ood:

@@ -7,14 +7,11 @@ from bench import Comparison, Report, Results, Role, Row, Selection, Text, __ver
 USES = {
     Role.TRAIN: "training",
     Role.VAL: "validation",
-    Role.CALIBRATION: "calibration",
     Role.TEST: "testing",
     Role.TRAIN_OOD: "available OOD training data",
     Role.VAL_OOD: "OOD validation",
 }
-
-
-ASIDE = "choosing the row"
+OOD_USES = {Role.VAL: "choosing the row", Role.TEST: "OOD testing"}
 AUGMENTATIONS = {"flip": "flips", "crop": "crops", "pad": "crops after black padding"}
 
 
@@ -37,14 +34,19 @@ def sentences(comparison: Comparison, rows: list[Row]) -> Iterator[str]:
         available = any("av" in row.spec.ood for row in rows)
         used = {Role.TRAIN_OOD: available, Role.VAL_OOD: Selection.PAPER in comparison.selections}
         uses = (
-            f"{each.count:,} of {each.origin} for {'OOD testing' if role.ood_set else USES.get(role, ASIDE)}"
+            f"{each.count:,} of {each.origin} for {USES.get(role) or OOD_USES[role.stage]}"
             for role, each in data.sets.items()
-            if used.get(role, True) and not role.shift
+            if used.get(role, True) and not role.shift and role.stage != Role.CALIBRATION
         )
         yield f"The ID task has {data.classes} classes."
         width, side, _ = data.shape
         kind = f"standardised vectors of {width} values" if data.vectors else f"{side}×{side} images"
         yield f"We use {kind}: {wording.listed(uses)}."
+        kept = [
+            f"{each.count:,} of {each.origin}" for role, each in data.sets.items() if role.stage == Role.CALIBRATION
+        ]
+        if kept:
+            yield f"A further {wording.listed(kept)} are kept for an export's error bound, and enter no result here."
     tuned = [row for row in rows if row.spec.tuning not in ("", "none")]
     for origin in dict.fromkeys(row.spec.tuning for row in tuned):
         yield f"Hyperparameters of {wording.listed(row.label for row in tuned if row.spec.tuning == origin)}: {origin}."

@@ -148,6 +148,7 @@ def _key(results: Results, plugins: Sequence[LoadedPlugin[Report]]) -> str:
                 run.spec.evaluations,
                 run.spec.generators,
                 run.spec.second_fit,
+                run.spec.replaced,
                 run.data.near_copies,
             ]
             if isinstance(run, Run) and run.status == Status.DONE

@@ -31,6 +31,7 @@ __all__ = [
     "number",
     "pretraining",
     "recipe_notes",
+    "replaced_weights",
     "seeds_of",
     "selections",
     "some",
@@ -123,6 +124,7 @@ def caveats(comparison: Comparison, selection: str) -> list[str]:
         *_collapses(rows, selection),
         *_score_faults(rows, selection),
         *absent_seeds(rows),
+        *replaced_weights(rows),
         *_unequal_seeds(rows),
         *_mixed_devices(rows),
         *_stacks(rows),
@@ -207,6 +209,12 @@ def absent_seeds(rows: Iterable[Row]) -> list[str]:
         for cause, seeds in by_cause.items():
             notes.append(f"{row.label}, {plural('seed', len(seeds))} {listed(seeds)}: {cause}.")
     return notes
+
+
+def replaced_weights(rows: Iterable[Row]) -> list[str]:
+    names = [row.label for row in rows if row.replaced]
+    text = "other weights have since taken the place of these, so they are neither ranked nor exported"
+    return [f"{some(names)}: {text}. Run such a row again for the current weights."] if names else []
 
 
 def departures(row: Row) -> dict[str, str]:

@@ -142,9 +142,11 @@ def _rows(variants: Sequence[list[AnyRun]]) -> Iterator[Row]:
     shown = [runs for runs in variants if not runs[0].spec.sweep_of]
     for name in dict.fromkeys(runs[0].spec.row for runs in shown):
         same_name = [runs for runs in shown if runs[0].spec.row == name]
+        same_name.sort(key=lambda runs: runs[0].spec.replaced)
         settings = [Row(name, name, runs).settings for runs in same_name]
         for runs, own in zip(same_name, settings, strict=True):
             differing = [f"{k}={v}" for k, v in own.items() if any(other.get(k) != v for other in settings)]
+            differing += ["earlier weights"] if runs[0].spec.replaced else []
             suffix = f" [{', '.join(differing)}]" if differing else ""
             variant = runs[0].spec.variant
             sweep = [Row(name, each[0].spec.label, each) for each in variants if each[0].spec.sweep_of == variant]

@@ -3,6 +3,7 @@
 import statistics
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from enum import Enum
 
 import numpy as np
 
@@ -16,8 +17,20 @@ from bench.results.verdicts import unknown_score
 from bench.store.predictions import load_predictions
 
 KEPT_ACCURACY = 0.95
-# Within this of the best value, the row with the fewest passes wins.
+# Within this of the best value, the simplest row wins.
 AUROC_TIE, NLL_TIE = 0.002, 0.01
+
+
+class Advantage(Enum):
+    """What makes one row simpler than another."""
+
+    LESS_ARITHMETIC = "needs less arithmetic for an answer"
+    FEWER_PARTS = "is made of fewer fitted parts"
+    NO_OUTLIERS = "needs no outliers to train on"
+
+
+# Arithmetic counts first in whole multiples of the cheapest row's, as passes do, and last in its small differences.
+_COSTS = (Advantage.LESS_ARITHMETIC, Advantage.FEWER_PARTS, Advantage.NO_OUTLIERS, Advantage.LESS_ARITHMETIC)
 
 
 @dataclass(frozen=True)
@@ -30,6 +43,24 @@ class Recommendation:
     """Each row that could be chosen, with its mean on the validation data."""
     basis: str
     """What it was measured on."""
+    leader: Row
+    """The row with the best value."""
+    advantage: Advantage | None
+    """Why `row` is preferred to the leader; None if it is the leader."""
+
+    @property
+    def reason(self) -> str:
+        """Why this row was chosen, as a whole sentence."""
+        return self.explained(digits=3)
+
+    def explained(self, digits: int) -> str:
+        ours, best = (f"{self.values[row]:.{digits}f}" for row in (self.row, self.leader))
+        skill = f"detects OOD {self.row.stored[0].data.noun}s" if self.metric == "auroc" else "predicts the classes"
+        start, metric = f"On {self.basis}, {self.row.label} {skill}", self.metric.upper()
+        if self.advantage is None:
+            return f"{start} best ({metric} {ours})."
+        values = f"{metric} {ours} against {best}"
+        return f"{start} about as well as the best row, {self.leader.label} ({values}), and {self.advantage.value}."
 
 
 def recommend(rows: Sequence[Row], selection: Selection) -> Recommendation | None:
@@ -42,16 +73,34 @@ def recommend(rows: Sequence[Row], selection: Selection) -> Recommendation | Non
     tried = {row: [run for run in row.stored if any(_contrasts(run, selection))] for row in rows}
     if detecting := {row: runs for row, runs in tried.items() if runs}:
         values = _means(detecting, lambda run: _auroc(run, selection))
-        close = [row for row in values if values[row] >= max(values.values()) - AUROC_TIE]
-        best = min(close, key=lambda row: (_passes(row), -values[row]))
         untried = [row.label for row in rows if row not in values]
         lacking = f" (run {some(untried)} again to include {'it' if len(untried) == 1 else 'them'})" if untried else ""
-        return Recommendation(best, selection, "auroc", values, _basis(best.stored[0]) + lacking)
+        return _simplest(values, selection, "auroc", _basis(next(iter(detecting.values()))[0]) + lacking)
     values = _means({row: row.stored for row in rows}, lambda run: _on_validation(metrics.nll, run, selection))
     data = rows[0].stored[0].data
-    basis = counted(data.sets[Role.VAL].count, f"validation {data.noun}")
-    close = [row for row in values if values[row] <= min(values.values()) + NLL_TIE]
-    return Recommendation(min(close, key=lambda row: (_passes(row), values[row])), selection, "nll", values, basis)
+    return _simplest(values, selection, "nll", counted(data.sets[Role.VAL].count, f"validation {data.noun}"))
+
+
+def _simplest(values: dict[Row, float], selection: Selection, metric: str, basis: str) -> Recommendation:
+    """Among the rows that are about as good as the best."""
+    sign, tie = (-1, AUROC_TIE) if metric == "auroc" else (1, NLL_TIE)
+    lowest = min(sign * each for each in values.values())
+    costs = _costs([row for row in values if sign * values[row] <= lowest + tie])
+    chosen = min(costs, key=lambda row: (costs[row], sign * values[row]))
+    leader = min(costs, key=lambda row: (sign * values[row], costs[row]))
+    compared = zip(_COSTS, costs[chosen], costs[leader], strict=True)
+    advantage = next((name for name, ours, theirs in compared if ours < theirs), None)
+    return Recommendation(chosen, selection, metric, values, basis, leader, advantage)
+
+
+def _costs(rows: Sequence[Row]) -> dict[Row, tuple[int, ...]]:
+    """In the order of `_COSTS`. FLOPs are counted on the model itself and, unlike its times, never vary."""
+    flops = [(row.timing or {}).get("flops", 0) for row in rows]
+    flops = flops if all(flops) else [1] * len(rows)
+    return {
+        row: (round(own / min(flops)), len(list(row.spec.model.lineage())), bool(row.spec.ood), own)
+        for row, own in zip(rows, flops, strict=True)
+    }
 
 
 def _sound(rows: Sequence[Row], selection: Selection) -> list[Row]:
@@ -96,10 +145,6 @@ def _auroc(run: Run, selection: Selection) -> float:
         return unknown_score(load_predictions(run.store.path(address)))
 
     return statistics.fmean(metrics.auroc(*map(scores, each)) for each in _contrasts(run, selection))
-
-
-def _passes(row: Row) -> int:
-    return sum(model.params.get("passes", 1) for model in row.spec.model.lineage() if not model.parents)
 
 
 def _basis(run: Run) -> str:

@@ -50,13 +50,18 @@ class Row:
         return bool(self.spec.recipe.get("trained", True))
 
     @property
+    def replaced(self) -> bool:
+        """Whether other weights have taken the place of its given ones. It then only has its values in the tables."""
+        return self.spec.replaced
+
+    @property
     def done(self) -> list[AnyRun]:
         return [run for run in self.runs if run.status == Status.DONE]
 
     @property
     def stored(self) -> list[Run]:
-        """The finished seeds whose predictions are stored."""
-        return [run for run in self.done if isinstance(run, Run)]
+        """The finished seeds whose predictions are stored, and which can be exported."""
+        return [run for run in self.done if isinstance(run, Run) and not self.replaced]
 
     @property
     def timing(self) -> dict[str, Any] | None:
@@ -85,6 +90,9 @@ class Row:
 
     def shipped(self, selection: str) -> Run:
         """The seed that `export` takes. It is chosen as the epoch was."""
+        # Conformal sets keep their coverage only if their calibration samples chose nothing.
+        if self.values("set_size", selection):
+            return self.stored[0]
         return max(self.stored, key=lambda run: run.validation_score(selection))
 
     def by_seed(self, metric: str, selection: str, ood_set: str = "") -> dict[int, float]:
@@ -130,7 +138,8 @@ class Row:
 
     def can_lead(self, selection: str) -> bool:
         """A network that has learnt nothing can be well calibrated, and a failed seed may have been the worst."""
-        return bool(self.done) and not self.collapsed(selection) and all(r.status != Status.FAILED for r in self.runs)
+        failed = any(run.status == Status.FAILED for run in self.runs)
+        return bool(self.done) and not (self.collapsed(selection) or failed or self.replaced)
 
 
 def _mean_by_seed(sets: Sequence[dict[int, float]]) -> dict[int, float]:

@@ -1,22 +1,28 @@
 """`manifest.json`: every run that was asked for in a folder, and where its results are or will be."""
 
-from collections.abc import Callable, Mapping, Sequence
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
-from bench.common.checksums import read_checked, write_checked
+from bench.common.checksums import read_checked, sha256, write_checked
 from bench.common.errors import BenchError
 from bench.common.files import check_format, read_json
 from bench.common.hashing import digest
 from bench.core.roles import Role, Selection
 from bench.data.info import DataInfo
+from bench.nets.names import HUBS
 from bench.plugins.code import StoredCodes
 from bench.store.folder import FORMAT, Address, Store
 from bench.training.spec import ModelSpec
 
 # It is the one file that no job can make again, so it is kept twice.
 _COPIES = ("manifest.json", "manifest.copy.json")
+_VERSION = "version"
+_MODEL_FILES = (".json", ".safetensors", ".bin")
 
 
 @dataclass(frozen=True)
@@ -49,6 +55,10 @@ class RunSpec:
     """Whether other seeds of this variant have since been asked for with other code."""
     second_fit: Mapping[Selection, Mapping[Role, Address]] = field(default_factory=dict)
     """The evaluations of the same row without some classes, on validation samples."""
+    places: Mapping[str, str] | None = None
+    """Where its given weights lay when they were last asked for, and what lay there. Earlier releases lack it."""
+    replaced: bool = False
+    """Whether other weights have since been asked for from one of those places."""
 
     @cached_property
     def variant(self) -> str:
@@ -58,6 +68,17 @@ class RunSpec:
     @property
     def key(self) -> str:
         return digest(self.variant, self.seed, self.code)
+
+    @property
+    def given(self) -> frozenset[str]:
+        """Names the user's checkpoints and the Hugging Face models that it rests on."""
+        files = [value for key, value in self.recipe.items() if key.rpartition(".")[2] == "weights"]
+        return frozenset([*files, *self.hub_models().values()])
+
+    def hub_models(self) -> dict[str, str]:
+        """The version of each model whose name does not fix its weights, as that of a folder does not."""
+        models = (each for each in self.model.lineage() if each.backbone.startswith(HUBS) and each.definition)
+        return {each.backbone: digest(each.definition)[:8] for each in models}
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "RunSpec":
@@ -88,14 +109,20 @@ class Manifest:
                     codes.setdefault(name, {})[code] = None
         return StoredCodes({name: list(each) for name, each in codes.items()}, labels, self.unlabelled)
 
-    def asking(self, runs: Sequence[RunSpec], data: Sequence[DataInfo]) -> "Manifest":
-        """The manifest after these runs have been asked for. Results of different code are never pooled."""
+    def asking(
+        self, runs: Sequence[RunSpec], data: Sequence[DataInfo], places: Mapping[str, str] | None = None
+    ) -> "Manifest":
+        """The manifest after these runs have been asked for. Results of different code are never pooled.
+
+        `places` is what `places_of` says of their given weights.
+        """
+        runs = [replace(run, places=places) if run.given else run for run in runs]
         codes = {run.variant: run.code for run in runs}
         # A row that is not asked for again is outdated too, if it rests on a method or a network that has been edited.
         asked = {(run.data, *plugin) for run in runs for plugin in run.model.plugins().items()}
         names = {(data, name) for data, _, name in asked}
         merged = {}
-        for old in self.runs:
+        for old in _with_versions(_with_replacements(self.runs, runs), runs):
             plugins = old.model.plugins().items()
             edited = any((old.data, name) in names and (old.data, key, name) not in asked for key, name in plugins)
             outdated = codes[old.variant] != old.code if old.variant in codes else old.outdated or edited
@@ -149,3 +176,53 @@ class Manifest:
         known = {**manifest.unlabelled, **(unlabelled or {})}
         if faulty or known != manifest.unlabelled:
             replace(manifest, unlabelled=known).save(store)
+
+
+def places_of(weights: Iterable[Path], store: Store) -> dict[str, str]:
+    """The checksum of each file or folder, under paths that find it again after a link or the project has moved."""
+    places: dict[str, str] = {}
+    for path in weights:
+        files = [each for each in sorted(path.iterdir()) if each.suffix in _MODEL_FILES] if path.is_dir() else [path]
+        names = [os.path.abspath(path), str(path.resolve())]  # noqa: PTH100 (a link must not be followed)
+        # On Windows, no relative path leads to another drive.
+        with suppress(ValueError):
+            names += [os.path.relpath(name, store.root) for name in names]
+        places |= dict.fromkeys(names, digest(list(map(sha256, files))))
+    return places
+
+
+def _with_replacements(earlier: Iterable[RunSpec], asked: Sequence[RunSpec]) -> Iterator[RunSpec]:
+    """Marks the runs whose weights have been overwritten, and clears the mark of those whose weights are back."""
+    by_pair: dict[str, dict[frozenset[str], RunSpec]] = {}
+    for run in (run for run in asked if run.given):
+        by_pair.setdefault(run.pair, {})[run.given] = run
+    for old in earlier:
+        current = by_pair.get(old.pair, {}) if old.given else {}
+        if old.given in current:
+            yield replace(old, places=current[old.given].places, replaced=False)
+        else:
+            yield replace(old, replaced=True) if any(_overwrites(new, old) for new in current.values()) else old
+
+
+def _overwrites(new: RunSpec, old: RunSpec) -> bool:
+    """For runs of different weights. Where it is not known where those lay, the last of a network count."""
+    if new.places is None or old.places is None:
+        return new.model.backbone == old.model.backbone
+    return any(new.places.get(place, content) != content for place, content in old.places.items())
+
+
+def _with_versions(earlier: Iterable[RunSpec], asked: Sequence[RunSpec]) -> list[RunSpec]:
+    """Makes rows of their own of the runs on another model of the same name, which the asked ones would displace."""
+    current = {(run.pair, name): version for run in asked for name, version in run.hub_models().items()}
+
+    def versioned(run: RunSpec) -> RunSpec:
+        models = run.hub_models()
+        if not any((run.pair, name) in current for name in models):
+            return run
+        others = [version for name, version in models.items() if current.get((run.pair, name), version) != version]
+        recipe = {key: value for key, value in run.recipe.items() if key != _VERSION}
+        return replace(run, recipe=recipe | ({_VERSION: " ".join(others)} if others else {}))
+
+    runs = [(run, versioned(run)) for run in earlier]
+    variants = {(old.variant, old.given): new.variant for old, new in runs}
+    return [replace(new, sweep_of=variants.get((new.sweep_of, new.given), new.sweep_of)) for _, new in runs]

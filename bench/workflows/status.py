@@ -9,6 +9,7 @@ from bench.common.words import plural
 from bench.core.report import Column, Table
 from bench.reporting.layout import TableLayout
 from bench.reporting.terminal import print_failures, print_table
+from bench.reporting.wording import replaced_weights
 from bench.results.results import Results
 from bench.results.rows import Row
 from bench.results.runs import Status
@@ -22,6 +23,7 @@ def print_status(results: Results, console: Console) -> None:
             (row, run) for row in comparison.rows for run in row.runs if run.status == Status.MISSING and run.reason
         )
         notes = [f"{row.label}, seed {run.spec.seed}: {run.reason}." for row, run in explained]
+        notes += replaced_weights(comparison.rows)
         print_table(TableLayout.of(Table("status", comparison.name, columns, lines, notes=notes)), console)
     counts = Counter(run.status for run in results.runs)
     say(console, "\n" + ", ".join(f"{counts[state]} {state}" for state in Status) + ".")
