@@ -1,4 +1,4 @@
-"""The validation and test images that seem to be near-copies of training images."""
+"""The images that were taken for near-copies of each other."""
 
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
@@ -22,18 +22,15 @@ class NearCopies(Report):
         for comparison in (each for each in results.comparisons if each.stored_rows):
             run = comparison.stored_rows[0].stored[0]
             found = {title: each for role, title in SETS.items() if (each := run.near_copies(role)) and len(each.rows)}
-            if not found:
-                continue
-            counts = wording.listed(
-                f"{len(f.rows):,} of {len(f.searched):,} {title} images" for title, f in found.items()
-            )
-            yield Text(
-                f"{counts} lie far closer to a training image than the rest of their class does. The tables count "
-                "them, but an export's thresholds leave them out. The run folder's near-copies/ lists the files.",
-                lead=f"{comparison.data.label}.",
-            )
-            if (pairs := (found.get("test") or found["validation"]).pictures) is not None:
-                subject = "near-copies above their training images, from the closest pair to the least close"
+            if found:
+                counts = (f"{len(f.rows):,} of {len(f.searched):,} {title} images" for title, f in found.items())
+                yield Text(
+                    f"{wording.listed(counts)} are near-copies of training images, so these results are too good. "
+                    "Run the same command again, which keeps near-copies in one set.",
+                    lead=f"{comparison.data.label}.",
+                )
+            if (pairs := run.near_copy_pictures()) is not None:
+                subject = "pairs of near-copies, one above the other. The run folder's near-copies/ lists them all"
                 yield Figure(f"near-copies-{comparison.name}", wording.caption(comparison, subject), sheet(pairs))
 
 

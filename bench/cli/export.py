@@ -18,7 +18,10 @@ def export(
         float, Option(metavar="SHARE", help="The share of ID validation images that each threshold keeps.")
     ] = 0.95,
     max_error: Annotated[
-        float | None, Option(metavar="RATE", help="Promise that at most this share of reliable answers is wrong.")
+        float | None, Option(metavar="RATE", help="Bound the share of reliable answers that are wrong.")
+    ] = None,
+    ood_share: Annotated[
+        float | None, Option(metavar="SHARE", help="Make that bound hold when this share of the samples is OOD.")
     ] = None,
     onnx: Annotated[bool, Option("--onnx", help="Add an ONNX graph, checked with onnxruntime.")] = False,
     force: Annotated[bool, Option("--force", help="Export a model even if it has learnt nothing.")] = False,
@@ -38,10 +41,15 @@ def export(
     from bench.workflows.exporting import export as exporting
     from bench.workflows.exporting.card import rates_table
 
-    choice, console = exporting.Choice(method, pair, variant, selection, keep, force, max_error), Console()
+    choice, console = exporting.Choice(method, pair, variant, selection, keep, force, max_error, ood_share), Console()
     made = exporting.export(expanded(source), choice, out and expanded(out), Registry(plugins or ()), onnx=onnx)
     print_table(TableLayout.of(rates_table(made.run, made.selection, made.thresholds)), console)
     for sentence in made.why:
         say(console, f"\n{sentence}")
+    if made.earlier:
+        say(
+            console,
+            f"\nThe export that was there, with any bound, graph and edits, is now in {as_typed(made.earlier)}.",
+        )
     inputs = "FILE" if made.run.data.vectors else "IMAGES"
     say(console, f"\nExported seed {made.run.spec.seed}. Use it with: bench predict {as_typed(made.folder)} {inputs}")

@@ -1,3 +1,5 @@
+import sys
+import warnings
 from pathlib import Path
 from typing import Annotated
 
@@ -25,6 +27,12 @@ def predict(
     format = choose("format", format, ("table", "csv", "json", "html"), "It is table, csv, json or html.")
     from bench.api import load_model
     from bench.common.files import expand_user
+    from bench.workflows.exporting.classifier import VoidBound
     from bench.workflows.exporting.predict import predict_files
 
-    predict_files(load_model(model, plugins=plugins, device=device), images, format, out and expand_user(out))
+    with warnings.catch_warnings(record=True) as raised:
+        warnings.simplefilter("always", VoidBound)
+        classifier = load_model(model, plugins=plugins, device=device)
+    for each in raised:
+        print(f"warning: {each.message}", file=sys.stderr)
+    predict_files(classifier, images, format, out and expand_user(out))

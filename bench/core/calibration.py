@@ -14,6 +14,8 @@ from bench.core.prediction import Prediction
 
 # The smallest probability that has a logarithm here.
 _FLOOR = 1e-30
+# A probability's relative error, from that of float32 logits.
+_ROUNDING = 1e-4
 
 
 class Calibrator(Derived):
@@ -90,7 +92,10 @@ class Conformal(Derived):
 
     def predict(self, basis: Basis, x: Tensor) -> Prediction:
         parent = basis.predictions(x)[0]
-        return replace(parent, sets=self.nonconformity(parent.probs.double()) <= basis.state["thresholds"])
+        # A threshold is some sample's own score. Rounding must not split the samples that equal that one.
+        thresholds = basis.state["thresholds"]
+        slack = _ROUNDING * (thresholds * (1 - thresholds)).abs().clamp(max=1) + 1e-12
+        return replace(parent, sets=self.nonconformity(parent.probs.double()) <= thresholds + slack)
 
     def _threshold(self, scores: Tensor) -> float:
         # In floats, 10 · (1 − 0.7) is a little over 3.

@@ -9,6 +9,7 @@ from bench.common.words import listed
 from bench.core.roles import Role
 from bench.data.resizing import Resize
 from bench.data.vectors import Vectors
+from bench.proportions import Pool
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,9 @@ class DataInfo:
     held_from_second_fit: Sequence[str] = ()
     """The classes that stand in for validation OOD samples."""
     near_copies: str = ""
-    """Where the search for them is stored, if there is one."""
+    """In format 2, which looked for them only after the split: where that search is stored."""
+    pools: Mapping[Role, Pool] = field(default_factory=dict)
+    """For each calibration set of the user's own data, also one that came out empty."""
 
     @property
     def key(self) -> str:
@@ -107,4 +110,5 @@ class DataInfo:
         resize = Resize(**stored["resize"]) if stored.get("resize") else None
         vectors = Vectors(**stored["vectors"]) if stored.get("vectors") else None
         info = replace(cls(**stored), shape=tuple(stored["shape"]), sets=sets, overlaps=overlaps)
-        return replace(info, resize=resize, vectors=vectors)
+        pools = {Role(role): Pool(**each) for role, each in stored.get("pools", {}).items()}
+        return replace(info, resize=resize, vectors=vectors, pools=pools)

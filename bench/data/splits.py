@@ -15,17 +15,17 @@ def train_and_validation(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return np.flatnonzero(~held_out), np.flatnonzero(held_out)
 
 
-def share_by_content(labels: np.ndarray, contents: np.ndarray) -> np.ndarray:
-    """A mask of a fifth of each class, by the files' hashes. Copies stay together, and no class is emptied."""
+def share_of_classes(labels: np.ndarray, hashes: np.ndarray, share: float) -> np.ndarray:
+    """A mask of that share of each class, in the order of the samples' hashes. No class is emptied."""
     drawn = np.zeros(len(labels), dtype=bool)
     for label in np.unique(labels):
-        distinct = np.unique(contents[labels == label])
-        drawn |= np.isin(contents, distinct[: round(len(distinct) * VALIDATION_SHARE)]) & (labels == label)
+        members = np.flatnonzero(labels == label)
+        drawn[members[np.argsort(hashes[members])[: min(round(len(members) * share), len(members) - 1)]]] = True
     return drawn
 
 
-def share_of_groups(labels: np.ndarray, groups: np.ndarray) -> np.ndarray:
-    """A mask of whole groups with about a fifth of the samples. No class loses its largest group.
+def share_of_groups(labels: np.ndarray, groups: np.ndarray, share: float) -> np.ndarray:
+    """A mask of whole groups with about that share of the samples. No class loses its largest group.
 
     A group counts towards its rarest class, so that each split gets its share of those.
     """
@@ -39,7 +39,7 @@ def share_of_groups(labels: np.ndarray, groups: np.ndarray) -> np.ndarray:
     strata[np.bincount(strata)[strata] < 3] = -1
     drawn = np.zeros(len(sizes), bool)
     for stratum in np.unique(strata):
-        wanted = VALIDATION_SHARE * sizes[strata == stratum].sum()
+        wanted = share * sizes[strata == stratum].sum()
         if len(candidates := np.flatnonzero((strata == stratum) & free)):
             drawn[candidates[: np.abs(sizes[candidates].cumsum() - wanted).argmin() + 1]] = True
     return drawn[group]

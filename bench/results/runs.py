@@ -27,6 +27,7 @@ from bench.store.manifest import RunSpec
 from bench.store.near_copies import NearCopies
 from bench.store.pictures import load_pictures
 from bench.store.predictions import PREDICTIONS_FILE, load_predictions
+from bench.store.samples import load_samples
 
 _FEW_COPIES = 0.01
 _OLDER_CODE = "ran with older code; ask for this seed again"
@@ -124,10 +125,16 @@ class Run:
         return load_predictions(self.store.path(self.spec.evaluations[Selection(selection)][Role(role)]))
 
     def near_copies(self, role: str) -> NearCopies | None:
-        """Those of training samples in the set `val` or `test`, where they were looked for."""
+        """Those of training samples in the set `val` or `test`. Only a run of format 2 can have any."""
         address = self.data.near_copies
         is_stored = address and role in (Role.VAL, Role.TEST) and self.store.is_intact(address)
         return NearCopies.load(self.store.path(address), role) if is_stored else None
+
+    def near_copy_pictures(self) -> np.ndarray | None:
+        """uint8, N×2×H×W×C: a few pairs of images that were taken for near-copies."""
+        searches = (self.near_copies(role) for role in (Role.TEST, Role.VAL))
+        older = (each.pictures for each in searches if each and each.pictures is not None)
+        return next(older, load_samples(self.store, self.spec.data).get("near-copies"))
 
     def without_copies(self, selection: str, role: str) -> Predictions:
         """`predictions` on the samples that are known to be no near-copies, if any were found."""

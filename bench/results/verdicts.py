@@ -1,7 +1,8 @@
 """The poster's three verdicts, the thresholds between them, and the rates that those reach."""
 
 import math
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass
 from fractions import Fraction
 from typing import Literal
 
@@ -12,6 +13,10 @@ from bench.core.predictions import Predictions
 
 VERDICTS = ("reliable", "ambiguous", "unknown")
 KEEP = 0.95
+_ROUNDING = 2e-6
+
+Noise = Mapping[str, np.ndarray]
+"""By a value's name: how far it moves for each validation sample, when another batch or library computes it."""
 
 
 @dataclass(frozen=True)
@@ -26,36 +31,42 @@ class Thresholds:
 
     def values(self, predictions: Predictions) -> tuple[np.ndarray, np.ndarray]:
         """Those that are compared with `unknown` and with `ambiguous`."""
-        by = self.ambiguous_by
-        doubt = curves.one_minus_max(predictions.probs) if by == "doubt" else getattr(predictions, by)
-        return getattr(predictions, self.unknown_by), doubt
+        return value_of(predictions, self.unknown_by), value_of(predictions, self.ambiguous_by)
 
-    def numbers(self, strangeness: np.ndarray, doubt: np.ndarray) -> np.ndarray:
+    def numbers(self, ood_score: np.ndarray, doubt: np.ndarray, out_of_range: np.ndarray | None = None) -> np.ndarray:
         """Places in `VERDICTS`. Unknown comes first: the probabilities of what a model does not know mean little."""
-        return np.where(strangeness > self.unknown, 2, np.where(doubt > self.ambiguous, 1, 0))
+        known = (ood_score <= self.unknown) & np.isfinite(ood_score) & np.isfinite(doubt)
+        return np.where(known if out_of_range is None else known & ~out_of_range, doubt > self.ambiguous, 2)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Rate:
-    hits: int
-    count: int
-    effect: float = 1.0
-    """Of the groups: this many samples are worth one independent sample."""
+    """Masks of a set's samples: those that are counted, and the hits among them."""
 
-    @classmethod
-    def of(cls, hits: np.ndarray, effect: float = 1.0) -> "Rate":
-        return cls(int(hits.sum()), len(hits), effect)
+    hits: np.ndarray
+    counted: np.ndarray
+    groups: np.ndarray | None
 
     @property
     def share(self) -> str:
-        return f"{self.hits / self.count:.1%}" if self.count else "n/a"
+        return f"{self.hits.sum() / self.counted.sum():.1%}" if self.counted.any() else "n/a"
+
+    @property
+    def count(self) -> str:
+        return f"{self.hits.sum():,} of {self.counted.sum():,}"
 
     @property
     def interval(self) -> str:
-        return "{:.1%} to {:.1%}".format(*proportions.interval(self.hits, self.count, self.effect))
+        if not self.counted.any():
+            return "n/a"
+        return "{:.1%} to {:.1%}".format(*proportions.interval(self.hits, self.counted, self.groups))
 
     def __str__(self) -> str:
-        return f"{self.share} ({self.hits:,} of {self.count:,}; {self.interval})" if self.count else "n/a"
+        return f"{self.share} ({self.count}; {self.interval})" if self.counted.any() else "n/a"
+
+
+def value_of(predictions: Predictions, name: str) -> np.ndarray:
+    return curves.one_minus_max(predictions.probs) if name == "doubt" else getattr(predictions, name)
 
 
 def unknown_score(predictions: Predictions) -> np.ndarray:
@@ -63,35 +74,44 @@ def unknown_score(predictions: Predictions) -> np.ndarray:
     return predictions.score if predictions.epistemic is None else predictions.epistemic
 
 
-def fit_thresholds(validation: Predictions, keep: float = KEEP) -> Thresholds:
-    """Each is the lowest that at least the share `keep` of the ID validation images does not exceed."""
-    unknown_by: Literal["epistemic", "score"] = "score" if validation.epistemic is None else "epistemic"
-    blank = Thresholds(keep, unknown_by, 0, "doubt" if validation.aleatoric is None else "aleatoric", 0)
+def clear_cuts(values: np.ndarray, noise: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
+    """The thresholds that rounding moves none of `values` across, ascending, and how many values are below each.
+
+    Equal samples give a heap of values that differ in their last digits, and a threshold on it would cut it at random.
+    """
+    order = np.argsort(values)
+    ordered = values[order]
+    reach = _ROUNDING * np.abs(ordered) + (0 if noise is None else 4 * noise[order])
+    tops, bottoms = np.maximum.accumulate(ordered + reach), np.minimum.accumulate((ordered - reach)[::-1])[::-1]
+    (gaps,) = np.nonzero(tops[:-1] < bottoms[1:])
+    above_all = tops[-1] + (1e-4 * abs(tops[-1]) or 1e-6)
+    return np.append((tops[gaps] + bottoms[gaps + 1]) / 2, above_all), np.append(gaps + 1, len(values))
+
+
+def fit_thresholds(validation: Predictions, keep: float = KEEP, noise: Noise | None = None) -> Thresholds:
+    """Each lies in the first gap between values that has at least the share `keep` of ID validation samples below."""
     # In floats, 0.55 × 100 is a little over 55.
     rank = math.ceil(Fraction(str(keep)) * len(validation.score))
-    unknown, ambiguous = (float(np.sort(each)[rank - 1]) for each in blank.values(validation))
-    return replace(blank, unknown=unknown, ambiguous=ambiguous)
+
+    def threshold(name: str) -> float:
+        cuts, below = clear_cuts(value_of(validation, name), (noise or {}).get(name))
+        return float(cuts[np.searchsorted(below, rank)])
+
+    unknown_by: Literal["epistemic", "score"] = "score" if validation.epistemic is None else "epistemic"
+    ambiguous_by: Literal["aleatoric", "doubt"] = "doubt" if validation.aleatoric is None else "aleatoric"
+    return Thresholds(keep, unknown_by, threshold(unknown_by), ambiguous_by, threshold(ambiguous_by))
 
 
 def verdicts(predictions: Predictions, thresholds: Thresholds) -> np.ndarray:
-    return np.array(VERDICTS)[thresholds.numbers(*thresholds.values(predictions))]
+    return np.array(VERDICTS)[thresholds.numbers(*thresholds.values(predictions), predictions.out_of_range)]
 
 
 def rates(predictions: Predictions, thresholds: Thresholds) -> dict[str, Rate]:
     """Each verdict's share; for ID samples also the `errors` among all, and the `reliable errors`."""
-    given, effect = verdicts(predictions, thresholds), group_effect(predictions)
-    found = {verdict: Rate.of(given == verdict, effect) for verdict in VERDICTS}
+    given, groups = verdicts(predictions, thresholds), predictions.groups
+    every, reliable = np.ones(len(given), bool), given == "reliable"
+    found = {verdict: Rate(given == verdict, every, groups) for verdict in VERDICTS}
     if (predictions.labels >= 0).all():
         wrong = predictions.probs.argmax(1) != predictions.labels
-        found |= {"errors": Rate.of(wrong, effect), "reliable errors": Rate.of(wrong[given == "reliable"], effect)}
+        found |= {"errors": Rate(wrong, every, groups), "reliable errors": Rate(wrong & reliable, reliable, groups)}
     return found
-
-
-def group_effect(predictions: Predictions) -> float:
-    """The design effect of the errors. Few errors hardly show it, so that of the losses and the scores counts too."""
-    if predictions.groups is None:
-        return 1.0
-    right = predictions.probs[np.arange(len(predictions.labels)), predictions.labels]
-    ranks = (np.searchsorted(np.sort(each), each) for each in (right, predictions.score))
-    signs = [predictions.probs.argmax(1) != predictions.labels, *ranks]
-    return max(proportions.design_effect(each.astype(float), predictions.groups) for each in signs)

@@ -1,10 +1,10 @@
-"""The stored result of the search for near-copies of training samples."""
+"""The near-copies of training samples that a run of format 2 found, after it had split the data."""
 
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from safetensors.numpy import load_file, save_file
+from safetensors.numpy import load_file
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,10 +18,6 @@ class NearCopies:
     """For each of `rows`, its row in the training set."""
     pictures: np.ndarray | None = None
     """uint8, N×2×H×W×C: a few of them, each with its training image."""
-
-    def save(self, folder: Path, role: str) -> None:
-        arrays = {name: np.ascontiguousarray(each) for name, each in vars(self).items() if each is not None}
-        save_file(arrays, folder / f"{role}.safetensors")
 
     @classmethod
     def load(cls, folder: Path, role: str) -> "NearCopies":

@@ -16,6 +16,7 @@ from bench.common.hashing import derive_seed
 from bench.core.backbone import Backbone
 from bench.core.derived import Derived, FitData
 from bench.core.method import Method
+from bench.core.predictions import Predictions
 from bench.core.roles import Role, Selection
 from bench.data import splits
 from bench.data.sets import ImageSet
@@ -29,7 +30,7 @@ from bench.tasks.outliers import Outliers
 from bench.training.images import Batches, TrainingData, to_pixels
 from bench.training.models import DerivedModel, Model, derive_state
 from bench.training.ood import OodSource
-from bench.training.predict import predict_set, prediction_batch, prediction_seed
+from bench.training.predict import predict_set, prediction_batch, prediction_seed, sample_seed
 from bench.training.recipe import Recipe
 from bench.training.seeding import seed_everything
 from bench.training.spec import ModelSpec
@@ -38,6 +39,7 @@ from bench.training.stored_features import use_stored_features
 from bench.training.trainer import Trained, Trainer
 
 _WARNING = "Warning: "
+_MOST_REPEATS = 256
 Features = Mapping[Selection, Mapping[Role, Address]]
 """Where the features of a model's only network are stored, if they are."""
 
@@ -214,10 +216,23 @@ class Evaluate:
         predictions = predict_set(
             model.predict, inputs, self.model.classes, prediction_batch(self.model, inputs.device)
         )
+        if model.stochastic and Role.CALIBRATION in self.sets and self.sets[role].images().dtype != np.uint8:
+            self._answer_repeats_as_shipped(model, inputs, role, predictions)
         save_predictions(draft.path, replace(predictions, **self.sets[role].extras()))
         if role.stage == Role.TEST and not role.shift and (pixels := self.sets[role].images()).dtype == np.uint8:
             save_pictures(draft.path, extreme_pictures(pixels, predictions, ood=role.is_ood))
         draft.record["notes"] = sorted(model.basis.notes) if isinstance(model, DerivedModel) else []
+
+    def _answer_repeats_as_shipped(self, model: Model, inputs: Batches, role: Role, made: Predictions) -> None:
+        """An export gives equal samples one and the same random answer, so a common row's luck never averages out."""
+        _, first, same, counts = np.unique(self.sets[role].hashes(), True, True, True)
+        seed, values = prediction_seed(self.seed, self.sets[Role.TEST].fingerprint), self.sets[role].images()
+        for number in (each for each in np.argsort(-counts, kind="stable")[:_MOST_REPEATS] if counts[each] > 1):
+            seed_everything(sample_seed(seed, values[first[number]]))
+            one = predict_set(model.predict, inputs.subset(first[number : number + 1]), self.model.classes)
+            for name, each in vars(one).items():
+                if name != "labels" and each is not None:
+                    getattr(made, name)[same == number] = each
 
 
 def _weights(context: Context, models: Sequence[ModelSpec], selection: Selection) -> tuple[str, ...]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -9,6 +10,7 @@ from bench.common.errors import BenchError
 from bench.common.hashing import derive_seed
 from bench.core.prediction import Prediction
 from bench.core.predictions import Predictions
+from bench.data.sets import array_digest
 from bench.nets.names import SMALL
 from bench.training.images import PREDICTION_BATCH, Batches
 from bench.training.spec import ModelSpec
@@ -16,6 +18,11 @@ from bench.training.spec import ModelSpec
 
 def prediction_seed(seed: int, fingerprint: str) -> int:
     return derive_seed(seed, 0, "predict", fingerprint)
+
+
+def sample_seed(seed: int, sample: np.ndarray) -> int:
+    """An exported stochastic method answers each sample under this, so that the answer depends on nothing else."""
+    return derive_seed(seed, 0, array_digest(sample))
 
 
 def prediction_batch(model: ModelSpec, device: torch.device) -> int:

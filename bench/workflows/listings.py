@@ -1,13 +1,35 @@
-"""The tables in a run folder that say what became of each of the user's samples."""
+"""What a run folder keeps of the data: the place of each of the user's samples, and a few samples."""
+
+from collections.abc import Iterable, Mapping
+
+import numpy as np
 
 from bench.common.files import atomic_file, file_name
 from bench.common.spreadsheet import write_lines
+from bench.core.roles import Role
 from bench.data.own.pair import OwnPair
+from bench.data.pairs import PairData
+from bench.store import samples
 from bench.store.folder import Store
+from bench.store.pictures import COUNT as PICTURES
 
 
 def write_listings(own: OwnPair, store: Store) -> None:
-    info = own.data.info
-    path = store.path(f"files/{file_name(info.pair)}-{info.key[:6]}.csv")
-    with atomic_file(path) as draft, draft.open("w", encoding="utf-8") as stream:
-        write_lines(own.lines(), stream)
+    def write(folder: str, lines: Iterable[Mapping[str, object]]) -> None:
+        path = store.path(f"{folder}/{file_name(own.data.info.pair)}-{own.data.info.key[:6]}.csv")
+        with atomic_file(path) as draft, draft.open("w", encoding="utf-8") as stream:
+            write_lines(lines, stream)
+
+    write("files", own.lines())
+    if clusters := own.near_copies():
+        members = ((number, *each) for number, cluster in enumerate(clusters, start=1) for each in cluster)
+        write("near-copies", ({"file": own.parts[role].name(at), "set": role, "group": n} for n, role, at in members))
+
+
+def write_samples(data: PairData, own: OwnPair | None, store: Store) -> None:
+    """Validation samples for an export to check itself on, and pairs of near-copies for the report."""
+    kept = samples.of_validation(data.sets[Role.VAL])
+    if own and not data.info.vectors and (clusters := own.near_copies()):
+        shown = (clusters[each] for each in np.unique(np.linspace(0, len(clusters) - 1, PICTURES).astype(int)))
+        kept["near-copies"] = np.array([[data.sets[role].images()[at] for role, at in each[:2]] for each in shown])
+    samples.save_samples(store, data.info.key, kept)

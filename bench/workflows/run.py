@@ -18,6 +18,7 @@ from bench.results.measures import metrics_in
 from bench.results.results import Results
 from bench.store.folder import Failure
 from bench.store.manifest import Manifest
+from bench.workflows.listings import write_samples
 from bench.workflows.setup import PairRows, Setup
 from bench.workflows.timings import time_once
 
@@ -54,6 +55,8 @@ class GridRun(Setup):
         with self.writing() as mirror:
             # A shard lists the whole grid too, so a merge that lacks one shows its runs as missing.
             Manifest.read(store).asking(self.plan.runs, self.plan.data).save(store)
+            for each in self.pairs:
+                write_samples(each.data, self.own, store)
             todo = self._announce(dry_run=False)
             mirror.follow(Results(store.root, metrics=metrics).runs, {job.key for job in todo})
             failures = self.runner.run(todo, lambda job: mirror.job_done(job.key))

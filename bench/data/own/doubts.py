@@ -9,7 +9,7 @@ from bench.core.roles import Role
 from bench.data.own.listing import Part
 from bench.data.own.parts import ID_ROLES
 from bench.data.own.request import OwnData
-from bench.data.pairs import DRAWN_FROM_TEST, PairData
+from bench.data.pairs import PairData
 
 _UNEQUAL = 5
 
@@ -23,14 +23,21 @@ def remarks(own: OwnData, parts: Mapping[Role, Part], *, train_seen: bool) -> It
     if not any(role.ood_set for role in parts):
         kind = "FILE" if own.is_vectors else "DIR"
         yield f"With no OOD test {own.noun}s there are only ID metrics: add --ood {kind} or --hold-out CLASS."
-    if train_seen and Role.TEST not in listing.splits:
-        fix = "give a column `split`" if own.is_vectors or own.labels else "add a test/ folder"
+    if copies := [
+        part.copies[part.has_copies] for role, part in parts.items() if not role.shift and part.has_copies.any()
+    ]:
         yield (
-            f"The test {own.noun}s are drawn from the training {own.noun}s. If the given model has seen those, the "
-            f"results are too good: {fix}."
+            f"{counted(sum(map(len, copies)), own.noun)} are near-copies of each other. They form "
+            f"{counted(len(np.unique(np.concatenate(copies))), 'group')}, and each group stays in one set."
         )
-    elif train_seen and Role.VAL not in listing.splits:
-        yield DRAWN_FROM_TEST
+    if train_seen and set(np.unique(listing.splits[listing.rows])) == {Role.TRAIN}:
+        fix = "mark the others in a column `split`" if own.is_vectors or own.labels else "put the others in test/"
+        yield f"These {own.noun}s are taken as new to the given model. If it was trained on some of them, {fix}."
+    elif train_seen and Role.TRAIN in listing.splits and Role.VAL not in listing.splits:
+        yield (
+            f"The given model has seen the training {own.noun}s, so the validation and calibration {own.noun}s are "
+            "drawn from the test split, and are not tested on."
+        )
 
 
 def warnings(own: OwnData, parts: Mapping[Role, Part], data: PairData) -> Iterator[str]:
@@ -38,14 +45,15 @@ def warnings(own: OwnData, parts: Mapping[Role, Part], data: PairData) -> Iterat
         _, here, there = np.intersect1d(data.sets[first].hashes(), data.sets[second].hashes(), return_indices=True)
         one, other = parts[first].name(here[0]), parts[second].name(there[0])
         yield f"Identical {own.noun}s: {count:,} of {second} also in {first}, such as {other} and {one}."
-    hashes = np.concatenate([data.sets[role].hashes() for role in ID_ROLES])
-    labels = np.concatenate([data.sets[role].labels() for role in ID_ROLES])
-    order = np.lexsort((labels, hashes))
-    if len(clashes := np.flatnonzero((np.diff(hashes[order]) == 0) & (np.diff(labels[order]) != 0))):
-        rows, source = np.concatenate([parts[role].rows for role in ID_ROLES]), parts[Role.TRAIN].listing.source
-        one, other = (source.name(rows[order[clashes[0] + step]]) for step in (0, 1))
+    rows, listing = np.concatenate([parts[role].rows for role in ID_ROLES if role in parts]), parts[Role.TRAIN].listing
+    rows = rows[np.lexsort((listing.names[rows], listing.source.contents[rows], listing.copies[rows]))]
+    contents, copies, names = (
+        each[rows[1:]] == each[rows[:-1]] for each in (listing.source.contents, listing.copies, listing.names)
+    )
+    if len(clashes := np.flatnonzero(contents & copies & ~names)):
+        one, other = map(listing.source.name, rows[clashes[0] : clashes[0] + 2])
         yield f"In two classes at once: {counted(len(clashes), own.noun)}, such as {one} and {other}."
-    counts, names = np.bincount(data.sets[Role.TRAIN].labels()), np.array(data.info.class_names)
+    names, counts = np.unique(parts[Role.TRAIN].names, return_counts=True)
     if counts.max() >= _UNEQUAL * counts.min():
         yield (
             f"The classes are unequal: {names[counts.argmax()]} has {counts.max():,} training {own.noun}s, and "

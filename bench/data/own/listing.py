@@ -1,7 +1,9 @@
 """What all readers of the user's data give: samples with their classes, before any split is drawn."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
 from typing import Protocol
 
 import numpy as np
@@ -11,6 +13,10 @@ from bench.data.sets import ImageSet, SetCache, Shape
 
 class Source(Protocol):
     """Samples by their row."""
+
+    @property
+    def folder(self) -> Path:
+        """Its cached copy, whose name changes whenever its values do."""
 
     @property
     def contents(self) -> np.ndarray:
@@ -39,13 +45,22 @@ class Listing:
     splits: np.ndarray
     """The split that the user gave; without one, `train`."""
     groups: np.ndarray | None = None
-    """A number that the samples of one group share."""
+    """A number that the samples of one of the user's groups share; 0 for a sample in none."""
     skipped: Mapping[str, str] = field(default_factory=dict)
     """The cause, by the sample's name."""
     remarks: Sequence[str] = ()
     """For the terminal and the report."""
     warnings: Sequence[str] = ()
     """For the terminal alone."""
+    copies: np.ndarray = field(default_factory=lambda: np.zeros(0))
+    """A hash that near-copies share. `with_units` fills in this and `units`."""
+    units: np.ndarray = field(default_factory=lambda: np.zeros(0))
+    """A hash that samples share if they are not independent: those of one group, and near-copies."""
+
+    @cached_property
+    def is_grouped(self) -> bool:
+        """Whether some unit has several samples."""
+        return bool(len(self.units)) and len(np.unique(self.units[self.rows])) < len(self.rows)
 
     @property
     def classes(self) -> list[str]:
@@ -63,6 +78,23 @@ class Part:
     @property
     def names(self) -> np.ndarray:
         return self.listing.names[self.rows]
+
+    @property
+    def copies(self) -> np.ndarray:
+        return self.listing.copies[self.rows]
+
+    @property
+    def units(self) -> np.ndarray:
+        return self.listing.units[self.rows]
+
+    @property
+    def has_copies(self) -> np.ndarray:
+        """Whether each has a near-copy in this part."""
+        _, cluster, sizes = np.unique(self.copies, return_inverse=True, return_counts=True)
+        return np.asarray(sizes[cluster] > 1)
+
+    def where(self, mask: np.ndarray) -> "Part":
+        return replace(self, rows=self.rows[mask])
 
     def name(self, place: int) -> str:
         return self.listing.source.name(self.rows[place])

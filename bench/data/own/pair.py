@@ -19,8 +19,9 @@ from bench.data.own.features import VectorReader
 from bench.data.own.images import ImageReader
 from bench.data.own.layout import plain_name
 from bench.data.own.listing import Part
-from bench.data.own.parts import HELD_OUT, ID_ROLES, held_out, held_part, id_parts, set_aside, units_of
+from bench.data.own.parts import HELD_OUT, Division, apart, divide_held, divide_id, divide_ood, held_out
 from bench.data.own.request import OwnData
+from bench.data.own.units import with_units
 from bench.data.pairs import PairData, overlaps, sized_label
 from bench.data.resizing import Resize
 from bench.data.sets import ImageSet, SetCache, Shape
@@ -29,6 +30,7 @@ from bench.data.sets import ImageSet, SetCache, Shape
 STEPS = 1500
 # k-NN's time grows with the product of the sets' sizes, and its export with the training set's.
 _MOST_VECTORS_TO_DERIVE = 50_000
+_LEAKED = "a near-copy of a sample in another set"
 Reader = ImageReader | VectorReader
 
 
@@ -48,19 +50,25 @@ class OwnPair:
                 yield {"file": part.name(place), "class": name, "set": role, "note": ""}
         yield from ({"file": name, "class": "", "set": "skipped", "note": why} for name, why in self.skipped.items())
 
+    def near_copies(self) -> list[list[tuple[Role, int]]]:
+        """Each cluster of near-copies as the sets and places of its samples, from the largest."""
+        clusters: dict[int, list[tuple[Role, int]]] = {}
+        for role, part in ((role, part) for role, part in self.parts.items() if not role.shift):
+            for place in np.flatnonzero(part.has_copies).tolist():
+                clusters.setdefault(int(part.listing.copies[part.rows[place]]), []).append((role, place))
+        return sorted((each for each in clusters.values() if len(each) > 1), key=len, reverse=True)
+
     def summary(self) -> str:
         """What was read, so that a wrong folder or a misnamed column shows at once."""
         info, listing = self.data.info, self.parts[Role.TRAIN].listing
-        groups = (
-            "no groups" if listing.groups is None else counted(len(np.unique(units_of(listing)[listing.rows])), "group")
-        )
+        groups = counted(len(np.unique(listing.units[listing.rows])), "group") if listing.is_grouped else "no groups"
         sizes = ", ".join(f"{each.count:,} {role}" for role, each in info.sets.items())
         width = f" of {counted(info.shape[0], 'value')}" if info.vectors else ""
         return f"{info.pair}: the classes {some(info.class_names, 10)}; {groups}; {info.noun}s{width}: {sizes}."
 
     def with_second_fit(self, data: PairData) -> PairData:
         """Where no OOD samples can choose a row, a third of the classes stand in for them, in a fit without those."""
-        info, (train, val) = data.info, (self.parts[role] for role in ID_ROLES[:2])
+        info, (train, val) = data.info, (self.parts[role] for role in (Role.TRAIN, Role.VAL))
         if info.classes < 3 or info.can_choose_by_ood:
             return data
         classes, present = np.array(info.class_names), np.unique(val.names)
@@ -90,20 +98,22 @@ def load_own(
     """`train_seen` says that a given model has seen the training split, and `trains_network` that it is not used as
     it is. `further_classes` are those that it can answer, though no sample has them."""
     reader = VectorReader(own, cache) if own.is_vectors else ImageReader(own, resize, cache)
-    held = held_out(own, reader.labelled.classes)
-    parts = id_parts(own, reader.labelled, held, train_seen=train_seen)
-    shape, remarks = reader.shape(parts[Role.TRAIN]), list[str]()
+    held, count = held_out(own, reader.labelled.classes), len(reader.labelled.classes)
+    (labelled,) = with_units([reader.labelled], count, cache, are_vectors=own.is_vectors)
+    division = divide_id(own, labelled, held, train_seen=train_seen, trains_network=trains_network)
+    shape = reader.shape(division.parts[Role.TRAIN])
     further = [*further_classes, *(reader.vectors.logits if reader.vectors else ())]
-    classes = np.union1d(parts[Role.TRAIN].names, np.array(further, str))
+    classes = np.union1d(division.parts[Role.TRAIN].names, np.array(further, str))
     if held:
-        tested, aside, lost = held_part(own, held, parts)
-        parts |= {Role.ood_test(HELD_OUT): tested, Role.aside(HELD_OUT): aside}
-        remarks += [f"Left out for being in training groups: {counted(lost, f'held-out {own.noun}')}."] if lost else []
-    parts = {role: each for role, each in (parts | dict(_other_parts(own, reader, classes))).items() if len(each.rows)}
+        division |= divide_held(own, held, division.parts)
+    division |= _ood_division(own, reader, count, cache)
+    shifted = dict(_shifted_parts(own, reader, classes, division.parts))
+    parts = {role: each for role, each in {**division.parts, **shifted}.items() if len(each.rows)}
     sets = _sets(parts, classes, shape, cache)
     listings = dict.fromkeys(part.listing for part in parts.values())
-    skipped = {name: cause for each in listings for name, cause in each.skipped.items()}
-    remarks += [
+    skipped = {name: cause for each in listings for name, cause in each.skipped.items()} | _unused(parts, held)
+    remarks = [
+        *division.remarks,
         *(text for each in listings for text in each.remarks),
         *doubts.remarks(own, parts, train_seen=train_seen),
     ]
@@ -111,22 +121,23 @@ def load_own(
     info = DataInfo(
         own.name,
         title if own.is_vectors else sized_label(title, resize.size),
-        " ".join([*_skipped(skipped), *remarks]),
+        " ".join([*_skipped(skipped, own.noun), *remarks]),
         shape,
         len(classes),
-        {role: _about(own, role, part, sets) for role, part in parts.items()},
-        overlaps(sets),
+        {role: _about(role, part, sets) for role, part in parts.items()},
+        # Equal samples that are left at two stages are independent ones, which merely coincide.
+        [each for each in overlaps(sets) if each[0].is_ood != each[1].is_ood],
         classes.tolist(),
         resize=None if own.is_vectors else resize,
         vectors=reader.vectors,
         white_level=getattr(reader, "white_level", None),
         derived_from=_MOST_VECTORS_TO_DERIVE if own.is_vectors else None,
         is_own=True,
+        pools=division.pools,
     )
     data, named = PairData(info, sets), [f"{name} ({cause})" for name, cause in skipped.items()]
-    warnings = [f"{each} They are {some(named, 10)}." for each in _skipped(skipped)]
+    warnings = [f"{each} They are {some(named, 10)}." for each in _skipped(skipped, own.noun)]
     warnings += [*reader.labelled.warnings, *doubts.warnings(own, parts, data), *remarks]
-    warnings += info.shift_caveats([role.shift for role in parts if role.shift])
     settings = recipe_for(sets[Role.TRAIN].count, vectors=own.is_vectors)
     settings |= {"backbone": "linear"} if reader.vectors and reader.vectors.logits else {}
     return OwnPair(declared(own, settings), data, parts, skipped, warnings, cache)
@@ -145,7 +156,7 @@ def declared(own: OwnData, settings: Mapping[str, object] | None = None) -> type
     return type("OwnPair", (Pair,), attributes)
 
 
-def _other_parts(own: OwnData, reader: Reader, classes: np.ndarray) -> Iterator[tuple[Role, Part]]:
+def _ood_division(own: OwnData, reader: Reader, classes: int, cache: SetCache) -> Division:
     optional = {Role.TRAIN_OOD: own.train_ood, Role.VAL_OOD: own.val_ood}
     paths = {role: reader.checked(path, f"--{role}") for role, path in optional.items() if path}
     tested = [reader.checked(path, "--ood") for path in own.ood]
@@ -160,18 +171,44 @@ def _other_parts(own: OwnData, reader: Reader, classes: np.ndarray) -> Iterator[
             raise BenchError(
                 f"{path} is given as --{role} and as --ood, so test data would leak into training. Separate them."
             )
-    for role, path in paths.items():
-        listing = reader.unlabelled(path)
-        aside = set_aside(listing, listing.rows) & bool(role.ood_set and not own.val_ood)
-        yield role, Part(plain_name(path), listing, listing.rows[~aside])
-        if aside.any():
-            yield Role.aside(role.ood_set), Part(plain_name(path), listing, listing.rows[aside])
-    for name, path in _named([reader.checked(path, "--shifted") for path in own.shifted]).items():
+    listings = with_units(list(map(reader.unlabelled, paths.values())), classes, cache, are_vectors=own.is_vectors)
+    given = {role: Part(plain_name(paths[role]), each, each.rows) for role, each in zip(paths, listings, strict=True)}
+    division = Division({}, {})
+    for role, part in apart(given).items():
+        if not len(part.rows):
+            raise BenchError(f"every {own.noun} of {paths[role]} is also in another OOD set. Give others.")
+        division |= divide_ood(own, role, part)
+    return division
+
+
+def _shifted_parts(
+    own: OwnData, reader: Reader, classes: np.ndarray, parts: Mapping[Role, Part]
+) -> Iterator[tuple[Role, Part]]:
+    """Without the held-out classes, and without the samples that the model has learnt from."""
+    paths = _named([reader.checked(path, "--shifted") for path in own.shifted])
+    fitted = np.concatenate([parts[role].rows for role in (Role.TRAIN, Role.VAL)])
+    labelled = parts[Role.TRAIN].listing
+    for name, path in paths.items():
         listing = reader.shifted(path, reader.labelled.classes)
-        # A held-out class is left out.
-        if not len(rows := listing.rows[np.isin(listing.names[listing.rows], classes)]):
-            raise BenchError(f"--shifted {path} holds no readable {own.noun} of the trained classes. Give another.")
+        # A value that independent samples share is a category, and no sample.
+        seen, times = np.unique(labelled.source.contents[fitted], return_counts=True)
+        is_fresh = ~np.isin(listing.source.contents, seen[times == 1] if own.is_vectors else seen)
+        if not len(rows := listing.rows[(np.isin(listing.names, classes) & is_fresh)[listing.rows]]):
+            raise BenchError(
+                f"--shifted {path} holds no readable {own.noun} of the trained classes that is not also a training or "
+                "validation one. Give another."
+            )
         yield Role.shifted(name), Part(plain_name(path), listing, rows)
+
+
+def _unused(parts: Mapping[Role, Part], held: Sequence[str]) -> dict[str, str]:
+    """The samples that are in no set, for being near-copies."""
+    unused: dict[str, str] = {}
+    for listing in dict.fromkeys(part.listing for part in parts.values()):
+        used = np.concatenate([part.rows for part in parts.values() if part.listing is listing])
+        rows = np.setdiff1d(listing.rows, used)
+        unused |= {listing.source.name(row): _LEAKED for row in rows[~np.isin(listing.names[rows], list(held))]}
+    return unused
 
 
 def _named(paths: Sequence[Path]) -> dict[str, Path]:
@@ -188,25 +225,25 @@ def _sets(parts: Mapping[Role, Part], classes: np.ndarray, shape: Shape, cache: 
     sets = {}
     for role, part in parts.items():
         labels = np.full(len(part.rows), -1) if role.is_ood else np.searchsorted(classes, part.names)
-        # The bound on the errors must know which samples are not independent.
-        is_grouped = part.listing.groups is not None and role in (Role.VAL, Role.TEST)
-        groups = np.unique(units_of(part.listing)[part.rows], return_inverse=True)[1] if is_grouped else None
+        groups = part.units if part.listing.is_grouped and role.stage != Role.TRAIN else None
         sets[role] = part.listing.source.to_set(cache, part.rows, labels, shape, groups)
     return sets
 
 
-def _about(own: OwnData, role: Role, part: Part, sets: Mapping[Role, ImageSet]) -> SetInfo:
-    made, caveat = sets[role], ""
-    if role.shift and (seen := sum(np.isin(made.hashes(), sets[each].hashes()).sum() for each in ID_ROLES[:2])):
-        caveat = f"{seen:,} of its {own.noun}s are also training or validation {own.noun}s"
-    elif role.ood_set and Role.aside(role.ood_set) in sets:
-        count = sets[Role.aside(role.ood_set)].count
-        caveat = f"{count:,} more are set aside to choose the recommended row, and are not tested on"
-    return SetInfo(part.origin, made.count, made.fingerprint, caveat)
+def _about(role: Role, part: Part, sets: Mapping[Role, ImageSet]) -> SetInfo:
+    others = (Role.aside(role.ood_set), Role.ood_calibration(role.ood_set))
+    aside = sum(sets[each].count for each in others if role.ood_set and each in sets)
+    caveat = f"{aside:,} more are set aside to choose the recommended row or to back a bound, and are not tested on"
+    return SetInfo(part.origin, sets[role].count, sets[role].fingerprint, caveat if aside else "")
 
 
-def _skipped(skipped: Mapping[str, str]) -> list[str]:
-    kinds = {"no label": "with no label", "no such file": "whose file is missing", "no file is named": "with no file"}
-    counts = Counter(kinds.get(cause, "") for cause in skipped.values())
-    parts = [f"{counted(n, 'row')} {kind}" if kind else counted(n, "unreadable file") for kind, n in counts.items()]
+def _skipped(skipped: Mapping[str, str], noun: str) -> list[str]:
+    kinds = {
+        "no label": ("row", " with no label"),
+        "no such file": ("row", " whose file is missing"),
+        "no file is named": ("row", " with no file"),
+        _LEAKED: (noun, " with a near-copy in another set"),
+    }
+    counts = Counter(kinds.get(cause, ("unreadable file", "")) for cause in skipped.values())
+    parts = [counted(count, kind) + cause for (kind, cause), count in counts.items()]
     return [f"Skipped {listed(parts)}."] if parts else []

@@ -13,10 +13,11 @@ from bench.reporting import wording
 from bench.reporting.layout import TableLayout
 from bench.reporting.markdown import escape, table_to_markdown
 from bench.reporting.nouns import of_samples
+from bench.results.bound import Bound
 from bench.results.measures import METRICS, collapse_of
 from bench.results.rows import Row
 from bench.results.runs import Run
-from bench.results.verdicts import Rate, Thresholds, group_effect, rates, unknown_score
+from bench.results.verdicts import Rate, Thresholds, rates, unknown_score
 from bench.workflows.exporting.package import ModelInfo
 
 _VALUES = {
@@ -26,9 +27,9 @@ _VALUES = {
     "doubt": "value 1 − max p",
 }
 _FEW_IMAGES = 100
-_WILD = (
-    "A sample is also unknown if a feature lies outside its training range by more than that range's width. The rates "
-    "below leave this rule out."
+_OUT_OF_RANGE = (
+    "A sample is also unknown if a value is missing or not finite, or lies outside its training range by more than "
+    "that range's width."
 )
 
 
@@ -38,25 +39,35 @@ def rates_table(run: Run, selection: str, thresholds: Thresholds) -> Table:
         headings[len(lines)] = title
         for name, rate in rates(made, thresholds).items():
             shown = {"errors": "wrong, of all", "reliable errors": "wrong, of the reliable"}.get(name, name)
-            lines.append(
-                [shown, rate.share, f"{rate.hits:,} of {rate.count:,}", rate.interval if rate.count else "n/a"]
-            )
+            lines.append([shown, rate.share, rate.count, rate.interval])
     columns = [Column("Answers", align="left"), *map(Column, ("Share", "Count", "95% interval"))]
     notes = list(_cautions(run, selection))
     return Table("rates", "The rates that the thresholds reach.", columns, lines, notes=notes, headings=headings)
 
 
-def promise(run: Run, validation: Predictions, thresholds: Thresholds, rate: float) -> list[str]:
-    noun, effect = run.data.noun, group_effect(validation)
-    grouped = f" Groups are allowed for by counting {effect:.1f} {noun}s as one, which is an estimate."
+def bound_sentences(run: Run, selection: str, thresholds: Thresholds, bound: Bound) -> list[str]:
+    noun, sets = run.data.noun, run.spec.evaluations[Selection(selection)]
+    calibration, rate = run.predictions(selection, Role.CALIBRATION), f"{100 * bound.max_error:g}%"
+    backing = counted(len(calibration.labels), f"calibration {noun}")
+    if calibration.groups is not None:
+        backing += f" in {counted(len(np.unique(calibration.groups)), 'independent group')}"
+    if bound.ood_share:
+        strange = [run.data.sets[role] for role in sets if role.stage == Role.CALIBRATION and role.is_ood]
+        backing += f" and {sum(each.count for each in strange):,} OOD ones of {listed(each.origin for each in strange)}"
+        claim = (
+            f"If up to {100 * bound.ood_share:g}% of the {noun}s are OOD, then with 95% confidence at most {rate} "
+            f"of the reliable answers are wrong. A reliable answer to an OOD {noun} counts as wrong."
+        )
+    else:
+        claim = (
+            f"Among {noun}s of the known classes, with 95% confidence, at most {rate} of the reliable answers are "
+            f"wrong. If other {noun}s can arrive, export with --ood-share to count the answers to those too."
+        )
     return [
-        f"With 95% confidence, at most {100 * rate:g}% of the reliable answers are wrong. That bound is one-sided, "
-        "and so tighter than the table's intervals. It accepts "
-        f"{rates(validation, thresholds)['reliable']} of the validation {noun}s.",
-        f"This assumes that new {noun}s are drawn as the validation ones were, with the same classes in the same "
-        f"shares, and that those labels are right. It holds on average, not for each class, and an OOD {noun} that "
-        f"passes as reliable is not counted. The validation {noun}s also chose the model, which flatters it a little; "
-        f"the test {noun}s chose nothing." + (grouped if validation.groups is not None else ""),
+        f"{claim} It accepts {rates(run.predictions(selection), thresholds)['reliable']} of the ID test {noun}s.",
+        f"The bound rests on {backing}, which chose nothing else. It holds for new {noun}s that are drawn as those "
+        "were, with the same classes in the same shares, and it takes their labels as right. It is a bound on all "
+        "classes together, and not on each.",
     ]
 
 
@@ -79,8 +90,8 @@ def model_card(run: Run, row: Row, selection: str, info: ModelInfo, why: Sequenc
         f"- **ambiguous**: otherwise, the {_VALUES[limits.ambiguous_by]} is above {limits.ambiguous:.6g}.\n"
         "- **reliable**: neither.",
         f"The threshold of unknown keeps {100 * limits.keep:g}% of the ID validation {noun}s, and so does that of "
-        "ambiguous unless an error rate is promised. Both can be edited in `model.json`, which ends any promise.",
-        *([_WILD] if info.vectors else []),
+        "ambiguous unless the errors are bounded. Both can be edited in `model.json`, which ends any bound.",
+        *([_OUT_OF_RANGE] if info.vectors else []),
         table_to_markdown(TableLayout.of(rates_table(run, selection, limits))).strip(),
         escape(f"On the test sets: {', '.join(measured)}."),
         *_prediction_sets(run, selection),
@@ -117,7 +128,8 @@ def _sets(run: Run, selection: str) -> Iterator[tuple[str, Predictions]]:
 
 def _prediction_sets(run: Run, selection: str) -> Iterator[str]:
     if (test := run.without_copies(selection, Role.TEST)).sets is not None and "alpha" in run.spec.params:
-        covered = Rate.of(test.sets[np.arange(len(test.labels)), test.labels], group_effect(test))
+        hits = test.sets[np.arange(len(test.labels)), test.labels]
+        covered = Rate(hits, np.ones_like(hits), test.groups)
         yield (
             f"The column `set` has a conformal prediction set. For {run.data.noun}s like the validation ones, it holds "
             f"the true class with a probability of {1 - run.spec.params['alpha']:g}; on the test set it did for "
@@ -157,12 +169,12 @@ def _cautions(run: Run, selection: str) -> Iterator[str]:
         )
     yield from map(of_samples(run.data.class_names), run.notes) if run.data.vectors else run.notes
     if validation.groups is not None:
-        yield f"The intervals of the ID sets are widened, since the {noun}s of a group are not independent."
+        yield f"The intervals take each group as one independent unit, and allow for any dependence among its {noun}s."
     for role, title in ((Role.VAL, "validation"), (Role.TEST, "test")):
         if (copies := run.near_copies(role)) and len(copies.rows):
             effect = "so its rates are too good" if len(copies.rows) == len(copies.searched) else "and are left out"
             share = f"{len(copies.rows):,} of {len(copies.searched):,}"
-            yield f"{share} {title} {noun}s seem to be near-copies of training ones, {effect}."
+            yield f"{share} {title} {noun}s seem to be near-copies of training ones, {effect}. Run again."
     if (count := len(run.without_copies(selection, Role.VAL).score)) < _FEW_IMAGES:
         yield f"The thresholds rest on {counted(count, f'validation {noun}')}, so they are rough."
     if run.data.ood_sets:

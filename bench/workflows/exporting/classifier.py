@@ -13,20 +13,24 @@ import torch
 from PIL import Image
 
 from bench.common.errors import BenchError, first_line
-from bench.common.hashing import derive_seed
 from bench.common.words import listed
-from bench.data.sets import array_digest
 from bench.plugins.registry import Registry
-from bench.results.verdicts import verdicts
+from bench.results.bound import Bound
+from bench.results.verdicts import VERDICTS
 from bench.training.devices import exact, exercise, lacks_room
-from bench.training.images import PREDICTION_BATCH, DeviceImages, to_inputs
-from bench.training.predict import predict_set
+from bench.training.images import PREDICTION_BATCH, to_inputs
+from bench.training.predict import sample_seed
+from bench.workflows.exporting.answering import answer, limits_of
 from bench.workflows.exporting.drift import Drift, DriftWatch
 from bench.workflows.exporting.inputs import samples_in, stacked
 from bench.workflows.exporting.package import PROBE, VALIDATION, read_package
 from bench.workflows.exporting.runtime import Runtime, differing, seeded
 
 Picture = str | os.PathLike[str] | Image.Image | np.ndarray
+
+
+class VoidBound(UserWarning):
+    """A model's card states a bound on its errors that does not hold."""
 
 
 @dataclass(frozen=True)
@@ -52,6 +56,8 @@ class Classifier:
 
     def __init__(self, folder: Path, plugins: Sequence[Path], device: str) -> None:
         self._info, groups = read_package(folder)
+        if self._info.void_bound:
+            warnings.warn(f"{folder}: {self._info.void_bound}", VoidBound, stacklevel=3)
         self._device, spec, self._validation = torch.device(device), self._info.model, groups.get(VALIDATION)
         # From inside the model's folder, ./methods would be the model's own.
         registry = Registry(plugins, look_here=not (Path.cwd() / "methods").is_relative_to(folder.resolve()))
@@ -82,6 +88,11 @@ class Classifier:
         return list(self._info.classes)
 
     @property
+    def bound(self) -> Bound | None:
+        """The bound on the errors of its reliable answers, if one holds."""
+        return self._info.bound
+
+    @property
     def columns(self) -> list[str] | None:
         """Those that a model of vectors takes, in their order. None for a model of images."""
         return list(self._info.vectors.columns) if self._info.vectors else None
@@ -103,8 +114,7 @@ class Classifier:
         # Random draws follow an image's place in its batch, so there each image goes alone, under a seed of its own.
         alone = self._runtime.model.stochastic
         while batch := list(islice(read, 1 if alone else PREDICTION_BATCH)):
-            seed = derive_seed(self._info.prediction_seed, 0, array_digest(batch[0][1]) if alone else "")
-            with self._on_device(), seeded(seed):
+            with self._on_device(), seeded(sample_seed(self._info.prediction_seed, batch[0][1]) if alone else 0):
                 answers = list(self._answers(*zip(*batch, strict=True)))
             yield from answers
 
@@ -112,8 +122,8 @@ class Classifier:
         """Compares answers with those on the validation data. Its `warning` is empty unless they differ clearly."""
         if not (watch := self._watch()):
             raise BenchError("this export has no validation scores to compare with. Export the model anew.")
-        for answer in answers:
-            watch.add(answer)
+        for each in answers:
+            watch.add(each)
         return watch.result()
 
     def _watch(self) -> DriftWatch | None:
@@ -132,17 +142,22 @@ class Classifier:
     def _device_error(self, error: Exception) -> BenchError:
         return BenchError(f"the model cannot run on {self._device} ({first_line(error)}). Use --device cpu.")
 
+    @torch.no_grad()
     def _answers(self, files: Sequence[str | None], samples: Sequence[np.ndarray]) -> Iterator[Answer]:
-        info, pixels = self._info, stacked(samples, self._info)
-        batch = DeviceImages(pixels.to(self._device), torch.full((len(pixels),), -1))
-        made = predict_set(self._runtime.predict, batch, len(info.classes))
-        wild = info.vectors.out_of_range(pixels.flatten(1).numpy()) if info.vectors else False
-        given = np.where(wild, "unknown", verdicts(made, info.thresholds)).tolist()
-        for row, (file, verdict) in enumerate(zip(files, given, strict=True)):
-            aleatoric, epistemic = (
-                None if each is None else float(each[row]) for each in (made.aleatoric, made.epistemic)
+        info, x = self._info, to_inputs(stacked(samples, self._info).to(self._device))
+        made = answer(self._runtime, x, info.vectors, limits_of(info.thresholds).to(self._device), info.thresholds)
+        values = {name: each.tolist() for name, each in made.items()}
+        for row, file in enumerate(files):
+            own = {name: each[row] for name, each in values.items()}
+            probs = tuple(own["probs"])
+            yield Answer(
+                file,
+                info.classes[probs.index(max(probs))],
+                max(probs),
+                own.get("aleatoric"),
+                own.get("epistemic"),
+                own["score"],
+                VERDICTS[own["verdict"]],
+                probs,
+                tuple(compress(info.classes, own["sets"])) if "sets" in own else None,
             )
-            probs = tuple(made.probs[row].tolist())
-            label = info.classes[int(made.probs[row].argmax())]
-            members = None if made.sets is None else tuple(compress(info.classes, made.sets[row]))
-            yield Answer(file, label, max(probs), aleatoric, epistemic, float(made.score[row]), verdict, probs, members)

@@ -15,7 +15,8 @@ from torch import Tensor
 
 from bench.core.predictions import Predictions
 from bench.data import splits
-from bench.results.verdicts import VERDICTS, Thresholds, group_effect
+from bench.proportions import design_effect
+from bench.results.verdicts import VERDICTS, Noise, Thresholds, clear_cuts
 
 if TYPE_CHECKING:
     from bench.workflows.exporting.classifier import Answer
@@ -30,20 +31,36 @@ class Drift:
     """Empty unless the batch differs clearly from the validation data."""
 
 
-def reference_of(validation: Predictions, thresholds: Thresholds) -> dict[str, Tensor]:
+def reference_of(validation: Predictions, thresholds: Thresholds, noise: Noise) -> dict[str, Tensor]:
     rows = splits.cut(np.arange(len(validation.score)), _MOST_KEPT)
-    strangeness, doubt = (torch.from_numpy(each[rows]) for each in thresholds.values(validation))
-    return {"strangeness": strangeness, "doubt": doubt, "effect": torch.tensor(group_effect(validation))}
+    ood_score, doubt = thresholds.values(validation)
+    given = {"out_of_range": validation.out_of_range, "noise": noise.get(thresholds.unknown_by)}
+    arrays = {
+        name: each[rows]
+        for name, each in (given | {"strangeness": ood_score, "doubt": doubt}).items()
+        if each is not None
+    }
+    return {name: torch.from_numpy(each) for name, each in arrays.items()} | {
+        "effect": torch.tensor(_group_effect(validation))
+    }
+
+
+def _group_effect(validation: Predictions) -> float:
+    """How many samples of a group are worth one independent sample, by their scores and their probabilities."""
+    values = (validation.score, validation.probs.max(1))
+    return max(design_effect(np.searchsorted(np.sort(each), each).astype(float), validation.groups) for each in values)
 
 
 class DriftWatch:
     def __init__(self, reference: Mapping[str, Tensor], thresholds: Thresholds, noun: str) -> None:
-        strangeness, doubt = (reference[name].numpy() for name in ("strangeness", "doubt"))
+        arrays = {name: each.numpy() for name, each in reference.items()}
+        scores = arrays["strangeness"]
         self.noun, self.score, self.effect = noun, thresholds.unknown_by, float(reference["effect"])
-        self.expected = np.bincount(thresholds.numbers(strangeness, doubt), minlength=len(VERDICTS))
-        # Rounding differs between batches, which must not move a heap of equal scores across an edge.
-        self.edges = np.unique(strangeness + 1e-5 * np.abs(strangeness) + 1e-300)
-        self.expected_bins = np.bincount(np.searchsorted(self.edges, strangeness), minlength=len(self.edges) + 1)
+        verdicts = thresholds.numbers(scores, arrays["doubt"], arrays.get("out_of_range"))
+        self.expected = np.bincount(verdicts, minlength=len(VERDICTS))
+        # Rounding must not move a heap of equal scores across an edge.
+        self.edges = clear_cuts(scores, arrays.get("noise"))[0]
+        self.expected_bins = np.bincount(np.searchsorted(self.edges, scores), minlength=len(self.edges) + 1)
         self.seen, self.bins = np.zeros_like(self.expected), np.zeros_like(self.expected_bins)
 
     def add(self, answer: "Answer") -> None:
@@ -75,6 +92,6 @@ class DriftWatch:
             signs.append("their scores have shifted")
         warning = (
             f"drift: these {self.noun}s are unlike the validation ones ({', '.join(signs)}). The card's rates and any "
-            "promise may not hold for them; check some answers."
+            "bound may not hold for them; check some answers."
         )
         return Drift(summary, warning if signs else "")

@@ -1,39 +1,42 @@
 """Chooses a run on validation data, and writes its model as a folder that stands alone."""
 
-import tempfile
+import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 import torch
 from safetensors.torch import load_file
 
-from bench.common.errors import BenchError, canonical, choose
+from bench.common.errors import BenchError, canonical, choose, disk_errors
 from bench.common.files import as_typed, file_name
 from bench.common.words import listed
 from bench.core.roles import Role, Selection
 from bench.data.info import DataInfo
 from bench.data.resizing import Resize
 from bench.plugins.registry import Registry
+from bench.results.bound import Bound, NoBound
 from bench.results.comparisons import Comparison
 from bench.results.measures import collapse_of
-from bench.results.promise import promised_thresholds
 from bench.results.recommendation import Recommendation, recommend
 from bench.results.results import Results
 from bench.results.rows import Row
 from bench.results.runs import Run
-from bench.results.verdicts import KEEP, Thresholds
+from bench.results.verdicts import KEEP, Noise, Thresholds, fit_thresholds
 from bench.store.folder import Store
 from bench.store.manifest import Manifest
+from bench.store.samples import load_samples
 from bench.tasks.loader import PRETRAINED_FILE, check_unchanged, tensor_file
 from bench.training.images import to_inputs
 from bench.training.predict import prediction_seed
 from bench.training.state import snapshot
 from bench.workflows.exporting import package
-from bench.workflows.exporting.card import model_card, promise
+from bench.workflows.exporting.card import bound_sentences, model_card
 from bench.workflows.exporting.drift import reference_of
 from bench.workflows.exporting.graph import write_graph
+from bench.workflows.exporting.replacing import check_free, drafted, move_in
+from bench.workflows.exporting.routes import RouteCheck, as_given, unequal_routes
 from bench.workflows.exporting.runtime import Runtime
 
 
@@ -47,6 +50,21 @@ class Choice:
     keep: float = KEEP
     force: bool = False
     max_error: float | None = None
+    ood_share: float | None = None
+
+    def __post_init__(self) -> None:
+        if not 0 < self.keep <= 1:
+            raise BenchError(f"--keep must be a share above 0 and up to 1, such as 0.95, not {self.keep:g}.")
+        if self.max_error is not None and not 0 < self.max_error < 1:
+            raise BenchError(f"--max-error must be a share between 0 and 1, such as 0.01, not {self.max_error:g}.")
+        if self.ood_share is not None and not 0 <= self.ood_share < 1:
+            raise BenchError(f"--ood-share must be a share from 0 to below 1, such as 0.1, not {self.ood_share:g}.")
+        if self.ood_share is not None and self.max_error is None:
+            raise BenchError("--ood-share says what traffic a bound is for. Give that bound with --max-error.")
+
+    @property
+    def bound(self) -> Bound | None:
+        return Bound(self.max_error, self.ood_share or 0.0) if self.max_error else None
 
 
 @dataclass(frozen=True)
@@ -56,14 +74,12 @@ class Exported:
     selection: str
     thresholds: Thresholds
     why: Sequence[str]
-    """Sentences on the choice of the row, and on what is promised."""
+    """Sentences on the choice of the row, and on the bound."""
+    earlier: Path | None = None
+    """Where the export that it replaced has gone."""
 
 
 def export(out: Path, choice: Choice, target: Path | None, registry: Registry, *, onnx: bool = False) -> Exported:
-    if not 0 < choice.keep <= 1:
-        raise BenchError(f"--keep must be a share above 0 and up to 1, such as 0.95, not {choice.keep:g}.")
-    if choice.max_error is not None and not 0 < choice.max_error < 1:
-        raise BenchError(f"--max-error must be a share between 0 and 1, such as 0.01, not {choice.max_error:g}.")
     manifest = Manifest.read(Store(out))
     registry.keep_codes(manifest.codes())
     comparisons = _comparisons(Results(out), choice, list(manifest.data))
@@ -77,41 +93,72 @@ def export(out: Path, choice: Choice, target: Path | None, registry: Registry, *
             f"{row.name} has learnt nothing: on the validation {run.data.noun}s its best seed is {collapse}. "
             "Export another row, train for longer, or add --force."
         )
-    spec, info = run.spec.model, run.data
-    check_unchanged(spec, registry, out)
+    check_unchanged(run.spec.model, registry, out)
     target = target or (out / "model" if recommended else out / "exports" / file_name(row.name))
-    _check_free(target)
-    validation, thresholds, why = run.without_copies(selection, Role.VAL), run.thresholds(selection, choice.keep), []
-    if recommended:
-        value = f"{recommended.metric.upper()} of {recommended.values[row]:.3f}"
-        why.append(f"{row.label} is the recommended row, with an {value} on {recommended.basis}.")
-    if choice.max_error:
-        if (copies := run.near_copies(Role.VAL)) and len(copies.rows) == len(copies.searched):
-            raise BenchError(
-                f"no error rate can be promised, since every validation {info.noun} is a near-copy of a training one. "
-                f"Give the {info.noun}s of one source one `group`, and run again."
-            )
-        thresholds = promised_thresholds(validation, choice.keep, choice.max_error, info.noun)
-        why += promise(run, validation, thresholds, choice.max_error)
-    groups = _tensors(run, selection)
-    runtime = Runtime.of(spec, groups, registry, torch.device("cpu"))
-    pixels = _probe_inputs(info)
+    check_free(target)
+    # A bound that is out of reach is refused before any weights are loaded.
+    thresholds, groups = _thresholds(run, selection, choice, {}), _tensors(run, selection)
+    runtime, pixels = Runtime.of(run.spec.model, groups, registry, torch.device("cpu")), _probe_inputs(run.data)
     groups[package.PROBE] = {**runtime.outputs(to_inputs(pixels)), "pixels": pixels}
-    groups[package.VALIDATION] = reference_of(validation, thresholds)
-    seed = prediction_seed(run.spec.seed, info.sets[Role.TEST].fingerprint)
-    resize = info.resize or Resize(info.shape[1])
-    described = package.ModelInfo(
-        row.name, info.class_names, info.shape[0], resize, thresholds, seed, spec, info.vectors, info.white_level
+    with disk_errors(), drafted(target) as draft:
+        info = _described(run, row, thresholds, choice.bound)
+        info, noise = _settled(run, selection, choice, runtime, info, draft / package.GRAPH if onnx else None)
+        groups[package.VALIDATION] = reference_of(run.without_copies(selection, Role.VAL), info.thresholds, noise)
+        package.write_package(draft, info, {name: snapshot(each) for name, each in groups.items()})
+        why = [f"{row.label} is the recommended row. {recommended.reason}"] if recommended else []
+        why += bound_sentences(run, selection, info.thresholds, info.bound) if info.bound else []
+        (draft / package.CARD).write_text(model_card(run, row, selection, info, why, onnx=onnx), encoding="utf-8")
+        return Exported(target, run, selection, info.thresholds, why, move_in(draft, target))
+
+
+def _described(run: Run, row: Row, thresholds: Thresholds, bound: Bound | None) -> package.ModelInfo:
+    data = run.data
+    return package.ModelInfo(
+        row.name,
+        data.class_names,
+        data.shape[0],
+        data.resize or Resize(data.shape[1]),
+        thresholds,
+        prediction_seed(run.spec.seed, data.sets[Role.TEST].fingerprint),
+        run.spec.model,
+        data.vectors,
+        data.white_level,
+        bound,
     )
-    target.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=target.parent, prefix=".export-") as temporary:
-        draft = Path(temporary)
-        package.write_package(draft, described, {name: snapshot(each) for name, each in groups.items()})
-        if onnx:
-            write_graph(runtime, described, to_inputs(pixels), draft / package.GRAPH)
-        (draft / package.CARD).write_text(model_card(run, row, selection, described, why, onnx=onnx), encoding="utf-8")
-        _move_in(draft, target)
-    return Exported(target, run, selection, thresholds, why)
+
+
+def _thresholds(run: Run, selection: str, choice: Choice, noise: Noise) -> Thresholds:
+    if not (bound := choice.bound):
+        return fit_thresholds(run.without_copies(selection, Role.VAL), choice.keep, noise)
+    data, roles = run.data, run.spec.evaluations[Selection(selection)]
+    if not data.pools and Role.CALIBRATION not in roles:
+        fix = "Run the same command again, which sets some aside."
+        other = f"Give the pair {data.pair} a `calibration` set, or run your own data with --images or --features."
+        raise NoBound(
+            f"a bound needs {data.noun}s that chose nothing, and this run's validation {data.noun}s chose the epoch, "
+            f"the seed or the row. {fix if data.is_own else other}"
+        )
+    sets = {role: run.predictions(selection, role) for role in roles if role.stage != Role.TEST}
+    return bound.fit(sets, data.pools, choice.keep, noise, data.noun)
+
+
+def _settled(
+    run: Run, selection: str, choice: Choice, runtime: Runtime, info: package.ModelInfo, graph: Path | None
+) -> tuple[package.ModelInfo, Noise]:
+    """With thresholds that are clear of the rounding by which routes differ. It also writes the `graph`."""
+    stored = load_samples(run.store, run.spec.data) or {"inputs": _probe_inputs(run.data).numpy(), "rows": np.arange(0)}
+    check = RouteCheck(runtime, info, as_given(to_inputs(torch.from_numpy(stored["inputs"])), info))
+    routes, count = dict(check.ours), run.data.sets[Role.VAL].count
+    if fault := check.fault(routes, replace(info.thresholds, unknown=math.inf, ambiguous=math.inf)):
+        raise unequal_routes(fault, onnx=False)
+    # A graph has its thresholds built in, so its own rounding can only enter a second one.
+    for _ in range(2):
+        noise = check.noise(list(routes.values()), stored["rows"], count) if len(stored["rows"]) else {}
+        info = replace(info, thresholds=_thresholds(run, selection, choice, noise))
+        routes |= {"in ONNX": write_graph(check, info, graph)} if graph else {}
+        if not (fault := check.fault(routes, info.thresholds)):
+            return info, noise
+    raise unequal_routes(fault, onnx=bool(graph))
 
 
 def _comparisons(results: Results, choice: Choice, data_keys: Sequence[str]) -> list[Comparison]:
@@ -180,18 +227,3 @@ def _probe_inputs(data: DataInfo) -> torch.Tensor:
     coarse = torch.from_numpy(np.random.RandomState(0).rand(4, channels, 4, 4))
     smooth = torch.nn.functional.interpolate(coarse, (height, width), mode="bilinear")
     return (255 * smooth).to(torch.uint8).permute(0, 2, 3, 1).contiguous()
-
-
-def _check_free(target: Path) -> None:
-    if target.exists() and not package.is_package(target) and (target.is_file() or any(target.iterdir())):
-        raise BenchError(f"{target} exists and is not an exported model, so it is left alone. Choose another --out.")
-
-
-def _move_in(fresh: Path, target: Path) -> None:
-    """Replaces an earlier export's files, and keeps any that the user has put beside them."""
-    target.mkdir(exist_ok=True)
-    for name in (package.WEIGHTS, package.GRAPH, package.CARD, package.INFO):
-        if (fresh / name).exists():
-            (fresh / name).replace(target / name)
-        else:
-            (target / name).unlink(missing_ok=True)

@@ -1,4 +1,4 @@
-"""A deterministic model as an ONNX graph, which is kept only if onnxruntime gives PyTorch's values."""
+"""A deterministic model as an ONNX graph."""
 
 import importlib.util
 import io
@@ -7,6 +7,7 @@ import logging
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, redirect_stderr, redirect_stdout
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -15,10 +16,11 @@ from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
 from bench.common.errors import BenchError, first_line
-from bench.core.prediction import Prediction
 from bench.results.verdicts import VERDICTS
+from bench.workflows.exporting.answering import answer, limits_of
 from bench.workflows.exporting.package import ModelInfo
-from bench.workflows.exporting.runtime import Runtime, differing, seeded
+from bench.workflows.exporting.routes import RouteCheck, Values, prepared
+from bench.workflows.exporting.runtime import Runtime, seeded
 
 _FIX = "Export it without --onnx."
 
@@ -34,13 +36,11 @@ def _check_exportable(runtime: Runtime, x: Tensor) -> None:
             raise BenchError(f"this method draws random numbers, so it has no ONNX graph. {_FIX}")
 
 
-def write_graph(runtime: Runtime, info: ModelInfo, x: Tensor, path: Path) -> None:
-    """`x` is as the model takes it. The graph takes vectors before they are standardised."""
-    _check_exportable(runtime, x)
-    graph, names = _Graph(runtime, info).eval(), [*runtime.outputs(x), "verdict"]
-    x = (x.flatten(1) * graph.std + graph.mean if info.vectors else x).contiguous()
-    # Another size of batch than the traced one, and a single image.
-    checks = [(each, runtime.outputs(graph.prepared(each))) for each in (x[1:], x[:1])]
+def write_graph(check: RouteCheck, info: ModelInfo, path: Path) -> Values:
+    """Returns what onnxruntime then gives for the samples of `check`."""
+    runtime, x = check.runtime, check.samples[[0, -1, 0, -1]].contiguous()
+    _check_exportable(runtime, prepared(x, info))
+    graph, names = _Graph(runtime, info).eval(), [*runtime.outputs(prepared(x, info)), "verdict"]
     for net in runtime.model.nets:
         net.textbook = True
     try:
@@ -54,14 +54,19 @@ def write_graph(runtime: Runtime, info: ModelInfo, x: Tensor, path: Path) -> Non
             )
             assert program is not None
             about = {"classes": list(info.classes), "verdicts": VERDICTS, "preprocessing": info.preprocessing()}
-            program.model.metadata_props.update({name: json.dumps(each) for name, each in about.items()})
+            bound = {"bound": info.bound and asdict(info.bound)}
+            program.model.metadata_props.update({name: json.dumps(each) for name, each in (about | bound).items()})
             program.save(path, external_data=False)
             session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
-            for images, expected in checks:
-                got = map(torch.from_numpy, session.run(names, {"x": images.numpy()}))
-                if wrong := differing({name: each.double() for name, each in zip(names, got, strict=True)}, expected):
-                    raise BenchError(f"onnxruntime gives another `{wrong[0]}` than PyTorch does. {_FIX}")
-    except BenchError:
+
+            def route(x: Tensor) -> Values:
+                return dict(
+                    zip(names, map(torch.from_numpy, session.run(names, {"x": x.contiguous().numpy()})), strict=True)
+                )
+
+            # The last batch is then a lone sample.
+            return check.by(route, size=len(check.samples) + 3)
+    except (BenchError, OSError):
         raise
     except Exception as error:
         cause = first_line(error.__cause__ or error)
@@ -76,30 +81,16 @@ def write_graph(runtime: Runtime, info: ModelInfo, x: Tensor, path: Path) -> Non
 class _Graph(nn.Module):
     def __init__(self, runtime: Runtime, info: ModelInfo) -> None:
         super().__init__()
-        self.info, vectors = info, info.vectors
-        self.mean, self.std = (torch.tensor(each) for each in ((vectors.mean, vectors.std) if vectors else (0, 1)))
-        self.bounds = torch.tensor([vectors.low, vectors.high]) if vectors else None
-        # As Python numbers they would be rounded to float32.
-        self.limits = torch.tensor([info.thresholds.unknown, info.thresholds.ambiguous], dtype=torch.float64)
-        self.nets, self.encoder, self.model = nn.ModuleList(runtime.model.nets), runtime.encoder, runtime.model
-
-    def prepared(self, x: Tensor) -> Tensor:
-        return ((x - self.mean) / self.std)[:, :, None, None] if self.info.vectors else x
+        self.info, self.runtime, self.limits = info, runtime, limits_of(info.thresholds)
+        # The exporter finds the weights through these.
+        self.nets, self.encoder = nn.ModuleList(runtime.model.nets), runtime.encoder
 
     def forward(self, x: Tensor) -> tuple[Tensor, ...]:
-        x, thresholds = self.prepared(x), self.info.thresholds
+        info = self.info
         with _PortableFunctions():
-            prediction = self.model.predict(self.encoder(x)[:, :, None, None] if self.encoder else x)
-        values = vars(prediction) | {"doubt": Prediction.from_members(prediction.probs[None]).score}
-        unknown, ambiguous = (
-            values[by].double() > limit
-            for by, limit in zip((thresholds.unknown_by, thresholds.ambiguous_by), self.limits, strict=True)
-        )
-        if self.bounds is not None:
-            unknown = unknown | ((x.flatten(1) < self.bounds[0]) | (x.flatten(1) > self.bounds[1])).any(1)
-        verdict = torch.maximum(2 * unknown.long(), ambiguous.long())
+            values = answer(self.runtime, prepared(x, info), info.vectors, self.limits, info.thresholds)
         # A copy, since one tensor cannot be two of a graph's outputs.
-        return *(each.clone() for each in vars(prediction).values() if each is not None), verdict
+        return tuple(each.clone() for each in values.values())
 
 
 class _PortableFunctions(TorchFunctionMode):

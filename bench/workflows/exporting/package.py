@@ -1,13 +1,12 @@
 """The folder of an exported model: JSON and safetensors, and nothing that could run."""
 
 import json
-import shutil
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, fields, replace
 from pathlib import Path
 from typing import Any
 
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load_file, save
 
 from bench.common.checksums import sha256
 from bench.common.errors import BenchError
@@ -16,11 +15,13 @@ from bench.core.network import INTERPOLATIONS
 from bench.core.parameters import Parameter, Rules
 from bench.data.resizing import Resize
 from bench.data.vectors import Vectors
+from bench.proportions import LEVEL
+from bench.results.bound import Bound
 from bench.results.verdicts import Thresholds
 from bench.training.spec import ModelSpec
 from bench.training.tensor_groups import Groups, flattened, regrouped
 
-FORMAT = 2
+FORMAT = 3
 INFO, WEIGHTS, CARD, GRAPH = "model.json", "weights.safetensors", "README.md", "model.onnx"
 PROBE = "probe"
 """The group of tensors with a few inputs, and the outputs that they had when the model was exported."""
@@ -39,6 +40,9 @@ class ModelInfo:
     model: ModelSpec
     vectors: Vectors | None = None
     white_level: int | None = None
+    bound: Bound | None = None
+    void_bound: str = ""
+    """Why the bound that its card states does not hold, and what to do."""
 
     @property
     def noun(self) -> str:
@@ -52,12 +56,14 @@ class ModelInfo:
 
 
 def write_package(folder: Path, info: ModelInfo, groups: Groups) -> None:
-    save_file(flattened(groups, ":"), folder / WEIGHTS)
+    # Python's own writing makes a full disk an OSError, and heeds the umask.
+    (folder / WEIGHTS).write_bytes(save(flattened(groups, ":")))
     stored = {name: each for name, each in asdict(info).items() if name not in ("channels", "resize", "vectors")}
+    del stored["void_bound"]
+    # The thresholds are the user's to edit, and a bound holds only for those that it was shown for.
+    stored["bound"] = info.bound and stored["bound"] | {"confidence": 1 - LEVEL, "thresholds": stored["thresholds"]}
     whole = {"format": FORMAT, "weights_sha256": sha256(folder / WEIGHTS), **stored}
     write_json(folder / INFO, whole | {"preprocessing": info.preprocessing()}, indent=2)
-    # safetensors makes its files private, whatever the umask says.
-    shutil.copymode(folder / INFO, folder / WEIGHTS)
 
 
 def is_package(folder: Path) -> bool:
@@ -75,7 +81,7 @@ def read_package(folder: Path) -> tuple[ModelInfo, Groups]:
     try:
         stored = json.loads((folder / INFO).read_bytes())
         check_format(stored, folder, FORMAT)
-        info, expected = _info(stored), stored["weights_sha256"]
+        info, expected = _with_bound(_info(stored), stored, folder), stored["weights_sha256"]
     except (KeyError, TypeError, ValueError, RecursionError) as error:
         cause = f"it lacks {error}" if isinstance(error, KeyError) else error
         raise BenchError(f"{folder / INFO} is damaged ({cause}). Undo the edit, or export the model anew.") from None
@@ -96,11 +102,27 @@ def _info(stored: dict[str, Any]) -> ModelInfo:
     vectors = _vectors(steps, channels) if "columns" in steps else None
     if not vectors and [steps[name] for name in ("channels", "size")] != [channels, size]:
         raise ValueError("`preprocessing` is not what the network takes")
-    resize = Resize(**_fields_in(steps, Resize) | {"size": size})
+    resize = Resize(**_fields_in(steps | {"size": size}, Resize))
     if resize.interpolation not in INTERPOLATIONS or not (resize.crop is None or 0.01 <= resize.crop <= 1):
         raise ValueError("`preprocessing` has an impossible crop or interpolation")
     seed, white_level = int(stored["prediction_seed"]), stored.get("white_level")
     return ModelInfo(stored["row"], classes, channels, resize, thresholds, seed, model, vectors, white_level)
+
+
+def _with_bound(info: ModelInfo, stored: dict[str, Any], folder: Path) -> ModelInfo:
+    if stored["format"] < 3:
+        # Those formats record a bound only in the card, and by comparing 1 − max p.
+        card = (folder / CARD).read_bytes() if (folder / CARD).is_file() else b"With 95% confidence"
+        is_bounded = info.thresholds.ambiguous_by == "doubt" and b"With 95% confidence" in card
+        why = "its bound on the errors was made by an earlier release, and may be false. Run and export again."
+        return replace(info, void_bound=why if is_bounded else "")
+    if not (bound := stored["bound"]):
+        return info
+    if bound["thresholds"] != stored["thresholds"]:
+        return replace(
+            info, void_bound="its thresholds were edited, so its bound no longer holds. Undo that, or export again."
+        )
+    return replace(info, bound=Bound(**_fields_in(bound, Bound)))
 
 
 def _fields_in(steps: dict[str, Any], kind: type) -> dict[str, Any]:

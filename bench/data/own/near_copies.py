@@ -1,0 +1,213 @@
+"""Finds near-copies: samples that lie far closer to each other than chance explains. It is given no label.
+
+A sample's j nearest neighbours are its copies if the j-th passes three tests.
+
+1. A gap follows it: it is much nearer than a neighbour a few places on, and than a typical other sample. That leaves
+   out tight classes.
+2. The data's dimension does not explain the gap. In m dimensions, a ball of a tenth of the radius holds 10⁻ᵐ as many.
+3. Nor do the columns' own heaps. Rows of categories often agree, and the farther neighbour then agrees almost as well.
+
+More copies than there are neighbours hide their gap, so the search is repeated among ever fewer samples.
+"""
+
+import math
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+import torch
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+from torch import Tensor
+from torch.nn.functional import adaptive_avg_pool2d, normalize
+
+from bench import embeddings
+
+# Raise this when the search would find other samples.
+REVISION = 2
+_NEIGHBOURS, _BEYOND, _THINNING = 32, 6, 4
+_GAP, _WIDE_GAP, _TYPICAL_GAP, _CHANCE = 0.4, 0.2, 0.3, 0.002
+_SIDE, _SAMPLED, _PAIRS, _SMALLEST_BLOCK, _VALUES_AT_ONCE = 8, 2048, 1 << 26, 512, 1 << 22
+Links = tuple[Tensor, Tensor]
+
+
+def among_images(parts: Iterable[np.ndarray], classes: int) -> np.ndarray:
+    """A number for each N×H×W×3 image, which it shares with its copies. Equal images are never chance."""
+    thumbnails = torch.cat([_thumbnails(part) for part in parts])
+    _, first, same = np.unique(_row_keys(thumbnails), return_index=True, return_inverse=True)
+    equal = torch.arange(len(same)), torch.from_numpy(first[same])
+    return components(len(same), [equal, *_links(thumbnails, classes)])
+
+
+def among_vectors(parts: Iterable[np.ndarray], classes: int) -> np.ndarray:
+    """A number for each row, which it shares with its copies."""
+    values = torch.from_numpy(np.concatenate(list(parts))).nan_to_num_().clamp_(-1e15, 1e15)
+    values -= values[_drawn(len(values), _SAMPLED)].median(0).values
+    steps = values[_drawn(len(values), 1 << 16)].sort(0).values.diff(dim=0)
+    steps = steps.where(steps > 0, math.inf).amin(0).nan_to_num(posinf=0)
+    spread = (torch.linalg.vector_norm(values, dim=0) / math.sqrt(len(values))).maximum(steps)
+    if not len(scales := spread[spread > 0]):
+        return np.arange(len(values))
+    # Standardising blows up the noise on a column that is nearly constant, so unequal columns are seen both ways.
+    links = list(_links(values, classes)) if scales.max() > 4 * scales.min() else []
+    return components(len(values), [*links, *_links(values.div_(spread.where(spread > 0, 1)), classes)])
+
+
+def components(count: int, links: Iterable[tuple[Tensor | np.ndarray, Tensor | np.ndarray]]) -> np.ndarray:
+    """A number for each of `count` nodes, which it shares with all that a chain of links reaches."""
+    ends = np.concatenate([np.zeros((2, 0), int), *(np.stack(each) for each in links)], 1)
+    return connected_components(coo_array((np.ones(ends.shape[1], bool), ends), (count, count)), directed=False)[1]
+
+
+def _thumbnails(pixels: np.ndarray) -> Tensor:
+    """They all but ignore brightness and contrast, and an image has the same one as its mirror image."""
+    small = adaptive_avg_pool2d(torch.tensor(pixels).permute(0, 3, 1, 2) / 255, _SIDE)
+    colour = small.mean((2, 3), keepdim=True)
+    leans = ((small - colour) * torch.linspace(-1, 1, _SIDE)).sum((1, 2, 3), keepdim=True)
+    pattern = (small.where(leans >= 0, small.flip(3)) - colour).flatten(1)
+    return torch.cat([normalize(pattern, eps=0.05), 0.3 * colour.flatten(1)], 1)
+
+
+def _links(x: Tensor, classes: int) -> Iterator[Links]:
+    _, first, same = np.unique(_row_keys(x), return_index=True, return_inverse=True)
+    if len(first) < 3:
+        return
+    search, original = _Search(x, classes), torch.from_numpy(first[same])
+    known = torch.from_numpy(first)[_drawn(len(first), len(first))]
+    is_repeated, is_copied, is_crowded = torch.zeros(3, len(x), dtype=torch.bool)
+    is_repeated[first] = torch.from_numpy(np.bincount(same) > 1)
+    nearest, nearest_at = torch.arange(len(x)), torch.full((len(x),), math.inf)
+    for rows, near, distances in _neighbourhoods(x, known, known):
+        yield from search.links(rows, near, distances, thinning=1)
+        nearer = distances[:, 0] < nearest_at[rows]
+        nearest[rows[nearer]], nearest_at[rows[nearer]] = near[nearer, 0], distances[nearer, 0]
+        is_crowded[rows] |= distances[:, -_BEYOND:][:, 0] < _TYPICAL_GAP * search.usual
+        # Equal rows are 0 apart, so only the columns can explain them.
+        rows, near = rows[is_repeated[rows]], near[is_repeated[rows], :_BEYOND]
+        is_copied[rows] = search.columns.chances(x[rows], x[rows], x[near])[0] < _CHANCE
+    while is_crowded.any() and len(known := known[: len(known) // _THINNING]) > _BEYOND:
+        for each in _neighbourhoods(x, is_crowded.nonzero()[:, 0], known):
+            yield from search.links(*each, thinning=len(first) / len(known))
+    # A sample at the edge of a cluster may have failed a test that its neighbour passed.
+    for _ in range(3):
+        (rows,) = (nearest_at <= 1.5 * search.reach[nearest]).nonzero(as_tuple=True)
+        search.reach[rows] = search.reach[rows].maximum(search.reach[nearest[rows]])
+        yield rows, nearest[rows]
+    (rows,) = (is_copied | (search.reach > 0))[original].nonzero(as_tuple=True)
+    yield rows, original[rows]
+
+
+class _Search:
+    def __init__(self, x: Tensor, classes: int) -> None:
+        self.x, self.columns, self.others = x, _Columns(x), x[_drawn(len(x), 512)]
+        # Less of the data than a class has.
+        self.rank = math.ceil(len(self.others) / max(8, 1.5 * classes)) + 1
+        self.usual = float(self._typical(self.others).median())
+        self.reach = torch.zeros(len(x))
+        """How far each sample's copies lie."""
+        self.finest_dimension = math.inf
+
+    def links(self, rows: Tensor, near: Tensor, distances: Tensor, thinning: float) -> Iterator[Links]:
+        """From `rows` to their copies in `near`, which are neighbours among one in `thinning` samples."""
+        if near.shape[1] < 2:
+            return
+        x, beyond = self.x, min(_BEYOND, near.shape[1] - 1)
+        ratio, places = distances[:, :-beyond] / distances[:, beyond:], torch.arange(near.shape[1] - beyond)
+        chance = beyond * ratio ** self._dimension(distances, thinning)
+        passes = (ratio < _GAP) & (chance ** torch.where(ratio < _WIDE_GAP, places + 1, 1) < _CHANCE)
+        # Among few samples, one that is near is only luck.
+        passes[:, 0] &= thinning == 1
+        (found,) = passes.any(1).nonzero(as_tuple=True)
+        typical = self._typical(x[rows[found]]).clamp(max=self.usual)
+        passes = passes[found] & (distances[found, :-beyond] < _TYPICAL_GAP * typical[:, None])
+        last = torch.where(passes, places, -1).amax(1)
+        found, last = found[last >= 0], last[last >= 0]
+        own, neighbours = x[rows[found]], x[near[found].gather(1, last[:, None] + torch.arange(beyond + 1))]
+        nearby, overall = self.columns.chances(own, neighbours[:, 0], neighbours[:, 1:])
+        # Categories agree exactly. Where the columns agree only nearly, less evidence will do.
+        are_measured = (own != neighbours[:, 0])[:, self.columns.used].float().mean(1) > 0.7
+        are_heaped = (ratio[found, last] < _WIDE_GAP) & (overall < 0.1 * thinning * (last + 1))
+        found, last = (each[(nearby < _CHANCE) | (are_measured & are_heaped)] for each in (found, last))
+        self.reach[rows[found]] = distances[found, last].maximum(self.reach[rows[found]])
+        # The nearest and the farthest keep a cluster in one piece, with far fewer links than all would be.
+        yield from ((rows[found], near[found, place]) for place in (0, last))
+
+    def _typical(self, x: Tensor) -> Tensor:
+        """How far each lies from others of its own kind."""
+        return torch.cdist(x, self.others).kthvalue(self.rank).values
+
+    def _dimension(self, distances: Tensor, thinning: float) -> float:
+        """j · ln(d_j+1 / d_j) is exponential with this rate. Seen from afar, a curve seems to fill more dimensions."""
+        steps = distances.log().diff() * torch.arange(1, distances.shape[1])
+        dimension = math.log(2) / float(steps.nanmedian().clamp(min=1e-3))
+        self.finest_dimension = dimension if thinning == 1 else self.finest_dimension
+        return min(dimension, self.finest_dimension)
+
+
+class _Columns:
+    """How the values of each column are spread. Columns that rise and fall together count once."""
+
+    def __init__(self, x: Tensor) -> None:
+        sample, self.count = x[_drawn(len(x), _SAMPLED)].T.contiguous(), len(x)
+        ordered = sample.sort().values
+        lower, upper = (torch.searchsorted(ordered, sample, right=each) for each in (False, True))
+        ranks = lower + upper - sample.shape[1]
+        ranks *= ranks.gather(1, (ranks != 0).byte().argmax(1, keepdim=True)).sign()
+        self.used = torch.from_numpy(np.unique(_row_keys(ranks), return_index=True)[1])
+        self.ordered = ordered[self.used]
+
+    def chances(self, x: Tensor, inner: Tensor, outer: Tensor) -> tuple[Tensor, Tensor]:
+        """How many samples independent columns would put as near to `x` as `inner` is: judged by the N×k×D next
+        neighbours `outer`, and by the whole data."""
+        x, inner, outer = (each[..., self.used].movedim(-1, 0) for each in (x, inner, outer))
+        near = (inner - x).abs()
+        near = near.maximum(1.5 * near.square().mean(0).sqrt())
+        within = self._within(x, near).sum(0)
+        wider = torch.stack([self._within(x, (each - x).abs().maximum(near)).sum(0) for each in outer.unbind(2)])
+        return (within - wider).exp().sum(0), self.count * within.exp()
+
+    def _within(self, x: Tensor, reach: Tensor) -> Tensor:
+        reach = reach * (1 + 1e-4) + 1e-6 * x.abs()
+        low = torch.searchsorted(self.ordered, (x - reach).contiguous())
+        high = torch.searchsorted(self.ordered, (x + reach).contiguous(), right=True)
+        return ((high - low + 1) / (self.ordered.shape[1] + 1)).log()
+
+
+def _neighbourhoods(x: Tensor, rows: Tensor, known: Tensor) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
+    """Some of `rows` at a time, with their nearest others among `known` and the distances, from the nearest.
+
+    Where all pairs would be too many, they are sought within blocks of similar samples, which are cut twice over.
+    """
+    size, random = max(_SMALLEST_BLOCK, _PAIRS // len(x)), torch.Generator().manual_seed(0)
+    for _ in range(2 if len(rows) == len(known) > size else 1):
+        for asked, among in _blocks(x, rows, known, size, random):
+            centre, count = x[among].mean(0), min(_NEIGHBOURS + 1, len(among))
+            # The nearest has the largest s·t − ‖t‖²/2.
+            bank = torch.cat([(bank := x[among] - centre), -bank.square().sum(1, keepdim=True) / 2], 1)
+            for part in asked.split(max(16, _VALUES_AT_ONCE // (count * x.shape[1]))) if len(asked) else ():
+                queries = torch.cat([x[part] - centre, torch.ones(len(part), 1)], 1)
+                near = among[embeddings.nearest(queries, bank, count)[1]]
+                distances = torch.linalg.vector_norm(x[near] - x[part, None], dim=2)
+                distances, order = distances.masked_fill(near == part[:, None], math.inf).sort()
+                yield part, near.gather(1, order)[:, :-1], distances[:, :-1]
+
+
+def _blocks(x: Tensor, rows: Tensor, known: Tensor, size: int, random: torch.Generator) -> Iterator[Links]:
+    if len(known) <= size:
+        yield rows, known
+        return
+    one, other = x[known[torch.randperm(len(known), generator=random)[:2]]]
+    ours, theirs = (torch.cat([x[part] @ (one - other) for part in each.split(1 << 16)]) for each in (rows, known))
+    heights, order = theirs.sort()
+    low = ours < heights[len(known) // 2]
+    for asked, among in zip((rows[low], rows[~low]), order.tensor_split([len(known) // 2]), strict=True):
+        yield from _blocks(x, asked, known[among], size, random)
+
+
+def _drawn(count: int, most: int) -> Tensor:
+    return torch.from_numpy(np.random.RandomState(0).permutation(count)[:most])
+
+
+def _row_keys(x: Tensor) -> np.ndarray:
+    """Equal where the rows are."""
+    values = np.ascontiguousarray(x.numpy())
+    return values.view(f"V{values[0].nbytes}")[:, 0]
