@@ -35,7 +35,11 @@ def write_lines(lines: Iterable[Mapping[str, object]], stream: TextIO) -> None:
 
 
 def _guarded(cell: object) -> object:
-    return f"'{cell}" if isinstance(cell, str) and cell.startswith(_FORMULA_START) else cell
+    if isinstance(cell, float):
+        # Adding zero takes the sign off -0.0.
+        return cell + 0.0
+    is_formula = isinstance(cell, str) and cell.startswith(_FORMULA_START) and not _NUMBER.fullmatch(cell)
+    return f"'{cell}" if is_formula else cell
 
 
 @dataclass(frozen=True)

@@ -55,4 +55,5 @@ def _one_minus_max(probs: Tensor) -> Tensor:
 
 def _entropy(probs: Tensor) -> Tensor:
     # The floor makes 0 ln 0 zero, and a plain log is vectorised where `torch.special.entr` is not.
-    return -(probs * probs.clamp(min=1e-300).log()).sum(-1) / math.log(probs.shape[-1])
+    # Unlike a minus sign, subtracting from zero never gives -0.0.
+    return (0 - (probs * probs.clamp(min=1e-300).log()).sum(-1)) / math.log(probs.shape[-1])

@@ -20,6 +20,13 @@ def test_a_softmax_has_no_epistemic_value():
     assert prediction.aleatoric.tolist() == pytest.approx([1, 0])
 
 
+def test_an_uncertainty_of_zero_has_no_sign():
+    sure = torch.tensor([[1e4, 0.0]])
+    members = Prediction.from_members(sure.softmax(1)[None])
+    values = [Prediction.from_logits(sure).aleatoric, members.aleatoric, members.epistemic, members.score]
+    assert [str(each.item()) for each in values] == ["0.0"] * 4
+
+
 def test_members_are_averaged_as_probabilities():
     members = [[0.99, 0.01], [0.5, 0.5]]
     prediction = Prediction.from_members(torch.tensor(members)[:, None])

@@ -1,6 +1,7 @@
 """The answers of `bench predict` as a table, CSV or JSON. Each is written as it comes."""
 
 import json
+import math
 import textwrap
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
@@ -23,15 +24,20 @@ def write_answers(answers: Iterator[Answer], classes: Sequence[str], form: str, 
 
 
 def _line(answer: Answer) -> dict[str, Any]:
-    numbers = {name: getattr(answer, name) for name in _NUMBERS}
+    numbers = {name: _number(getattr(answer, name)) for name in _NUMBERS}
     members = {} if answer.label_set is None else {"set": " | ".join(answer.label_set) or "(empty)"}
     return {"file": answer.file, "class": answer.label, "verdict": answer.verdict, **numbers, **members}
+
+
+def _number(value: float | None) -> float | None:
+    """JSON has no NaN or infinity, and adding zero takes the sign off -0.0."""
+    return value + 0.0 if value is not None and math.isfinite(value) else None
 
 
 def _write_json(answers: Iterable[Answer], classes: Sequence[str], stream: TextIO) -> None:
     for number, answer in enumerate(answers):
         members = {} if answer.label_set is None else {"set": answer.label_set}
-        whole = _line(answer) | {"probs": dict(zip(classes, answer.probs, strict=True))} | members
+        whole = _line(answer) | {"probs": dict(zip(classes, map(_number, answer.probs), strict=True))} | members
         stream.write((",\n" if number else "[\n") + textwrap.indent(json.dumps(whole, indent=2), "  "))
     stream.write("\n]\n")
 
