@@ -3,7 +3,7 @@
 import os
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
@@ -11,10 +11,11 @@ from PIL import ExifTags, Image, PngImagePlugin, UnidentifiedImageError
 
 from bench.common import limits
 from bench.common.errors import BenchError
+from bench.data.deep_images import EIGHT_BITS, deep_values, eight_bits, level_for, peak_of
 from bench.data.resizing import Resize
 
 # Raise this when a file would give other pixels: the cached copies are then made again.
-REVISION = 2
+REVISION = 3
 _SYSTEM_FILES = {"__macosx", "thumbs.db", "desktop.ini", "@eadir", "$recycle.bin", "__pycache__", "icon\r"}
 # Pillow would also try formats that start other programs, such as EPS.
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM", "AVIF", "JPEG2000")
@@ -32,6 +33,8 @@ _UPRIGHT = {
 _STRIP_ROWS, _PROFILE_BYTES = 512, 64 << 20
 # A run folder has the first, and a report the second.
 _OWN_FILES = ("manifest.copy.json", ".written.json")
+OnNote = Callable[[str], object]
+"""Is told how a file was read, in the start of a sentence that the file's name completes."""
 
 
 def visible(folder: Path) -> list[Path]:
@@ -73,21 +76,38 @@ def files_under(folder: Path, above: frozenset[Path] = frozenset()) -> Iterator[
             yield from files_under(entry, above | {real}) if is_folder else [entry]
 
 
-def read_image(path: Path, resize: Resize, on_pages: Callable[[], object] = lambda: None) -> np.ndarray:
-    """uint8, size×size×3. The error's text is the cause alone, for a list of skipped files.
+def read_image(
+    path: Path, resize: Resize, on_note: OnNote = lambda _: None, white_level: int | None = EIGHT_BITS
+) -> np.ndarray:
+    """uint8, size×size×3. The error's text is the cause alone, for a list of skipped files."""
+    # They are passed on afterwards, since no warning is shown while a file is read.
+    notes: list[str] = []
+    with _readable(path) as picture:
+        if picture.format == "TIFF" and getattr(picture, "is_animated", False):
+            notes.append("Only the first page is read of")
+        picture.draft(None, (_OVERSAMPLING * resize.size,) * 2)
+        pixels = to_rgb(picture, resize, notes.append, white_level)
+    for note in notes:
+        on_note(note)
+    return pixels
 
-    Of a file with several pages the first is read, and `on_pages` is called.
-    """
+
+def peak_in(path: Path) -> int:
+    """The largest value of a 16-bit image, and 0 for any other file."""
+    with suppress(BenchError), _readable(path) as picture:
+        return peak_of(deep_values(picture, opened))
+    return 0
+
+
+@contextmanager
+def _readable(path: Path) -> Iterator[Image.Image]:
     if not path.is_file():
         raise BenchError("a link to nothing" if path.is_symlink() else "not a file")
     try:
         with warnings.catch_warnings(action="ignore"), opened(path) as picture:
             if picture.width * picture.height > limits.IMAGE_PIXELS:
                 raise Image.DecompressionBombError
-            if picture.format == "TIFF" and getattr(picture, "is_animated", False):
-                on_pages()
-            picture.draft(None, (_OVERSAMPLING * resize.size,) * 2)
-            return to_rgb(picture, resize)
+            yield picture
     except Image.DecompressionBombError:
         raise BenchError(f"over the limit of {limits.IMAGE_PIXELS:,} pixels; scale it down") from None
     except UnidentifiedImageError:
@@ -99,14 +119,20 @@ def read_image(path: Path, resize: Resize, on_pages: Callable[[], object] = lamb
         raise BenchError(getattr(error, "strerror", None) or str(error) or "damaged") from None
 
 
-def to_rgb(picture: Image.Image, resize: Resize) -> np.ndarray:
-    """Upright, on white where it is transparent, and square."""
+def to_rgb(
+    picture: Image.Image, resize: Resize, on_note: OnNote = lambda _: None, white_level: int | None = EIGHT_BITS
+) -> np.ndarray:
+    """Upright, on white where it is transparent, and square. `white_level` is that of the training images."""
+    deep = deep_values(picture, opened)
     picture.load()
     turn = None
     # Sound pixels are worth reading whatever is wrong with the EXIF block.
     with suppress(Exception):
         turn = _UPRIGHT.get(picture.getexif().get(ExifTags.Base.Orientation, 1))
-    picture = _eight_bits(picture)
+    if deep is not None:
+        if (level := white_level and level_for(deep, white_level)) != white_level:
+            on_note(f"{level:,} is taken as white, and not the training images' {white_level:,}, in")
+        picture = eight_bits(picture, deep, level)
     if picture.mode != "RGB" or picture.has_transparency_data:
         picture = _on_white(picture) if picture.has_transparency_data else picture.convert("RGB")
     return np.asarray(resize(picture if turn is None else picture.transpose(turn)))
@@ -129,17 +155,3 @@ def opened(path: Path) -> Image.Image:
     # Its limit of 1 MiB refuses the colour profiles of printers.
     PngImagePlugin.MAX_TEXT_CHUNK = max(PngImagePlugin.MAX_TEXT_CHUNK, _PROFILE_BYTES)
     return Image.open(path, formats=[name for name in _FORMATS if name in Image.OPEN])
-
-
-def _eight_bits(picture: Image.Image) -> Image.Image:
-    """Pillow's own conversion clips deep images at 255, which turns them white."""
-    if picture.mode != "F" and not picture.mode.startswith("I"):
-        return picture
-    values = np.asarray(picture, dtype=np.float32)
-    white = 1.0 if picture.mode == "F" else 65535.0
-    if not 0 <= values.min() <= values.max() <= white:
-        raise BenchError(f"its values are not from 0 to {white:g}; save it with 8 or 16 bits")
-    if getattr(picture, "tag_v2", {}).get(ExifTags.Base.PhotometricInterpretation) == 0:
-        # This TIFF says that 0 is white, which Pillow heeds only at 8 bits.
-        values = white - values
-    return Image.fromarray((values * (255 / white)).round().astype(np.uint8))

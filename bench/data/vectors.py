@@ -1,8 +1,9 @@
 """What is known of data that is vectors, not images. Such a set is stored as N×1×1×D float32 values."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
@@ -11,6 +12,11 @@ if TYPE_CHECKING:
 
 Array = TypeVar("Array", np.ndarray, "Tensor")
 """N×D float32 values. An ONNX graph is traced through the same code as arrays take."""
+
+NEGLIGIBLE = 20
+"""A logit this far below its row's largest has a probability under 1e-8."""
+ROUNDED_UP = 1.001
+"""The most that a probability may be."""
 
 
 @dataclass(frozen=True)
@@ -25,14 +31,52 @@ class Vectors:
     """In standardised units. A value beyond these is unknown, since a network can be surest where it has seen least."""
     logits: Sequence[str] = ()
     """The class of each of the last columns, where they are a model's logits."""
+    logit_range: Sequence[float] = ()
+    """Logits are brought within these two ends, since a mask such as -1e9 would take all the digits of float32."""
+    probability_total: float | None = None
+    """Where the last columns hold probabilities in place of logits, what they add up to."""
+    identifiers: Sequence[int] = ()
+    """The places in the training array of the columns that were left out. Later arrays may have them too."""
 
     def standardise(self, values: Array) -> Array:
-        return (values - _like(values, self.mean)) / _like(values, self.std)
+        with np.errstate(all="ignore"):
+            values = with_plain_logits(values, len(self.logits), self.probability_total, self.logit_range)
+            return (values - _like(values, self.mean)) / _like(values, self.std)
 
     def out_of_range(self, standardised: Array) -> Array:
         """For each row, whether a value is beyond its bounds or is no number."""
         within = (standardised >= _like(standardised, self.low)) & (standardised <= _like(standardised, self.high))
-        return (~within).any(1)  # type: ignore[return-value,unused-ignore]
+        beyond = (~within).any(1)
+        if self.logit_range:
+            # The bounds let any logit be masked, but not all of a row's.
+            first, least = -len(self.logits), self.logit_range[0] + NEGLIGIBLE + 1
+            ends = [(least - mean) / std for mean, std in zip(self.mean[first:], self.std[first:], strict=True)]
+            beyond = beyond | ~(standardised[:, first:] > _like(standardised, ends)).any(1)
+        return beyond  # type: ignore[return-value,unused-ignore]
+
+
+def with_plain_logits(values: Array, count: int, probability_total: float | None, ends: Sequence[float]) -> Array:
+    """With the last `count` columns as logits within `ends`. Their softmax stays, and so does any NaN."""
+    if not probability_total and not ends:
+        return values
+    library, logits = _library(values), values[:, -count:]
+    if probability_total:
+        shares = logits / probability_total
+        logits = library.where((shares >= 0) & (shares <= ROUNDED_UP), library.log(shares), math.nan)
+    if ends:
+        top = library.amax(logits, 1)[:, None]
+        moved = top.clip(ends[0] + NEGLIGIBLE, ends[1])
+        logits = library.where(moved == top, logits, logits - top + moved)
+        logits = library.where(logits < ends[0], ends[0], logits)
+    return logits if count == values.shape[1] else library.concatenate([values[:, :-count], logits], 1)  # type: ignore[no-any-return,unused-ignore]
+
+
+def _library(values: Array) -> Any:
+    if isinstance(values, np.ndarray):
+        return np
+    import torch
+
+    return torch
 
 
 def _like(values: Array, numbers: Sequence[float]) -> Array:

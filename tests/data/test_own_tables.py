@@ -19,7 +19,7 @@ from bench.data.own.pair import load_own
 from bench.data.own.request import OwnData
 from bench.data.resizing import Resize
 from bench.data.sets import SetCache
-from tests.support import digit_folder, planned, write
+from tests.support import digit_folder, planned
 
 SAVED = {
     "semicolons": lambda text: text.replace(",", ";"),
@@ -30,6 +30,7 @@ SAVED = {
     "an empty last column": lambda text: text.replace("\n", ",\n"),
     "upper-case header": lambda text: text.partition("\n")[0].upper() + "\n" + text.partition("\n")[2],
     "a repeated header": lambda text: text + text.partition("\n")[0] + "\n",
+    "a code fence": lambda text: f"```csv\n{text}```\n",
     "Windows lines": lambda text: text.replace("\n", "\r\n"),
 }
 
@@ -82,6 +83,7 @@ def test_however_a_table_of_labels_is_saved_it_gives_the_same_sets(table):
         "upper case": paths(str.upper),
         "no suffix": paths(lambda path: path.removesuffix(".png")),
         "a row twice": table + body.split()[0],
+        "a header cell over two lines": table.replace("group", 'group,"taken\nby"', 1),
     }
     for name, text in ({name: change(table) for name, change in SAVED.items()} | others).items():
         assert labelled(text).data.info == clean, name
@@ -95,6 +97,17 @@ def test_missing_files_and_empty_labels_are_counted_and_named(table):
     own = labelled(table.replace("Jan/3.png,007", "Jan/3.png,") + "Jan/99.png,007,p1\nFeb/98.png,NA,p1\n")
     assert "Skipped 1 row with no label and 2 rows whose file is missing." in own.data.info.note
     assert "Jan/3.png, line 5 (no label), Jan/99.png, line 62 (no such file)" in own.warnings[0]
+
+
+def test_a_row_of_totals_below_the_labels_is_no_sample(table):
+    own = labelled(table + "Total,60,\n")
+    assert (own.data.info.key, own.skipped) == (labelled(table).data.info.key, {})
+
+
+def test_a_number_is_one_label_and_one_group_however_it_is_written(table):
+    table = table.replace(",p", ",")
+    info = labelled(re.sub(r"([02468].png,7)(,\d)", r"\1.0\2.00", table)).data.info
+    assert (info.class_names, info.key) == (["007", "7", "NA"], labelled(table).data.info.key)
 
 
 def test_words_that_differ_only_in_case_are_one_class(table):
@@ -183,7 +196,7 @@ def test_however_vectors_are_saved_they_give_the_same_sets(wine):
         ("", "has no value"),
         ("NA", "has no value"),
         ("high", "has 'high'"),
-        ("1,234.5", "has '1,234.5'"),
+        ("2,5", "has '2,5'"),
         (1e60, "has '1e.60'"),
     ],
 )
@@ -195,17 +208,6 @@ def test_text_or_a_gap_in_a_feature_names_its_column_and_row(wine, value, messag
         vectors("wine.csv")
 
 
-def test_a_row_of_totals_is_pointed_out(wine):
-    Path("wine.csv").write_text(wine.to_csv(index=False) + ",".join([*map(str, wine.sum()[:-1]), "Total"]))
-    assert "Only one row has the label 'Total'" in vectors("wine.csv").data.info.note
-
-
-def test_a_comma_that_may_mark_thousands_is_not_guessed():
-    write("sizes.csv", "label;size\na;999\nb;1,234\n")
-    with pytest.raises(BenchError, match="line 3: the column 'size' has '1,234'"):
-        vectors("sizes.csv")
-
-
 @pytest.mark.parametrize(
     ("arrays", "message"),
     [
@@ -215,6 +217,7 @@ def test_a_comma_that_may_mark_thousands_is_not_guessed():
         ({"x": np.ones((9, 2)), "y": np.array(list("ababababa"), object)}, "Python objects"),
         ({"x": np.diag([1, np.nan]), "y": [0, 1]}, "row 2: the column 'x1' has no value"),
         ({"x": np.random.RandomState(0).rand(99, 2), "y": np.arange(99) / 7}, "99 different labels"),
+        ({"x": np.eye(2), "y": [np.nan] * 2}, "no row of .* has a label"),
         ({"logits": np.eye(3), "y": list("aba")}, "3 logits for 2 labels"),
     ],
 )

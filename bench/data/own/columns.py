@@ -12,6 +12,7 @@ from bench.common.errors import BenchError, canonical
 from bench.common.words import counted, some
 from bench.core.roles import Role
 from bench.data.own.layout import SPLITS
+from bench.data.own.spellings import class_keys, plain_number
 
 COLUMNS = ("label", "split", "group")
 Place = Callable[[int], str]
@@ -39,7 +40,7 @@ def read_columns(
 
 
 def _classes(path: Path, labels: np.ndarray, remarks: list[str]) -> np.ndarray:
-    """Words that differ only in case are one class. Short ones are not: A and a may well be two."""
+    """Each class under its most usual spelling."""
     written, inverse, counts = np.unique(labels, return_inverse=True, return_counts=True)
     if len(written) > limits.CLASSES or len(written) > max(20, len(labels) // 2):
         limit = f"the limit is {limits.CLASSES:,}" if len(written) > limits.CLASSES else "most would have one sample"
@@ -48,13 +49,14 @@ def _classes(path: Path, labels: np.ndarray, remarks: list[str]) -> np.ndarray:
             "hold classes, not measurements or names of samples."
         )
     spellings: dict[str, Counter[str]] = {}
+    keys = class_keys(written.tolist())
     for label, count in zip(written.tolist(), counts.tolist(), strict=True):
-        spellings.setdefault(label.casefold() if len(label) > 2 else label, Counter())[label] = count
-    usual = {label: each.most_common(1)[0][0] for each in spellings.values() for label in each}
+        spellings.setdefault(keys[label], Counter())[plain_number(label)] += count
+    usual = {label: spellings[key].most_common(1)[0][0] for label, key in keys.items()}
     if lone := [repr(each.most_common(1)[0][0]) for key, each in spellings.items() if key and each.total() == 1]:
-        remarks.append(f"Only one row has the label {some(lone)}. If that is a slip or a row of totals, correct it.")
-    if merged := [f"{label!r} as {name!r}" for label, name in usual.items() if label != name]:
-        remarks.append(f"Labels that differ only in case are one class: {some(merged)}.")
+        remarks.append(f"Only one row has the label {some(lone)}. If that is a slip, correct it.")
+    if merged := [f"{label!r} as {name!r}" for label, name in usual.items() if label != name and name in usual]:
+        remarks.append(f"Labels that differ only in spelling are one class: {some(merged)}.")
     if twins := [each for each in usual.values() if len(each) <= 2 and each.islower() and each.upper() in usual]:
         remarks.append(f"Labels such as {twins[0]!r} and {twins[0].upper()!r} are taken as two classes.")
     return np.array([usual[label] for label in written.tolist()], str)[inverse]
@@ -77,7 +79,8 @@ def _groups(texts: np.ndarray, remarks: list[str]) -> np.ndarray | None:
     written, inverse = np.unique(texts, return_inverse=True)
     if not any(written.tolist()):
         return None
-    hashes = [hashlib.sha256(each.casefold().encode()).digest()[:8] if each else bytes(8) for each in written.tolist()]
+    keys = (key.casefold() for key in class_keys(written.tolist()).values())
+    hashes = [hashlib.sha256(key.encode()).digest()[:8] if key else bytes(8) for key in keys]
     if lone := int((texts == "").sum()):
         remarks.append(f"Without a group, and so each on its own: {counted(lone, 'sample')}.")
     return np.frombuffer(b"".join(hashes), "<u8")[inverse]

@@ -2,12 +2,13 @@
 
 import hashlib
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import joblib
 import numpy as np
@@ -16,11 +17,13 @@ from bench.common import limits
 from bench.common.errors import BenchError
 from bench.common.words import counted, some
 from bench.data import image_files
+from bench.data.deep_images import white_level_of
 from bench.data.own.layout import printable
 from bench.data.resizing import Resize
 from bench.data.sets import ImageSet, SetCache, Shape, array_digest, to_shape, write_images
 
 _FILES_AT_ONCE, _ANNOUNCE_FROM = 256, 2000
+_Result = TypeVar("_Result")
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,8 +37,9 @@ class Decoded:
     contents: np.ndarray
     """A hash of each file's bytes, so that the image size does not decide a split."""
     coloured: np.ndarray
-    paged: Sequence[str]
-    """The files of which only the first page was read."""
+    notes: Mapping[str, Sequence[str]]
+    """The files that each note is about."""
+    white_level: int
 
     @property
     def skipped(self) -> dict[str, str]:
@@ -45,8 +49,8 @@ class Decoded:
         return printable(self.files[row])
 
     def remarks(self) -> Iterator[str]:
-        if paged := sorted({Path(file).name for file in self.paged}):
-            yield f"Only the first page is read of {counted(len(paged), 'file')}: {some(paged)}."
+        for note, files in self.notes.items():
+            yield f"{note} {counted(len(files), 'file')}: {some(sorted({Path(file).name for file in files}))}."
 
     def readable(self) -> np.ndarray:
         """In the order of their contents."""
@@ -65,7 +69,8 @@ class Decoded:
         return cache.set_of([self.folder.name, array_digest(rows.astype("<i8"))], images, labels, shape, groups=groups)
 
 
-def decode(files: Sequence[Path], resize: Resize, cache: SetCache) -> Decoded:
+def decode(files: Sequence[Path], resize: Resize, cache: SetCache, white_level: int | None = None) -> Decoded:
+    """Without a `white_level`, these files decide it together."""
     if len(files) > limits.SAMPLES:
         raise BenchError(f"there are {len(files):,} files; the limit is {limits.SAMPLES:,}. Give a part of them.")
 
@@ -73,10 +78,11 @@ def decode(files: Sequence[Path], resize: Resize, cache: SetCache) -> Decoded:
         if len(files) >= _ANNOUNCE_FROM:
             cache.say(f"Reading {len(files):,} files, once …")
         contents, coloured = np.zeros(len(files), "<u8"), np.zeros(len(files), bool)
-        unreadable, paged = {}, list[Path]()
+        unreadable, notes = {}, dict[str, list[str]]()
+        level = white_level or white_level_of(max(_each(image_files.peak_in, files), default=0))
 
         def images() -> Iterator[np.ndarray]:
-            for row, (pixels, content, cause) in enumerate(_read_all(files, resize, paged)):
+            for row, (pixels, content, cause) in enumerate(_each(partial(_read, resize, level, notes), files)):
                 contents[row], coloured[row] = content, (pixels != pixels[..., :1]).any()
                 if cause:
                     unreadable[str(row)] = cause
@@ -85,12 +91,13 @@ def decode(files: Sequence[Path], resize: Resize, cache: SetCache) -> Decoded:
         write_images(draft, images(), (len(files), resize.size, resize.size, 3))
         np.save(draft / "contents.npy", contents)
         np.save(draft / "coloured.npy", coloured)
-        return {"unreadable": unreadable, "paged": sorted(map(printable, paged))}
+        return {"unreadable": unreadable, "notes": dict(sorted(notes.items())), "white_level": level}
 
-    folder, about = cache.folder([image_files.REVISION, versions_of(files), resize.size, *resize.departures], fill)
+    origin = [image_files.REVISION, versions_of(files), white_level, resize.size, *resize.departures]
+    folder, about = cache.folder(origin, fill)
     unreadable = {int(row): cause for row, cause in about["unreadable"].items()}
     contents, coloured = (np.load(folder / f"{name}.npy") for name in ("contents", "coloured"))
-    return Decoded(files, folder, unreadable, contents, coloured, about["paged"])
+    return Decoded(files, folder, unreadable, contents, coloured, about["notes"], about["white_level"])
 
 
 def versions_of(files: Sequence[Path]) -> str:
@@ -103,15 +110,18 @@ def versions_of(files: Sequence[Path]) -> str:
     return versions.hexdigest()
 
 
-def _read_all(files: Sequence[Path], resize: Resize, paged: list[Path]) -> Iterator[tuple[np.ndarray, int, str]]:
-    def read(file: Path) -> tuple[np.ndarray, int, str]:
-        try:
-            pixels = image_files.read_image(file, resize, lambda: paged.append(file))
-        except BenchError as error:
-            return np.zeros((resize.size, resize.size, 3), np.uint8), 0, str(error)
-        with file.open("rb") as stream:
-            return pixels, int.from_bytes(hashlib.file_digest(stream, "sha256").digest()[:8]), ""
+def _read(resize: Resize, white_level: int, notes: dict[str, list[str]], file: Path) -> tuple[np.ndarray, int, str]:
+    try:
+        pixels = image_files.read_image(
+            file, resize, lambda note: notes.setdefault(note, []).append(printable(file)), white_level
+        )
+    except BenchError as error:
+        return np.zeros((resize.size, resize.size, 3), np.uint8), 0, str(error)
+    with file.open("rb") as stream:
+        return pixels, int.from_bytes(hashlib.file_digest(stream, "sha256").digest()[:8]), ""
 
+
+def _each(read: Callable[[Path], _Result], files: Sequence[Path]) -> Iterator[_Result]:
     # The threads' own warning filters overlap, so the outer one is what restores the user's.
     with warnings.catch_warnings(action="ignore"), ThreadPoolExecutor(min(8, joblib.cpu_count())) as pool:
         for start in range(0, len(files), _FILES_AT_ONCE):

@@ -22,24 +22,21 @@ class ImageReader:
 
     def __init__(self, own: OwnData, resize: Resize, cache: SetCache) -> None:
         self.resize, self.cache = resize, cache
+        self.white_level: int | None = None
         root = existing_folder(own.path, "--images")
-        others = [*own.ood, *filter(None, [own.val_ood, own.train_ood])]
         if own.labels:
             self.labelled = read_labelled(root, own.labels, resize, cache)
-            source = self.labelled.source
-            assert isinstance(source, Decoded)
-            self._homes, self._own_folders = {file.parent for file in source.files}, set[Path]()
-            return
-        layout = read_layout(root)
-        self._homes = self._own_folders = {folder.path.resolve() for folder in layout.folders}
-        strays = [printable(each) for each in layout.strays if each.resolve() not in map(Path.resolve, others)]
-        warnings = [f"Left out, since they are in no class: {some(strays)}."] if strays else []
-        self.labelled = self._listed(layout.folders, layout.doubts, warnings)
+            self._homes, self._own_folders = {file.parent for file in _source(self.labelled).files}, set[Path]()
+        else:
+            layout, others = read_layout(root), [*own.ood, *filter(None, [own.val_ood, own.train_ood])]
+            self._homes = self._own_folders = {folder.path.resolve() for folder in layout.folders}
+            strays = [printable(each) for each in layout.strays if each.resolve() not in map(Path.resolve, others)]
+            warnings = [f"Left out, since they are in no class: {some(strays)}."] if strays else []
+            self.labelled = self._listed(layout.folders, layout.doubts, warnings)
+        self.white_level = _source(self.labelled).white_level
 
     def shape(self, train: Part) -> Shape:
-        source = train.listing.source
-        assert isinstance(source, Decoded)
-        return 3 if source.coloured[train.rows].any() else 1, self.resize.size, self.resize.size
+        return 3 if _source(train.listing).coloured[train.rows].any() else 1, self.resize.size, self.resize.size
 
     def checked(self, path: Path, option: str) -> Path:
         return existing_folder(path, option)
@@ -49,7 +46,7 @@ class ImageReader:
         return inside or any(each.is_relative_to(path) for each in self._homes)
 
     def unlabelled(self, path: Path) -> Listing:
-        source = decode(list(files_under(path)), self.resize, self.cache)
+        source = decode(list(files_under(path)), self.resize, self.cache, self.white_level)
         if not len(rows := source.readable()):
             raise BenchError(f"{path} holds no readable image. Give a folder of JPEG, PNG or other common images.")
         blank = np.full(len(source.files), "")
@@ -62,12 +59,15 @@ class ImageReader:
         self, folders: Sequence[ClassFolder], doubts: Sequence[str] = (), warnings: Sequence[str] = ()
     ) -> Listing:
         files = [list(files_under(folder.path)) for folder in folders]
-        source, counts = (
-            decode([file for each in files for file in each], self.resize, self.cache),
-            list(map(len, files)),
-        )
+        source = decode([file for each in files for file in each], self.resize, self.cache, self.white_level)
+        counts = list(map(len, files))
         names, splits = (np.repeat([getattr(folder, key) for folder in folders], counts) for key in ("name", "split"))
         rows, remarks = source.readable(), [*doubts, *source.remarks()]
         if empty := np.setdiff1d([folder.name for folder in folders], names[rows]).tolist():
             remarks.append(f"Left out, since they have no readable image: {some(empty)}.")
         return Listing(source, rows, names, splits, None, source.skipped, remarks, warnings)
+
+
+def _source(listing: Listing) -> Decoded:
+    assert isinstance(listing.source, Decoded)
+    return listing.source

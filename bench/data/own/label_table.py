@@ -10,13 +10,15 @@ import numpy as np
 
 from bench.common import limits
 from bench.common.errors import BenchError
-from bench.common.tables import read_table, row_word
+from bench.common.tables import Table, row_word
 from bench.common.words import counted, some
 from bench.data.image_files import files_under
 from bench.data.own.columns import COLUMNS, read_columns
 from bench.data.own.decoded import decode
 from bench.data.own.layout import printable
 from bench.data.own.listing import Listing
+from bench.data.own.spellings import plain_number
+from bench.data.own.totals import is_totals_word, totals_remarks
 from bench.data.resizing import Resize
 from bench.data.sets import SetCache
 
@@ -27,20 +29,22 @@ def read_labelled(root: Path, table: Path, resize: Resize, cache: SetCache) -> L
     if table.stat().st_size > limits.TABLE_BYTES:
         raise BenchError(f"{table} is over the limit of {limits.TABLE_BYTES >> 20} MiB. Give a part of it.")
     texts = ("file", *COLUMNS)
-    frames = [each[[name for name in texts if name in each]] for each in read_table(table, texts[:2], texts)]
+    frames = [each[[name for name in texts if name in each]] for each in Table(table, texts[:2], texts).frames()]
     if not frames:
         raise BenchError(f"{table} has a header and no rows. Give a row for each image.")
-    frame = pd.concat(frames)
+    frame, finder = pd.concat(frames), _Finder(root, table.resolve().parent)
+    worded = frame["file"][is_totals_word(frame["file"]) | is_totals_word(frame["label"])]
+    totals = [line for line, written in zip(worded.index, worded, strict=True) if not finder.find(written)]
+    frame = frame.drop(totals)
 
     def place(row: int) -> str:
         return f"{table}, {row_word(table)} {frame.index[row]}"
 
     columns = {name: frame[name].to_numpy(str) for name in COLUMNS if name in frame}
     names, splits, groups, remarks = read_columns(table, columns, place)
-    finder, rows, skipped = _Finder(root, table.resolve().parent), dict[Path, int](), {}
-    listed = {table.resolve()}
+    rows, skipped, listed = dict[Path, int](), {}, {table.resolve()}
     for row, written in enumerate(frame["file"]):
-        listed.update(found := finder.find(written) if written else [])
+        listed.update(found := finder.find(written))
         found = found if names[row] else []
         if len(found) > 1:
             raise BenchError(f"{place(row)}: {written} could be {found[0]} or {found[1]}. Give more of its path.")
@@ -63,7 +67,7 @@ def read_labelled(root: Path, table: Path, resize: Resize, cache: SetCache) -> L
         splits[kept],
         None if groups is None else groups[kept],
         skipped | source.skipped,
-        [*remarks, *source.remarks()],
+        [*remarks, *totals_remarks(table, totals), *source.remarks()],
         _unlisted([file for file in finder.files if file not in listed]),
     )
 
@@ -87,7 +91,7 @@ class _Finder:
             if os.path.isfile(home / plain):  # noqa: PTH113
                 return [Path(os.path.normpath(home / plain))]
         parts = tuple(part for part in _comparable(plain).split("/") if part not in ("", "."))
-        if found := self._endings.get(parts):
+        if found := self._endings.get(parts) or self._endings.get((plain_number(plain),)):
             whole = [file for file in found if len(file.parts) - len(self.root.parts) == len(parts)]
             return whole or found
         # Only a path that leads into the folder from outside may lose its start.
@@ -115,4 +119,4 @@ class _Finder:
 
 
 def _comparable(text: str) -> str:
-    return unicodedata.normalize("NFC", text).casefold()
+    return unicodedata.normalize("NFC", printable(text)).casefold()

@@ -10,6 +10,7 @@ from bench.common.errors import BenchError, canonical
 from bench.common.words import listed, some
 from bench.core.roles import Role
 from bench.data.image_files import visible
+from bench.data.own.spellings import plain_number
 
 SPLITS = {
     **dict.fromkeys(("train", "training"), Role.TRAIN),
@@ -131,7 +132,7 @@ def printable(text: object) -> str:
 
 
 def _comparable(name: str) -> str:
-    return canonical(name).casefold()
+    return canonical(plain_number(name)).casefold()
 
 
 def _folders(folder: Path) -> list[Path]:
