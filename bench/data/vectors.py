@@ -43,6 +43,14 @@ class Vectors:
             values = with_plain_logits(values, len(self.logits), self.probability_total, self.logit_range)
             return (values - _like(values, self.mean)) / _like(values, self.std)
 
+    def restore(self, standardised: Array) -> Array:
+        """Values as a user gives them, which `standardise` turns into these."""
+        values = standardised * _like(standardised, self.std) + _like(standardised, self.mean)
+        if self.probability_total:
+            logits = values[:, -len(self.logits) :]
+            logits[:] = self.probability_total * _library(values).exp(logits)
+        return values
+
     def out_of_range(self, standardised: Array) -> Array:
         """For each row, whether a value is beyond its bounds or is no number."""
         within = (standardised >= _like(standardised, self.low)) & (standardised <= _like(standardised, self.high))

@@ -19,8 +19,6 @@ from bench.data.resizing import Resize
 from bench.data.sets import SetCache
 from bench.plugins.registry import Registry
 from bench.workflows.exporting.export import Choice, export
-from bench.workflows.exporting.inputs import samples_in
-from bench.workflows.exporting.package import read_package
 from bench.workflows.exporting.printing import write_answers
 from tests.support import run
 
@@ -120,6 +118,7 @@ def test_probabilities_in_logit_columns_are_read_as_such(total, digits):
     vectors = loaded(given, labels).data.info.vectors
     got, beyond = restored(vectors, given)
     np.testing.assert_allclose(softmax(got, 1), given / given.sum(1, keepdims=True), atol=1e-5)
+    np.testing.assert_allclose(vectors.restore(vectors.standardise(given.astype("f4"))), given, atol=1e-5 * total)
     assert (any(beyond), all(restored(vectors, logits[logits.min(1) < 0])[1])) == (False, True)
 
 
@@ -140,19 +139,19 @@ def test_a_class_that_no_sample_has_keeps_its_logits():
 
 
 @pytest.mark.filterwarnings("error::RuntimeWarning")
-def test_a_broken_cell_puts_its_row_alone_out_of_range(model):
-    info, cells = read_package(model)[0], [0.5, np.nan, np.inf, 3e38, 1e60, None, 0.5]
-    rows = [[cell, 6.0, 0.0, 1.0] for cell in cells] + [[np.nan] * 4]
+def test_a_broken_cell_makes_its_row_alone_unknown(model):
+    classifier, cells = bench.load_model(model), [0.5, np.nan, np.inf, 3e38, 1e60, None, 0.5]
+    rows = [[cell, 9.0, 0.0, 1.0] for cell in cells] + [[np.nan] * 4]
     frame = pd.DataFrame(rows, columns=COLUMNS)
     frame.assign(id=range(len(rows))).to_csv("new.csv", index=False)
     frame.to_csv("r.csv", index=False, na_rep="NA")
     frame.to_parquet("new.parquet")
     np.save("new.npy", frame.to_numpy())
     for given in ("new.csv", "r.csv", "new.parquet", "new.npy", frame, frame.convert_dtypes(), frame.to_numpy(), rows):
-        values = np.stack([each for _, each in samples_in(given, info, pytest.fail)])[:, 0, 0]
-        assert info.vectors.out_of_range(values).tolist() == [False, *[True] * 5, False, True]
+        verdicts = [each.verdict for each in classifier.predict(given, on_skip=pytest.fail)]
+        assert verdicts == ["reliable", *["unknown"] * 5, "reliable", "unknown"]
     with pytest.raises(bench.BenchError, match="'high'"):
-        list(samples_in(frame.astype(object).fillna("high"), info, pytest.fail))
+        classifier.predict(frame.astype(object).fillna("high"))
 
 
 def test_predict_skips_a_row_of_totals_with_a_note(model):
