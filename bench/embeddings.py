@@ -106,9 +106,10 @@ def whitening(covariance: Tensor, freedom: int, ridge: float) -> Tensor:
 
 
 def gaussians(found: Moments, ridge: float) -> dict[str, Tensor]:
-    """One Gaussian for each class, with a shared covariance, as `distances` takes them."""
-    matrix = whitening(found.within, found.count - len(found.counts), ridge)
-    return {"whitening": matrix, "means": found.means @ matrix}
+    """One Gaussian for each class that has images, with a shared covariance, as `distances` takes them."""
+    means = found.means[found.counts > 0]
+    matrix = whitening(found.within, found.count - len(means), ridge)
+    return {"whitening": matrix, "means": means @ matrix}
 
 
 def distances(features: Tensor, fitted: Mapping[str, Tensor], prefix: str = "") -> Tensor:
@@ -118,12 +119,13 @@ def distances(features: Tensor, fitted: Mapping[str, Tensor], prefix: str = "") 
 
 
 def mixture(batches: Callable[[], _Stream], classes: int, ridge: float, notes: set[str]) -> dict[str, Tensor]:
-    """One Gaussian for each class, with a covariance of its own, as `log_density` takes them. It reads twice."""
+    """One Gaussian for each class that has images, with its own covariance, as `log_density` takes them."""
     counts, means = class_means(batches(), classes)
-    width = means.shape[1]
+    places, counts, means = (counts > 0).cumsum(0) - 1, counts[counts > 0], means[counts > 0]
+    classes, width = means.shape
     full = classes * width**2 <= _MOST_VALUES
     scatter = means.new_zeros((classes, width, width) if full else means.shape)
-    for features, labels in batches():
+    for features, labels in ((features, places[labels]) for features, labels in batches()):
         offsets = features - means[labels]
         for k in labels.unique().tolist():
             members = offsets[labels == k]

@@ -37,25 +37,31 @@ def by_class(comparison: Comparison, row: Row, selection: str) -> Iterator[Table
     run, names = row.shipped(selection), comparison.data.class_names
     test, reliable = run.predictions(selection), run.verdicts(selection) == "reliable"
     answers, lines = test.probs.argmax(1), []
-    for label, name in enumerate(names):
+    # A given model may know many classes that the test set neither has nor is taken for.
+    occurring = np.union1d(test.labels, answers)
+    for label in occurring:
         own, right = test.labels == label, answers == test.labels
         mistakes = np.bincount(answers[own & ~right], minlength=len(names))
         mistaken = f"{names[int(mistakes.argmax())]} ({mistakes.max():,})" if mistakes.any() else ""
         rates = (right[own], right[answers == label], reliable[own], ~right[own & reliable])
         lines.append(
-            [name, f"{own.sum():,}", *(f"{each.mean():.1%}" if len(each) else "n/a" for each in rates), mistaken]
+            [
+                names[label],
+                f"{own.sum():,}",
+                *(f"{each.mean():.1%}" if len(each) else "n/a" for each in rates),
+                mistaken,
+            ]
         )
     titles = map(Column, ("Test images", "Recall", "Precision", "Reliable", "Errors"))
     columns = [Column("Class", align="left"), *titles, Column("Most often taken for", align="left")]
     who = f"{row.label}, seed {run.spec.seed}"
     caption = wording.caption(comparison, f"{who}, by class", selection)
-    yield Table(f"{comparison.name}-classes", caption, columns, lines, notes=[ABOUT], folded=len(names) > MOST_DRAWN)
+    yield Table(f"{comparison.name}-classes", caption, columns, lines, notes=[ABOUT], folded=len(lines) > MOST_DRAWN)
     # Among many classes, those with the most errors.
-    drawn = np.sort(
-        np.argsort(-np.bincount(test.labels, answers != test.labels, len(names)), kind="stable")[:MOST_DRAWN]
-    )
+    errors = np.bincount(test.labels, answers != test.labels, len(names))[occurring]
+    drawn = np.sort(occurring[np.argsort(-errors, kind="stable")[:MOST_DRAWN]])
     counts = np.array([np.bincount(answers[test.labels == label], minlength=len(names))[drawn] for label in drawn])
-    sizes, part = np.bincount(test.labels, minlength=len(names))[drawn], len(drawn) < len(names)
+    sizes, part = np.bincount(test.labels, minlength=len(names))[drawn], len(drawn) < len(occurring)
     subject = f"the confusion matrix of {who}" + (
         f", for the {len(drawn)} classes with the most errors" if part else ""
     )

@@ -44,7 +44,7 @@ class Backbone(nn.Module):
     ) -> tuple[list[Tensor], Tensor]:
         """`summarise` of each stage's N×C×H×W output, and the features, from one pass."""
         summaries: list[Tensor] = []
-        with self._hooked(self.find_stages(x), lambda _, output: summaries.append(summarise(output))):
+        with self._hooked(self.find_stages(x), lambda _, output: summaries.append(summarise(output[: x.shape[0]]))):
             return summaries, self.features(x)
 
     def features_with(self, x: Tensor, edit: Callable[[Tensor], Tensor]) -> Tensor:

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import ClassVar, Protocol, TypeVar
 
-import torch
 from torch import Tensor
 
 from bench.common.errors import BenchError
+from bench.core.affine import NotAffine, affine_map, is_plain_linear
 from bench.core.backbone import Backbone
 from bench.core.plugin import Parameterised
 from bench.core.prediction import Prediction
@@ -86,13 +86,12 @@ class Basis:
     @cached_property
     def linear(self) -> tuple[Tensor, Tensor]:
         """The K×D weight and the bias of `head`, in float64."""
-        if not isinstance(self.net.head, torch.nn.Linear):
-            raise BenchError("this method reads the head's weights, but its parent has no linear head. Change `of`.")
-        weight, bias = (each.detach()[: self.classes] for each in (self.net.head.weight, self.net.head.bias))
-        if hasattr(self.parents[0], "head"):
-            bias = self.head(torch.zeros_like(weight[:1]))[0]
-            weight = (self.head(torch.eye(weight.shape[1], device=weight.device)) - bias).T
-        return weight.double(), bias.double()
+        head = self.net.head
+        if is_plain_linear(head) and not hasattr(self.parents[0], "head"):
+            return head.weight.detach()[: self.classes].double(), head.bias.detach()[: self.classes].double()
+        if found := affine_map(self.head, head.in_features, next(self.net.parameters()).device):
+            return found
+        raise NotAffine("this method reads the head's weights, but its parent has no linear head. Change `of`.")
 
     def logits(self, x: Tensor) -> Tensor:
         return self.head(self.net.features(x))

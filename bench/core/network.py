@@ -23,7 +23,7 @@ class Network(Plugin):
     """The share of the shorter side that a centre crop keeps, such as 0.875. By default images are resized whole."""
     interpolation: str = "bilinear"
     head: str = ""
-    """The name of the linear layer that gives the logits. By default it is the last one that runs."""
+    """The name of the layer that gives the logits. By default it is found by running the module."""
     stages: Sequence[str] = ()
     """The names of the layers that give the inner feature maps. By default each is the last at its resolution."""
     class_names: Sequence[str] = ()
@@ -31,5 +31,5 @@ class Network(Plugin):
     _required = ("build",)
 
     def build(self, outputs: int) -> "nn.Module":
-        """A module that maps normalised images to logits."""
+        """A module that maps normalised images to logits, alone or in a tuple, a dict or an object with `logits`."""
         raise NotImplementedError

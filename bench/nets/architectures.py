@@ -1,8 +1,9 @@
 """What planning knows about the network that `--backbone` names."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
@@ -12,21 +13,47 @@ from torch import nn
 from bench.common.checksums import sha256
 from bench.common.errors import BenchError, choose, first_line
 from bench.common.files import expand_user
+from bench.core.backbone import Backbone
 from bench.core.network import Network
 from bench.nets import hubs
 from bench.nets.backbones import BACKBONES
-from bench.nets.checkpoints import aligned, load_weights, read_class_names, read_weights
+from bench.nets.checkpoints import read_class_names
+from bench.nets.cut import Cut
+from bench.nets.given import Loaded, from_file, published
 from bench.nets.names import HUBS
-from bench.nets.plain import Body, example_images, new_backbone, split
+from bench.nets.parts import Body, Head
+from bench.nets.plain import backbone_of, new_backbone, split
+from bench.nets.probing import dependence_on_batch, example_images, probing
 from bench.plugins.loading import describe_failure
 from bench.plugins.registry import LoadedPlugin, Registry
 
 
 @dataclass(frozen=True)
 class Traits:
-    width: int
-    """The number of features."""
+    """What running a network has shown."""
+
     stages: int
+    classes: int
+    """Those of its own head; 0 if it has none."""
+    cut: Cut | None
+    """None for the backbones that are written as a `Backbone`."""
+    fault: str
+    """Why no row can use it, if none can."""
+    remarks: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Weights:
+    """A user's file, or with none the published weights."""
+
+    file: Path | None = None
+    key: str = ""
+    """The part of the file, if the user chose one."""
+    checksum: str = ""
+
+    @classmethod
+    def of(cls, file: Path | None, key: str) -> "Weights":
+        return cls(file.absolute(), key, sha256(file)) if file else cls()
 
 
 @dataclass(frozen=True)
@@ -67,57 +94,66 @@ class Architecture:
 
     @cache  # noqa: B019 (there are few, and rows are resolved many times)
     def traits(self, size: int) -> Traits:
-        """Also shows, without a download, that the network can be built and takes images of this size."""
+        """With random weights. It also shows that the network can be built and takes images of this size."""
         network = self.network(size)
-        x = example_images(len(network.mean) if network else 3, size)
-        with self._explained(size), torch.no_grad(), torch.random.fork_rng([]):
+        with self._explained(size), torch.random.fork_rng([]):
+            torch.default_generator.manual_seed(0)
             net = new_backbone(network, size, 2, 0.0) if network else BACKBONES[self.name]((3, size, size), 2, 0.0)
-            maps, features = net.eval().feature_maps(x)
-            if any(each.ndim != 4 for each in maps) or net.head(features).shape != (len(x), 2):
-                raise BenchError("it must give N×K logits from N×D features, and each of its `stages` N×C×H×W maps.")
-            return Traits(features.shape[1], len(maps))
+            return _traits_of(net, len(network.mean) if network else 3, size)
 
     @cache  # noqa: B019
-    def published_classes(self, size: int) -> int:
-        """The outputs of a hub model's own head; 0 unless that is a linear layer."""
+    def given(self, size: int, weights: Weights, *, keeps_head: bool) -> Traits:
+        """With those weights. Random ones stand in for any that would have to be downloaded."""
         network = self.network(size)
-        if not isinstance(network, hubs.HubNetwork) or not network.classes:
-            return 0
-        with self._explained(size), torch.random.fork_rng([]):
-            return network.classes if split(network.build(network.classes), network, size)[1] else 0
+        assert network is not None
+        with torch.random.fork_rng([]):
+            torch.default_generator.manual_seed(0)
+            loaded = self._loaded(size, weights.file, None, weights.key, download=False)
+            with self._explained(size):
+                body, head = split(loaded.module, network, size, loaded.outputs, keeps_head=keeps_head)
+                net = backbone_of(body, head or nn.Linear(body.cut.shape[0], 2), network)
+                found = _traits_of(net, len(network.mean), size)
+        return replace(found, classes=found.classes if head else 0, remarks=loaded.remarks + found.remarks)
+
+    def published_classes(self, size: int) -> int:
+        """The classes of a hub model's own head; 0 if it has none."""
+        network = self.network(size)
+        return max(2, network.classes) if isinstance(network, hubs.HubNetwork) and network.classes else 0
 
     def class_names(self, file: Path | None) -> Sequence[str]:
         """What the outputs of these weights stand for, if that is known. A hub's names are its own weights' alone."""
         own = () if file and self.from_hub else (self.network() or Network).class_names
-        return (_class_names_in(file, sha256(file)) if file else ()) or own
+        names = list(map(str, (_class_names_in(file, sha256(file)) if file else ()) or own))
+        counts = Counter(names)
+        # A single logit may have a name, which says nothing of the other class.
+        return [f"{name} ({at})" if counts[name] > 1 else name for at, name in enumerate(names) if len(names) > 1]
 
-    def load(self, size: int, file: Path | None, classes: int | None) -> tuple[Body, nn.Linear | None]:
-        """With the weights of `file`, or else the published ones. `classes` is None where the head is not used."""
+    def load(
+        self, size: int, file: Path | None, classes: int | None, key: str = "", *, keeps_head: bool = True
+    ) -> tuple[Body, nn.Linear | Head | None]:
+        """With the weights of `file`, or else the published ones. Without `classes`, it has as many as they have."""
+        network, loaded = self.network(size), self._loaded(size, file, classes, key, download=True)
+        assert network is not None
+        return split(loaded.module, network, size, loaded.outputs, keeps_head=keeps_head)
+
+    def _loaded(self, size: int, file: Path | None, classes: int | None, key: str, *, download: bool) -> Loaded:
         network = self.network(size)
         assert network is not None
-        if file is None:
-            assert isinstance(network, hubs.HubNetwork)
-            try:
-                return split(network.published(), network, size)
-            except (OSError, ValueError, RuntimeError) as error:
-                raise BenchError(
-                    f"the weights of {self.name} could not be fetched ({first_line(error)}). Check the connection, set "
-                    "HF_HOME or TORCH_HOME to a cache that has them, or give a file with --weights."
-                ) from error
-        stored = read_weights(file)
-        module = network.build(classes or _outputs_in(stored, network, file))
-        load_weights(module, aligned(stored, module, file), file, self.name)
-        body, head = split(module, network, size)
-        if classes and head is None:
-            raise BenchError(f"the head of {self.name} is not one linear layer. Add --set new_head=true.")
-        return body, head
+        if file:
+            with self._explained(size, prefix=False):
+                return from_file(network, self.name, file, key, classes)
+        assert isinstance(network, hubs.HubNetwork)
+        if download or self.folder:
+            return published(network, self.name)
+        with self._explained(size):
+            return Loaded(network.build(network.classes or 2), network.classes or 2)
 
     @contextmanager
-    def _explained(self, size: int) -> Iterator[None]:
+    def _explained(self, size: int, *, prefix: bool = True) -> Iterator[None]:
         try:
             yield
         except BenchError as error:
-            raise BenchError(f"the backbone {self.name} cannot be used: {error}") from None
+            raise BenchError(f"the backbone {self.name} cannot be used: {error}") if prefix else error from None
         except Exception as error:
             cause = first_line(describe_failure(error, self.plugin.file) if self.plugin else error)
             usual = (self.network() or Network).image_size
@@ -131,9 +167,16 @@ def _class_names_in(file: Path, _checksum: str) -> Sequence[str]:
     return read_class_names(file)
 
 
-def _outputs_in(stored: Mapping[str, torch.Tensor], network: Network, file: Path) -> int:
-    """The head is what changes its shape with the number of outputs."""
-    two, three = network.build(2), network.build(3).state_dict()
-    given = aligned(stored, two, file)
-    heads = (key for key, each in two.state_dict().items() if each.shape != three[key].shape and key in given)
-    return next((len(given[key]) for key in heads), 2)
+def _traits_of(net: Backbone, channels: int, size: int) -> Traits:
+    x, body = example_images(channels, size), getattr(net, "body", None)
+    with probing(net):
+        maps, features = net.feature_maps(x)
+        if any(each.ndim != 4 for each in maps) or net.head(features).shape != (len(x), net.head.out_features):
+            raise BenchError("it must give N×K logits from N×D features, and each of its `stages` N×C×H×W maps.")
+        if not isinstance(body, Body):
+            return Traits(len(maps), net.head.out_features, None, "")
+        fault = dependence_on_batch(body, x) or dependence_on_batch(net.head, features)
+    guess = (
+        "The network returns several sets of logits, and the first is used. To choose, name the layer in its `head`."
+    )
+    return Traits(len(maps), net.head.out_features, body.cut, fault, (guess,) if body.cut.is_guess else ())

@@ -25,12 +25,15 @@ NetworkPlugins = Callable[[str, str], Network]
 """Finds a plugin by its name and code."""
 
 
+def network_named(name: str, definition: str, plugins: NetworkPlugins, size: int) -> Network:
+    """`definition` is a plugin's code, or a Hugging Face configuration."""
+    return hub_network(name, definition, size) if name.startswith(HUBS) else plugins(name, definition)
+
+
 def build_backbone(
     name: str, definition: str, plugins: NetworkPlugins, shape: tuple[int, int, int], outputs: int, dropout: float = 0.0
 ) -> Backbone:
-    """With random weights. `definition` is a plugin's code, or a Hugging Face configuration."""
-    if name.startswith(HUBS):
-        return new_backbone(hub_network(name, definition, shape[1]), shape[1], outputs, dropout)
-    if definition:
-        return new_backbone(plugins(name, definition), shape[1], outputs, dropout)
+    """With random weights."""
+    if definition or name.startswith(HUBS):
+        return new_backbone(network_named(name, definition, plugins, shape[1]), shape[1], outputs, dropout)
     return BACKBONES[name](shape, outputs, dropout)

@@ -8,21 +8,30 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from PIL import Image
 from torch import nn
 
 from bench.common.checksums import sha256
 from bench.common.errors import BenchError, choose, first_line
-from bench.common.words import listed
+from bench.common.words import listed, some
 from bench.core.network import Network
+from bench.nets.processors import Colours, Processor
 
 
 class HubNetwork(Network):
     classes = 0
     """The outputs of its published head, if it has one."""
+    bgr = False
+    remarks: tuple[str, ...] = ()
+    """What `published` found to say of the weights."""
 
     def published(self) -> nn.Module:
         """With its weights, which may be downloaded."""
+        raise NotImplementedError
+
+    def processor(self) -> Processor:
+        """Its own. `crop` and `interpolation` are only what its configuration suggests."""
         raise NotImplementedError
 
 
@@ -38,6 +47,13 @@ class Timm(HubNetwork):
 
     def published(self) -> nn.Module:
         return self._create(pretrained=True)
+
+    def processor(self) -> Processor:
+        timm = _extra("timm", "timm")
+        steps = timm.data.create_transform(
+            **timm.data.resolve_data_config(timm.get_pretrained_cfg(self.model).to_dict())
+        )
+        return lambda picture: steps(picture).numpy()
 
     def _create(self, **options: object) -> nn.Module:
         try:
@@ -63,6 +79,9 @@ class Torchvision(HubNetwork):
     def published(self) -> nn.Module:
         return self._create(weights=self.weights, progress=False)
 
+    def processor(self) -> Processor:
+        return lambda picture: self.weights.transforms()(picture).numpy()
+
     def _create(self, **options: object) -> nn.Module:
         from torchvision import models
 
@@ -80,10 +99,21 @@ class HuggingFace(HubNetwork):
     def build(self, outputs: int) -> nn.Module:
         library = _extra("transformers", "hf")
         config = library.AutoConfig.for_model(**self.config, num_labels=outputs)
-        return _giving_logits(library.AutoModelForImageClassification.from_config(config))
+        return library.AutoModelForImageClassification.from_config(config).float()
 
     def published(self) -> nn.Module:
-        return _giving_logits(_extra("transformers", "hf").AutoModelForImageClassification.from_pretrained(self.source))
+        models = _extra("transformers", "hf").AutoModelForImageClassification
+        model, report = models.from_pretrained(self.source, output_loading_info=True)
+        # A model without a head is meant to lack the classifier's weights, and to have others of its own.
+        lacking, unused = (sorted(report[kind]) if self.classes else [] for kind in ("missing_keys", "unexpected_keys"))
+        if lacking:
+            raise BenchError(f"{self.source} has no weights for {some(lacking)}. Save the whole model again.")
+        if unused:
+            self.remarks = (f"The model that its config.json describes does not use the weights {some(unused)}.",)
+        return model.float()
+
+    def processor(self) -> Processor:
+        return _as_processor(_hf_steps(self.source))
 
 
 def hub_network(name: str, definition: str, size: int | None = None, folder: Path | None = None) -> HubNetwork:
@@ -120,16 +150,16 @@ def torchvision_name(written: str) -> str:
 def hf_definition(source: str) -> str:
     """The configuration and preprocessing of a model on the hub or in a folder. A folder adds its weights' hashes."""
     files = [file for pattern in ("*.safetensors", "*.bin") for file in sorted(Path(source).glob(pattern))]
-    return _hf_definition(source, tuple(map(sha256, files)))
+    return _hf_definition(source, tuple(map(sha256, files)), tuple(map(sha256, sorted(Path(source).glob("*.json")))))
 
 
 @cache
-def _hf_definition(source: str, weights: tuple[str, ...]) -> str:
+def _hf_definition(source: str, weights: tuple[str, ...], _configs: tuple[str, ...]) -> str:
     library = _extra("transformers", "hf")
     try:
         config, _ = library.PretrainedConfig.get_config_dict(source)
         parsed = library.AutoConfig.from_pretrained(source, trust_remote_code=False)
-        steps = library.AutoImageProcessor.from_pretrained(source, trust_remote_code=False).to_dict()
+        steps = _hf_steps(source)
     except (OSError, ValueError) as error:
         raise BenchError(
             f"{source} is not a Hugging Face image model that can be read ({first_line(error)}). Check the name and "
@@ -141,22 +171,41 @@ def _hf_definition(source: str, weights: tuple[str, ...]) -> str:
     described = {"config": kept, "classes": parsed.num_labels if has_head else 0, "weights": weights}
     if has_head and parsed.id2label[0] != "LABEL_0":
         described["names"] = [str(parsed.id2label[number]) for number in range(parsed.num_labels)]
-    return json.dumps(described | {"preprocessing": _hf_preprocessing(steps)}, sort_keys=True)
+    return json.dumps(described | {"preprocessing": _hf_preprocessing(steps, source)}, sort_keys=True)
 
 
-def _hf_preprocessing(steps: dict[str, Any]) -> dict[str, object]:
-    size = steps["size"].get("shortest_edge") or steps["size"]["height"]
+def _hf_steps(source: str) -> Any:
+    """Its Pillow version, since we resize with Pillow. torchvision's differs from that by its rounding."""
+    processors = _extra("transformers", "hf").AutoImageProcessor
+    return processors.from_pretrained(source, trust_remote_code=False, backend="pil")
+
+
+def _as_processor(steps: Any) -> Processor:
+    return lambda picture: steps(picture, return_tensors="pt")["pixel_values"][0].numpy()
+
+
+def _hf_preprocessing(steps: Any, source: str) -> dict[str, object]:
+    """It is part of stored keys, so where the configuration's own numbers are right, it has those."""
+    colours, stated = Colours.of(_as_processor(steps), source), steps.to_dict()
+    sides = stated.get("size") if isinstance(stated.get("size"), dict) else {}
+    side = sides.get("shortest_edge") or sides.get("height") or colours.size
     # ConvNeXt's processor, which the ResNets share, crops only below this size.
-    crop = steps.get("crop_pct") if size < 384 else None
-    if steps.get("do_center_crop"):
-        size, crop = steps["crop_size"]["height"], min(1.0, steps["crop_size"]["height"] / size)
-    found = {"image_size": size, "crop": crop, "interpolation": Image.Resampling(steps["resample"]).name.lower()}
-    return found | ({"mean": steps["image_mean"], "std": steps["image_std"]} if steps["do_normalize"] else {})
-
-
-def _giving_logits(model: nn.Module) -> nn.Module:
-    model.register_forward_hook(lambda _model, _inputs, output: output.logits)
-    return model.float()
+    crop = (
+        min(1.0, colours.size / side)
+        if stated.get("do_center_crop")
+        else stated.get("crop_pct")
+        if side < 384
+        else None
+    )
+    interpolation = Image.Resampling(stated.get("resample", Image.Resampling.BILINEAR)).name.lower()
+    found = {"image_size": colours.size, "crop": crop, "interpolation": interpolation}
+    for name, measured, neutral in (("mean", colours.mean, 0), ("std", colours.std, 1)):
+        own = stated.get(f"image_{name}", ()) if stated.get("do_normalize") else ()
+        if np.shape(own) == (3,) and np.allclose(own, measured, 1e-5, 1e-6):
+            found[name] = own
+        elif not np.allclose(neutral, measured, 1e-5, 1e-6):
+            found[name] = [float(f"{each:.6g}") for each in measured]
+    return found | ({"bgr": True} if colours.bgr else {})
 
 
 def _extra(package: str, extra: str) -> Any:

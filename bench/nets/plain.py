@@ -1,100 +1,91 @@
 """Turns an ordinary classifier into a `Backbone`, by taking its head out of it."""
 
+import math
+from dataclasses import replace
 from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
 
-from bench.common.errors import BenchError, choose
+from bench.common.errors import BenchError
+from bench.core.affine import affine_map, agree
 from bench.core.network import Network
+from bench.nets.cut import Cut
 from bench.nets.hubs import Timm
+from bench.nets.parts import Body, Head
 from bench.nets.pooled import Pooled
-
-
-class Body(nn.Module):
-    """Images in [0, 1], grey or coloured, to features."""
-
-    mean: Tensor
-    std: Tensor
-
-    def __init__(self, net: nn.Module, network: Network) -> None:
-        super().__init__()
-        self.net, self.contiguous = net, False
-        for name in ("mean", "std"):
-            self.register_buffer(name, torch.tensor(getattr(network, name), dtype=torch.float32).view(-1, 1, 1))
-
-    def forward(self, x: Tensor) -> Tensor:
-        x = (x - self.mean) / self.std
-        return self.net(x.contiguous() if self.contiguous else x)
+from bench.nets.probing import example_images, find_cut, probing
 
 
 def new_backbone(network: Network, size: int, outputs: int, dropout: float) -> Pooled:
-    """With random weights."""
+    """With random weights, and with the module's own kind of head."""
     if isinstance(network, Timm):
-        net = network.build(0)
-        width = getattr(net, "head_hidden_size", None) or net.num_features
-        return Pooled(Body(net, network), nn.Linear(cast(int, width), outputs), dropout)
-    body, head = split(network.build(outputs), network, size)
-    assert head is not None
+        body = _timm_body(network)
+        return Pooled(body, nn.Linear(body.cut.shape[0], outputs), dropout)
+    module = network.build(outputs)
+    cut, head = find_cut(module, network, size, outputs)
     if head.out_features != outputs:
-        raise BenchError(f"`build({outputs})` gives {head.out_features} logits. Use its argument for the last layer.")
-    backbone = Pooled(body, head, dropout)
+        raise BenchError(
+            f"`build({outputs})` gives logits for {head.out_features} classes. Use its argument for the last layer."
+        )
+    is_bare = isinstance(head.layer, nn.Linear) and head.mix.equal(torch.eye(outputs)) and not head.shift.any()
+    own = _with_bias(cast(nn.Linear, head.layer)) if is_bare else head
+    return backbone_of(Body(module, network, cut), own, network, dropout)
+
+
+def given_backbone(network: Network, cut: Cut, classes: int) -> Pooled:
+    """What takes the tensors of `split`'s parts."""
+    module = network.build(cut.outputs)
+    head: nn.Module = nn.Linear(math.prod(cut.shape), classes)
+    if not cut.affine:
+        with probing(layer := module.get_submodule(cut.layer)):
+            width = layer(torch.ones(2, *cut.shape)).numel() // 2
+        head = Head(layer, cut.shape, torch.zeros(classes, width), torch.zeros(classes))
+    return backbone_of(Body(module, network, cut), head, network)
+
+
+def backbone_of(body: Body, head: nn.Module, network: Network, dropout: float = 0.0) -> Pooled:
+    backbone = Pooled(body, cast(nn.Linear, head), dropout)
     backbone.stage_names = [f"body.net.{name}" for name in network.stages]
     return backbone
 
 
-def split(module: nn.Module, network: Network, size: int) -> tuple[Body, nn.Linear | None]:
-    """Takes `module` apart. Only a timm model may have a head that is no linear layer, which is then dropped."""
-    if not isinstance(module, nn.Module):
-        raise BenchError(f"`build` must return a torch.nn.Module, not {type(module).__name__}.")
-    body = Body(module, network)
-    name = _head_name(body, network, size)
-    head = cast(nn.Linear, module.get_submodule(name)) if name else None
+def split(
+    module: nn.Module, network: Network, size: int, outputs: int, *, keeps_head: bool
+) -> tuple[Body, nn.Linear | Head | None]:
+    """Takes a trained module apart. A head that is affine becomes an `nn.Linear`, whatever it was written as."""
+    cut, head = find_cut(module, network, size, outputs)
     if isinstance(network, Timm):
-        # timm knows where the features of each of its models end.
-        whole, body = module.state_dict(), Body(network.build(0), network)
+        # timm knows where the features of each of its models end, but not every classifier reads just those.
+        whole, body = module.state_dict(), _timm_body(network)
         body.net.load_state_dict({key: whole[key] for key in body.net.state_dict()})
-        return body, _with_bias(head) if head and head is cast(Any, module).get_classifier() else None
-    if head is None:
-        raise BenchError(
-            "its output is not that of a linear layer. Make the module return the logits of its last nn.Linear, with "
-            "no softmax or other step after it."
-        )
-    parent, _, child = name.rpartition(".")
-    setattr(module.get_submodule(parent), child, nn.Identity())
-    return body, _with_bias(head)
+        if cut.plain and head.layer is cast(Any, module).get_classifier():
+            cut_body, x = Body(module, network, cut), example_images(len(network.mean), size)
+            with probing(body), probing(cut_body):
+                same = agree(body(x).nan_to_num(), cut_body(x).nan_to_num(), 1e-4)
+            if same:
+                return body, _as_linear(head, cut)
+            if keeps_head:
+                cut_body.cut = replace(cut, plain=False)
+                return cut_body, _as_linear(head, cut)
+        if not keeps_head:
+            return body, None
+    return Body(module, network, cut), _as_linear(head, cut) if cut.affine else head
 
 
-def example_images(channels: int, size: int) -> Tensor:
-    """Laid out as batches are. It draws no random numbers, so a check changes no result."""
-    return torch.arange(2 * size * size * channels).sin().abs().view(2, size, size, channels).permute(0, 3, 1, 2)
+def _timm_body(network: Timm) -> Body:
+    net = network.build(0)
+    return Body(net, network, Cut(0, (cast(int, getattr(net, "head_hidden_size", None) or net.num_features),)))
 
 
-@torch.no_grad()
-def _head_name(body: Body, network: Network, size: int) -> str:
-    """Empty unless that layer's output is the module's."""
-    layers = {name: each for name, each in body.net.named_modules() if isinstance(each, nn.Linear) and name}
-    if network.head:
-        name = choose("linear layer", network.head, layers, "Correct `head`, or leave it out.")
-        layers = {name: layers[name]}
-    calls: list[tuple[nn.Module, Tensor]] = []
-    hooks = [
-        each.register_forward_hook(lambda layer, _, y: calls.append((layer, y.clone()))) for each in layers.values()
-    ]
-    modes, x = {each: each.training for each in body.modules()}, example_images(len(network.mean), size)
-    try:
-        output = body.eval()(x)
-    except RuntimeError:
-        # `view`, which many networks use, fails on channels-last maps.
-        body.contiguous = True
-        output = body(x)
-    for hook in hooks:
-        hook.remove()
-    for each, training in modes.items():
-        each.training = training
-    if not calls or not isinstance(output, Tensor) or not torch.equal(calls[-1][1].nan_to_num(), output.nan_to_num()):
-        return ""
-    return next(name for name, each in layers.items() if each is calls[-1][0])
+def _as_linear(head: Head, cut: Cut) -> nn.Linear:
+    if cut.plain:
+        return _with_bias(cast(nn.Linear, head.layer))
+    with probing(head):
+        weight, bias = cast(tuple[Tensor, Tensor], affine_map(head, head.in_features))
+        linear = nn.Linear(head.in_features, head.out_features)
+    linear.load_state_dict({"weight": weight, "bias": bias})
+    return linear
 
 
 def _with_bias(head: nn.Linear) -> nn.Linear:

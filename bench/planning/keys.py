@@ -7,6 +7,8 @@ from collections.abc import Iterable, Mapping
 
 from bench.common.hashing import digest
 from bench.core.roles import Role, Selection
+from bench.nets.architectures import Weights
+from bench.nets.cut import Cut
 from bench.store.folder import Address
 from bench.training import procedural
 from bench.training.recipe import GanRecipe
@@ -45,8 +47,11 @@ def procedural_bank(fingerprint: str) -> Address:
     return f"banks/{_key('procedural', procedural.REVISION, fingerprint)}"
 
 
-def pretrained(backbone: str, shape: tuple[int, int, int], definition: str, checksum: str, with_head: bool) -> Address:
-    further = [definition, checksum, with_head]
+def pretrained(
+    backbone: str, shape: tuple[int, int, int], definition: str, weights: Weights, with_head: bool, cut: Cut
+) -> Address:
+    further = [definition, weights.checksum, with_head, *filter(None, [weights.key])]
+    further += [] if cut.plain else [cut.layer, cut.output, cut.affine]
     return f"pretrained/{_key(backbone, shape, *(further if any(further) else ()))}"
 
 

@@ -1,7 +1,9 @@
 """From rows, pairs and seeds to the graph of jobs. Each result is named by what decides it."""
 
+import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 from bench.common import limits
@@ -11,10 +13,10 @@ from bench.data.info import DataInfo
 from bench.data.pairs import PairData
 from bench.data.sets import ImageSet
 from bench.planning import keys
-from bench.planning.given_heads import head_outputs
+from bench.planning.given_heads import matching
 from bench.planning.job import Job
 from bench.planning.shared_inputs import SharedInputs
-from bench.planning.trees import RowTree, Use
+from bench.planning.trees import RowTree, Use, lacks_classes
 from bench.store.folder import Address
 from bench.store.manifest import RunSpec
 from bench.tasks.features import Encode, Fetch, Import, StoreFeatures
@@ -135,6 +137,10 @@ class _PairPlanner:
             self.seen[Role.VAL] += f", half {val_half}"
         self.selections = _selections(data)
 
+    @cached_property
+    def lacks_classes(self) -> bool:
+        return lacks_classes(self.data)
+
     def checks(self, tree: RowTree, seed: int) -> _Checks:
         """One seed's second fit is enough to choose by."""
         if self.data.second_fit is None or seed != self.first_seed:
@@ -203,11 +209,9 @@ class _PairPlanner:
             job = Job(title, AdoptLogits(model, vectors, self.info.class_names, self.selections), [model.fit])
         else:
             given, fetch = self.shared.pretrained(tree, number)
-            head = head_outputs(
-                tree.row.architecture, tree.row.weights[number] if tree.row.weights else None, self.info
-            )
-            outputs = list(head[1]) if head and list(head[1]) != list(range(head[0])) else None
-            model = self._model(tree, None, (), [given.weights, *(outputs or ())])
+            order = list(matching(tree.row.architecture, tree.row.checkpoint(number), self.data).outputs)
+            outputs = None if order == list(range(tree.traits(self.info.shape[1])[number].classes)) else order
+            model = replace(self._model(tree, None, (), [given.weights, *(outputs or ())]), cut=given.cut)
             job = Job(title, Adopt(model, given.weights, self.selections, outputs), [model.fit], [fetch])
         return _Fit(model, job, [NetWork("predict", 1, model, Recipe.batch_size)], self.selections, given)
 
@@ -250,6 +254,9 @@ class _PairPlanner:
         cut = [most] if reads_train and most and count > most else []
         outliers = self.shared.outliers(tree.ood, tree.row.gan, first.model.encoder)
         further = [*cut, *filter(None, [outliers.key])]
+        # Earlier releases gave wrong results in these two cases, which must not be reused.
+        further += ["measured head"] if tree.measures_head else []
+        further += ["absent classes"] if reads_train and self.lacks_classes else []
         model = own._model(tree, first.model.encoder, models, [[each.key for each in models], seed, member, *further])
         selections = tuple(name for name in first.selections if all(name in each.selections for each in parents))
         sets, makers = own._fit_sets(first.model.encoder)
@@ -307,9 +314,10 @@ class _PairPlanner:
         name, code = row.found.plugin.name, row.found.code
         address = keys.fit(name, code, row.fit_params, self.seen, deciding)
         network = next(each.row.architecture for each in tree.lineage() if not each.parents)
-        shape = (network.traits(info.shape[1]).width, 1, 1) if encoder else info.shape
+        shape = (math.prod(encoder.cut.shape), 1, 1) if encoder and encoder.cut else info.shape
+        definition, cut = network.definition, parents[0].cut if parents else None
         return ModelSpec(
-            name, code, row.params, network.name, shape, info.classes, address, parents, encoder, network.definition
+            name, code, row.params, network.name, shape, info.classes, address, parents, encoder, definition, cut
         )
 
     def _title(self, verb: str, tree: RowTree, seed: int, member: int) -> str:

@@ -1,7 +1,7 @@
 """Resolves a row on a pair: its method, parameters and recipe after every layer of settings."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +13,10 @@ from bench.core.pair import Pair
 from bench.core.parameters import Parameter, defaults_of, instantiate, parameters_of
 from bench.core.plugin import Parameterised
 from bench.data.resizing import Resize
-from bench.nets.architectures import Architecture
+from bench.nets.architectures import Architecture, Weights
 from bench.nets.backbones import BACKBONES
+from bench.nets.hubs import HubNetwork
+from bench.planning.pixels import own_resize
 from bench.plugins.registry import LoadedPlugin, Registry, check_name
 from bench.training.recipe import GanRecipe, Recipe
 
@@ -47,6 +49,14 @@ class ResolvedRow:
     def pretrained(self) -> bool:
         return bool(self.weights) or self.architecture.from_hub
 
+    def checkpoint(self, number: int) -> Weights:
+        """What the seed at this place starts from."""
+        return Weights.of(self.weights[number] if self.weights else None, self.recipe.weights_key)
+
+    @property
+    def checkpoints(self) -> list[Weights]:
+        return list(map(self.checkpoint, range(len(self.weights) or self.pretrained)))
+
     @property
     def method(self) -> Parameterised:
         return instantiate(self.found.plugin, self.params)
@@ -77,6 +87,7 @@ class Rows:
         self.shipped, self.definitions = shipped, {**shipped, **grid.rows}
         self._in_grids = {name for each in grids.values() for name in each.methods} - {*own, *grid.rows}
         self._architectures = {name: Architecture(name) for name in BACKBONES}
+        self._own_resizes: dict[Architecture, Resize] = {}
         hidden = {row.method for row in shipped.values()} - self._in_grids
         self.names = list(
             dict.fromkeys([*(name for name in registry.methods if name not in hidden), *self.definitions])
@@ -102,9 +113,15 @@ class Rows:
         """Whether the grid leaves a given network as it is."""
         return not any((self._grid_layer | self._last_layer).get(("", key)) for key in ("new_head", "finetune"))
 
-    def resize(self, pair: type[Pair]) -> Resize:
-        """All rows get the same images: as the grid's backbone takes them, or else as the pair has them."""
-        if network := self.architecture.network():
+    def resize(self, pair: type[Pair], architecture: Architecture | None = None) -> Resize:
+        """How a backbone takes its images, or else how the pair has them. All rows get those of the grid's."""
+        architecture = architecture or self.architecture
+        network = architecture.network()
+        if isinstance(network, HubNetwork):
+            if architecture not in self._own_resizes:
+                self._own_resizes[architecture] = own_resize(network, architecture.name)
+            return replace(self._own_resizes[architecture], size=self.grid.image_size or network.image_size)
+        if network:
             return Resize(self.grid.image_size or network.image_size, network.crop or pair.crop, network.interpolation)
         return Resize(self.grid.image_size or pair.image_size, pair.crop)
 
@@ -206,6 +223,8 @@ class Rows:
         return layer
 
     def _general_key(self, written: str) -> str:
+        if written in RECIPE_KEYS:
+            return written
         methods = self.registry.methods.items()
         scoped = [f"{name}.{key}" for name, found in methods for key in parameters_of(found.plugin)]
         hint = f"A key is {listed(RECIPE_KEYS, 'or')}, or METHOD.PARAMETER as `bench list` shows them."

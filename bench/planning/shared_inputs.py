@@ -3,12 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from bench.common.checksums import sha256
 from bench.core.roles import Role
 from bench.data.image_lists import StreamedSet
 from bench.data.pairs import PairData
 from bench.planning import keys
-from bench.planning.given_heads import head_outputs
 from bench.planning.job import Job
 from bench.planning.trees import RowTree, Use
 from bench.store.folder import Address
@@ -47,22 +45,15 @@ class SharedInputs:
 
     def pretrained(self, tree: RowTree, number: int) -> tuple[EncoderSpec, Job]:
         """The weights that a trained row starts from. `number` chooses among the user's files."""
-        architecture, shape = tree.row.architecture, self.info.shape
-        name, definition, file = (
-            architecture.name,
-            architecture.definition,
-            tree.row.weights[number] if tree.row.weights else None,
-        )
-        head = head_outputs(architecture, file, self.info) if tree.use is Use.AS_GIVEN else None
-        with_head = not file and architecture.published_classes(shape[1]) == self.info.classes
-        encoder = EncoderSpec(
-            name, shape, keys.pretrained(name, shape, definition, sha256(file) if file else "", with_head), definition
-        )
-        task = (
-            Import(encoder, architecture, file, head[0] if head else None)
-            if file or architecture.folder
-            else Fetch(encoder)
-        )
+        architecture, shape, weights = tree.row.architecture, self.info.shape, tree.row.checkpoint(number)
+        name, definition, keeps_head = architecture.name, architecture.definition, tree.use is Use.AS_GIVEN
+        cut = architecture.given(shape[1], weights, keeps_head=keeps_head).cut
+        assert cut is not None
+        with_head = not weights.file and architecture.published_classes(shape[1]) == self.info.classes
+        address = keys.pretrained(name, shape, definition, weights, with_head, cut)
+        encoder = EncoderSpec(name, shape, address, definition, cut)
+        is_local = weights.file or architecture.folder
+        task = Import(encoder, keeps_head, architecture, weights) if is_local else Fetch(encoder, keeps_head)
         job = self._fetching[encoder.weights] = Job(f"fetch the weights of {name}", task, [encoder.weights])
         return encoder, job
 

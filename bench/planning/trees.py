@@ -14,16 +14,25 @@ from bench.common.words import listed
 from bench.core.derived import Derived
 from bench.core.pair import Pair
 from bench.core.parameters import parameters_of
+from bench.core.roles import Role
 from bench.data.info import DataInfo
+from bench.data.pairs import PairData
 from bench.data.resizing import IMAGE_SIZE
+from bench.nets.architectures import Traits
+from bench.nets.cut import Cut
 from bench.nets.names import FOR_VECTORS
-from bench.planning.given_heads import head_outputs
+from bench.planning import trials
+from bench.planning.given_heads import has_head_for
 from bench.planning.rows import ResolvedRow, Rows
 from bench.plugins.loading import describe_failure
 from bench.training.models import needs_one_network
 from bench.training.ood import SOURCE_NAMES
 
 _DEEPEST = 8
+_NO_FEATURES = (
+    "It reads the features, and no single layer of this network turns them into its logits. Put the steps from the "
+    "features to the logits into one submodule."
+)
 _FINETUNE = "--set finetune=true trains the whole network instead."
 
 
@@ -54,6 +63,14 @@ class RowTree:
     """The same row at cheaper settings."""
     use: Use | None = None
     """None for a derived row."""
+    measures_head: bool = False
+    """Whether it reads the weights of a trained head that is affine, and yet no plain `nn.Linear`."""
+
+    def traits(self, size: int) -> list[Traits]:
+        """Those of a trained row's network, under each of its given weights."""
+        architecture, keeps_head = self.row.architecture, self.use is Use.AS_GIVEN
+        given = [architecture.given(size, each, keeps_head=keeps_head) for each in self.row.checkpoints]
+        return given or [architecture.traits(size)]
 
     @property
     def reads_data(self) -> bool:
@@ -105,6 +122,7 @@ class RowTree:
         """A derived row has its first parent's, and what differs in the others under their names."""
         if not self.parents:
             given = {"weights": digest(list(map(sha256, self.row.weights)))[:8]} if self.row.weights else {}
+            given |= {"weights_key": self.row.recipe.weights_key} if self.row.recipe.weights_key else {}
             if self.use is Use.AS_GIVEN:
                 return {"backbone": self.row.recipe.backbone, **given, "trained": False}
             gan = {f"gan.{name}": value for name, value in self.row.gan.stated().items()}
@@ -150,7 +168,63 @@ def _tree(row: ResolvedRow, pair: type[Pair], rows: Rows, data: DataInfo | None,
         raise BenchError(f"the row {name!r} needs {tree.fits:,} fits; the limit is {limits.JOBS:,}. Use fewer members.")
     for reason in _reasons_against(tree, pair, rows, data):
         raise Unsupported((*above, name)[0], pair, reason)
-    return tree
+    return replace(tree, measures_head=_has_unusual_head(tree, rows.resize(pair).size) and trials.reads_weights(tree))
+
+
+def lacks_classes(data: PairData) -> bool:
+    """Whether a class has no training sample, as where a given model knows more classes than the data has."""
+    return data.info.is_own and len(set(data.sets[Role.TRAIN].labels().tolist())) < data.info.classes
+
+
+def check_absent_classes(tree: RowTree, pair: type[Pair]) -> None:
+    if any(each.reads_data and trials.needs_every_class(each) for each in tree.lineage()):
+        reason = "It needs training samples of every class that the model can answer. Add some for the other classes."
+        raise Unsupported(tree.row.name, pair, reason)
+
+
+def _own_cuts(tree: RowTree, size: int) -> list[Cut]:
+    """Those of the networks in its lineage that keep their module's own head."""
+    networks = (each for each in tree.lineage() if not each.parents and each.use is not Use.FROZEN)
+    traits = (found for each in networks if each.row.architecture.network() for found in each.traits(size))
+    return [found.cut for found in traits if found.cut]
+
+
+def _has_unusual_head(tree: RowTree, size: int) -> bool:
+    trained = [each for each in tree.lineage() if each.use in (Use.FROM_SCRATCH, Use.FINE_TUNED, Use.FROZEN)]
+    return bool(tree.parents) and any(
+        trials.changes_head(each.row.method) or not all(cut.plain for cut in _own_cuts(each, size)) for each in trained
+    )
+
+
+def _reasons_against_head(tree: RowTree, size: int) -> Iterator[str]:
+    """For a derived row."""
+    cuts = _own_cuts(tree, size)
+    if not all(cut.has_features for cut in cuts) and trials.reads_features(tree):
+        yield _NO_FEATURES
+    if not all(cut.affine for cut in cuts) and trials.reads_weights(tree):
+        yield "It reads the head's weights, and this network's head is not affine. Add --set new_head=true."
+    if any(trials.changes_head(each.row.method) for each in list(tree.lineage())[1:]) and trials.lacks_affine_parent(
+        tree
+    ):
+        yield "It reads the head's weights, and its parent has no linear head. Change its `of`."
+
+
+def _reasons_against_network(tree: RowTree, size: int) -> Iterator[str]:
+    """For a trained row on a user's or a published module."""
+    method, architecture, traits = tree.row.method, tree.row.architecture, tree.traits(size)
+    yield from (each.fault for each in traits if each.fault)
+    cuts = [each.cut for each in traits if each.cut]
+    if tree.use is Use.AS_GIVEN:
+        return
+    needs_features = tree.use is Use.FROZEN or getattr(method, "dropout", 0) > 0 or trials.changes_head(method)
+    if needs_features and not all(cut.has_features for cut in cuts):
+        yield _NO_FEATURES
+    if tree.use is Use.FROZEN:
+        return
+    if (new := architecture.traits(size).cut) and any(cut.layer != new.layer for cut in cuts):
+        yield "Its head is another layer under the given weights than under new ones. Name it in the network's `head`."
+    if not all(cut.affine and cut.has_features for cut in cuts) and trials.reads_weights(tree):
+        yield "It needs a linear head, and this network has another kind. Choose another backbone for it."
 
 
 def _use(row: ResolvedRow, data: DataInfo | None) -> Use:
@@ -161,7 +235,7 @@ def _use(row: ResolvedRow, data: DataInfo | None) -> Use:
         return Use.FROM_SCRATCH
     if row.recipe.finetune:
         return Use.FINE_TUNED
-    fits = keeps_head and (row.weights or (data and head_outputs(row.architecture, None, data)))
+    fits = keeps_head and (row.weights or (data and has_head_for(row.architecture, data)))
     return Use.AS_GIVEN if fits else Use.FROZEN
 
 
@@ -188,8 +262,8 @@ def _reasons_against(tree: RowTree, pair: type[Pair], rows: Rows, data: DataInfo
     given = [parent.row.name for parent in tree.parents if parent.has_given_network]
     if len(set(given)) < len(given):
         yield "Its members would all be the same given network. --set new_head=true trains a head for each."
-    networks = (each.row.architecture for each in tree.lineage() if not each.parents)
-    if getattr(method, "needs_maps", False) and any(each.traits(size).stages < 2 for each in networks):
+    traits = (found for each in tree.lineage() if not each.parents for found in each.traits(size))
+    if getattr(method, "needs_maps", False) and any(each.stages < 2 for each in traits):
         yield (
             "It reads the feature maps of several stages, and this backbone has none. A network can name its `stages`."
         )
@@ -201,11 +275,14 @@ def _reasons_against(tree: RowTree, pair: type[Pair], rows: Rows, data: DataInfo
         most = max(sum(not each.parents for each in parent.lineage()) for parent in tree.parents)
         if most > 1 and needs_one_network(method, len(tree.parents), most):
             yield f"It reads one network, and its parent has {most}. Set its `of` to a trained row."
+        yield from _reasons_against_head(tree, size)
         return
     if recipe.backbone == "lenet" and size != IMAGE_SIZE:
         yield f"LeNet takes only 32×32 images, not {size}×{size}. Use --backbone resnet18 or timm/NAME."
     if network := tree.row.architecture.network(size):
-        tree.row.architecture.traits(size)
+        if tree.row.pretrained and rows.resize(pair, tree.row.architecture) != rows.resize(pair):
+            yield f"{recipe.backbone} takes other pixels than the grid's backbone. Run it with --backbone on its own."
+        yield from _reasons_against_network(tree, size)
         if data and data.shape[0] > len(network.mean):
             yield f"{recipe.backbone} takes grey images, and these have colour. Give it a `mean` of three channels."
     if recipe.finetune and not tree.row.pretrained:

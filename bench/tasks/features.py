@@ -11,9 +11,11 @@ import numpy as np
 from safetensors.torch import save_file
 from torch import Tensor, nn
 
+from bench.common.errors import BenchError
 from bench.core.roles import Selection
 from bench.data.sets import write_images
-from bench.nets.architectures import Architecture
+from bench.nets.architectures import Architecture, Weights
+from bench.nets.parts import Body
 from bench.store.folder import Address, Draft, Store
 from bench.tasks.context import AnySet, Context
 from bench.tasks.loader import HEAD_FILE, PRETRAINED_FILE, tensor_file
@@ -28,13 +30,13 @@ class Fetch:
     """Keeps the weights in the run folder, so that no later job, export or cluster node needs their source."""
 
     encoder: EncoderSpec
+    keeps_head: bool
 
     def run(self, context: Context) -> None:
         encoder = self.encoder
+        architecture = Architecture(encoder.backbone, encoder.definition)
         with context.writing(encoder.weights) as draft:
-            save_given(
-                draft, encoder, *Architecture(encoder.backbone, encoder.definition).load(encoder.shape[1], None, None)
-            )
+            _save_given(draft, encoder, *architecture.load(encoder.shape[1], None, None, keeps_head=self.keeps_head))
 
 
 @dataclass(frozen=True)
@@ -42,26 +44,31 @@ class Import:
     """The same for a user's file or folder. The command does it before any job starts, since a node lacks the file."""
 
     encoder: EncoderSpec
+    keeps_head: bool
     architecture: Architecture
-    file: Path | None
-    classes: int | None
-
-    def load(self) -> tuple[nn.Module, nn.Linear | None]:
-        return self.architecture.load(self.encoder.shape[1], self.file, self.classes)
+    weights: Weights
 
     def save(self, store: Store) -> None:
         if store.is_intact(address := self.encoder.weights):
             return
         if store.path(address).exists():
             store.set_aside(address)
+        size, weights = self.encoder.shape[1], self.weights
+        parts = self.architecture.load(size, weights.file, None, weights.key, keeps_head=self.keeps_head)
         with store.writing(address) as draft:
-            save_given(draft, self.encoder, *self.load())
+            _save_given(draft, self.encoder, *parts)
 
     def run(self, context: Context) -> None:
         self.save(context.store)
 
 
-def save_given(draft: Draft, encoder: EncoderSpec, body: nn.Module, head: nn.Linear | None) -> None:
+def _save_given(draft: Draft, encoder: EncoderSpec, body: Body, head: nn.Module | None) -> None:
+    # A download is planned with random weights in its place.
+    if encoder.cut and (body.cut.layer, body.cut.affine) != (encoder.cut.layer, encoder.cut.affine):
+        raise BenchError(
+            f"the head of {encoder.backbone} does not give its logits under the published weights. Download them, and "
+            "give the file with --weights."
+        )
     save_file(snapshot(body.state_dict()), draft.path / PRETRAINED_FILE)
     if head:
         save_file(snapshot(head.state_dict()), draft.path / HEAD_FILE)

@@ -28,10 +28,11 @@ class Adopt:
 
     def run(self, context: Context) -> None:
         folder = context.store.path(self.weights)
-        head = {name: each[self.outputs or slice(None)] for name, each in load_file(folder / HEAD_FILE).items()}
+        head = load_file(folder / HEAD_FILE)
+        # Those of a `Head`'s own layer are under `layer`, and need not have a row for each class.
+        head |= {name: each[list(self.outputs)] for name, each in head.items() if self.outputs and "." not in name}
         tensors = flattened({"body": load_file(folder / PRETRAINED_FILE), "head": head}, ".")
-        notes = ["The network's outputs are matched with the classes by name."] if self.outputs else []
-        _store(context, self.model, self.selections, tensors, notes, weights=self.weights)
+        _store(context, self.model, self.selections, tensors, [], weights=self.weights)
 
 
 @dataclass(frozen=True)

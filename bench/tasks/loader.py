@@ -48,7 +48,10 @@ class Loader:
         def build(extra_outputs: int = 0, dropout: float = 0.0) -> Backbone:
             net = build_net(spec, self.network, extra_outputs, dropout)
             if start:
-                net.get_submodule("body").load_state_dict(self.pretrained(start))
+                body, given = net.get_submodule("body"), self.pretrained(start)
+                # An auxiliary head has the shape of the classes that it was trained for, and is never used.
+                own = {name: each for name, each in body.state_dict().items() if each.shape != given[name].shape}
+                body.load_state_dict(given | own)
             return net
 
         return build

@@ -12,7 +12,9 @@ from bench.core.backbone import Backbone
 from bench.core.derived import Basis, Derived, FitData, SeveralNetworks
 from bench.core.method import Method
 from bench.core.prediction import Prediction
-from bench.nets.backbones import NetworkPlugins, build_backbone
+from bench.nets.backbones import NetworkPlugins, build_backbone, network_named
+from bench.nets.parts import Body
+from bench.nets.plain import given_backbone
 from bench.nets.pooled import Pooled
 from bench.training.images import SPILL_BYTES, DeviceImages
 from bench.training.seeding import Seeds, seed_everything
@@ -65,6 +67,8 @@ def build_net(spec: ModelSpec, networks: NetworkPlugins, extra_outputs: int = 0,
     outputs = spec.classes + extra_outputs
     if spec.encoder:
         return Pooled(nn.Flatten(), nn.Linear(spec.shape[0], outputs), dropout)
+    if spec.cut:
+        return given_backbone(network_named(spec.backbone, spec.definition, networks, spec.shape[1]), spec.cut, outputs)
     return build_backbone(spec.backbone, spec.definition, networks, spec.shape, outputs, dropout)
 
 
@@ -75,6 +79,9 @@ def adapted(method: Method, net: Backbone) -> Backbone:
 
 
 def build_body(encoder: EncoderSpec, networks: NetworkPlugins) -> nn.Module:
+    if cut := encoder.cut:
+        network = network_named(encoder.backbone, encoder.definition, networks, encoder.shape[1])
+        return Body(network.build(cut.outputs), network, cut).eval()
     return build_backbone(encoder.backbone, encoder.definition, networks, encoder.shape, 2).get_submodule("body").eval()
 
 
@@ -102,7 +109,11 @@ def assemble(
     net = build_net(spec, networks, method.extra_outputs, method.dropout)
     net = adapted(method, net).to(device)
     load_finished(net, tensors)
-    return TrainedModel(method, net.eval().requires_grad_(False))
+    net.eval().requires_grad_(False)
+    if net.head._forward_pre_hooks:
+        # Weight norm and pruning compute `weight` only when the layer runs.
+        net.head(torch.zeros(2, net.head.in_features, device=device))
+    return TrainedModel(method, net)
 
 
 def frozen_body(

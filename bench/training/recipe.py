@@ -18,6 +18,7 @@ class Recipe:
     crop: bool = False
     finetune: bool = False
     new_head: bool = False
+    weights_key: str = ""
     optimizer: Literal["adam", "adamw", "sgd"] = "adam"
     momentum: float = parameter(0.9, low=0, high=0.999)
     nesterov: bool = True

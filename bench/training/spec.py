@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from bench.common.hashing import digest
+from bench.nets.cut import Cut
 from bench.nets.names import HUBS, SMALL
 from bench.plugins.code import file_key
 
@@ -18,6 +19,8 @@ class EncoderSpec:
     weights: str
     """The address of its stored tensors."""
     definition: str = ""
+    cut: Cut | None = None
+    """Earlier releases stored none."""
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,8 @@ class ModelSpec:
     """If it has one, the model takes its features, and `shape` is theirs: D×1×1."""
     definition: str = ""
     """What decides the backbone beside its name: a plugin's code, or a Hugging Face configuration."""
+    cut: Cut | None = None
+    """That of a network which is used as it was given."""
 
     @property
     def key(self) -> str:
@@ -69,5 +74,9 @@ class ModelSpec:
     def from_json(cls, stored: dict[str, Any]) -> "ModelSpec":
         parents = tuple(cls.from_json(parent) for parent in stored["parents"])
         frozen = stored.get("encoder")
-        encoder = EncoderSpec(**frozen | {"shape": tuple(frozen["shape"])}) if frozen else None
-        return replace(cls(**stored), shape=tuple(stored["shape"]), parents=parents, encoder=encoder)
+        encoder = EncoderSpec(**frozen | _typed(frozen)) if frozen else None
+        return replace(cls(**stored | _typed(stored)), parents=parents, encoder=encoder)
+
+
+def _typed(stored: dict[str, Any]) -> dict[str, Any]:
+    return {"shape": tuple(stored["shape"]), "cut": Cut.from_json(stored.get("cut"))}

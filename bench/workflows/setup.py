@@ -16,16 +16,16 @@ from bench.core.pair import Pair
 from bench.data.corruptions import with_corruptions
 from bench.data.download import DownloadError
 from bench.data.folder import DataFolder
-from bench.data.info import DataInfo
 from bench.data.own.pair import OwnPair, declared, load_own
 from bench.data.own.request import OwnData
 from bench.data.pairs import PairData, downloads_for, load_pair, placeholder_pair
 from bench.execution.machines import machines_for
 from bench.execution.runner import Runner
+from bench.planning.given_heads import further_classes, matching
 from bench.planning.plan import check_size
 from bench.planning.rows import Rows
 from bench.planning.shared_inputs import SharedInputs
-from bench.planning.trees import RowTree, Unsupported, row_tree
+from bench.planning.trees import RowTree, Unsupported, Use, check_absent_classes, lacks_classes, row_tree
 from bench.plugins.registry import Registry
 from bench.reporting.build import chosen_sections
 from bench.reporting.terminal import warn_of_broken
@@ -80,7 +80,7 @@ class Setup:
             task
             for each in self.pairs
             if download or not self.downloads.get(each.pair)
-            for task in self._checked_imports(each)
+            for task in self._imports_of(each)
         ]
         self._warn()
 
@@ -89,6 +89,8 @@ class Setup:
             self.say(self.own.summary())
         for warning in self.own.warnings if self.own else ():
             self.say(f"warning: {warning}")
+        for remark in dict.fromkeys(each for on_pair in self.pairs for each in _remarks(on_pair.data, on_pair.trees)):
+            self.say(f"warning: {remark}")
         for on_pair in self.pairs:
             for absence in on_pair.data.info.absences():
                 self.say(f"{on_pair.pair.name}: {absence}")
@@ -110,7 +112,7 @@ class Setup:
                 yield mirror
 
     def _load(self, *, download: bool) -> Iterator[PairRows]:
-        def load(pair: type[Pair], train_seen: bool) -> tuple[type[Pair], PairData]:
+        def load(pair: type[Pair], train_seen: bool, _further: Sequence[str]) -> tuple[type[Pair], PairData]:
             resize = self.rows.resize(pair)
             if self.downloads[pair] and not download:
                 return pair, placeholder_pair(pair, resize.size)
@@ -125,44 +127,50 @@ class Setup:
                     raise
                 self.say(f"warning: {pair.name} is left out: {error}")
 
-    def _load_own(self, own: OwnData, train_seen: bool) -> tuple[type[Pair], PairData]:
+    def _load_own(self, own: OwnData, train_seen: bool, further: Sequence[str]) -> tuple[type[Pair], PairData]:
         resize, trains = self.rows.resize(declared(own)), not (train_seen and self.rows.keeps_head)
-        self.own = load_own(own, resize, self.folder.prepared, train_seen=train_seen, trains_network=trains)
+        self.own = load_own(
+            own, resize, self.folder.prepared, train_seen=train_seen, trains_network=trains, further_classes=further
+        )
         return self.own.pair, self.own.data
 
-    def _with_rows(self, load: Callable[[bool], tuple[type[Pair], PairData]]) -> PairRows:
-        """`load` is told whether the network has seen the training images."""
-        pair, data = load(bool(self.grid.weights))
-        trees, left_out = self._row_trees(pair, data.info)
-        if not self.grid.weights and any(tree.has_given_network for tree in trees):
-            pair, data = load(True)
-            trees, left_out = self._row_trees(pair, data.info)
+    def _with_rows(self, load: Callable[[bool, Sequence[str]], tuple[type[Pair], PairData]]) -> PairRows:
+        """`load` is told whether the network has seen the training images, and which other classes it can answer."""
+        pair, data = load(bool(self.grid.weights), ())
+        trees, left_out = self._row_trees(pair, data)
+        given = [link.row for link in _pretrained(trees) if link.use is Use.AS_GIVEN]
+        further = [
+            name
+            for row in given
+            for each in row.checkpoints
+            for name in further_classes(row.architecture, each.file, data.info)
+        ]
+        if further or (not self.grid.weights and any(tree.has_given_network for tree in trees)):
+            pair, data = load(True, further)
+            trees, left_out = self._row_trees(pair, data)
         if self.grid.corruptions:
             data = with_corruptions(data, self.folder.prepared)
-        return PairRows(pair, replace(data, info=replace(data.info, left_out=left_out)), trees)
+        note = " ".join(filter(None, [data.info.note, *dict.fromkeys(_remarks(data, trees))]))
+        return PairRows(pair, replace(data, info=replace(data.info, left_out=left_out, note=note)), trees)
 
-    def _checked_imports(self, on_pair: PairRows) -> list[Import]:
-        """The user's weights, which are loaded once here, so that a mismatch shows before any job starts."""
-        shared, links = SharedInputs(on_pair.data), (link for tree in on_pair.trees for link in tree.lineage())
-        starts = {(link.row.architecture, link.use): link for link in links if not link.parents and link.row.pretrained}
+    def _imports_of(self, on_pair: PairRows) -> list[Import]:
+        shared, links = SharedInputs(on_pair.data), _pretrained(on_pair.trees)
         tasks = (
-            shared.pretrained(link, number)[1].task
-            for link in starts.values()
-            for number in range(len(link.row.weights) or 1)
+            shared.pretrained(link, number)[1].task for link in links for number in range(len(link.row.checkpoints))
         )
         imports = [task for task in dict.fromkeys(tasks) if isinstance(task, Import)]
-        for task in imports:
-            task.load()
         if len(set(map(sha256, self.grid.weights))) < len(self.grid.weights):
             raise BenchError("two files of --weights are the same, and would count as two seeds. Give each once.")
         return imports
 
-    def _row_trees(self, pair: type[Pair], data: DataInfo | None) -> tuple[list[RowTree], dict[str, str]]:
+    def _row_trees(self, pair: type[Pair], data: PairData | None) -> tuple[list[RowTree], dict[str, str]]:
         """A grid's row that cannot run here is left out. One that was asked for by name is an error."""
-        trees, left_out = list[RowTree](), {}
+        trees, left_out, has_absent = list[RowTree](), {}, data and lacks_classes(data)
         for name in self._names:
             try:
-                variants = (row_tree(name, pair, rows, data) for rows in self._swept)
+                variants = [row_tree(name, pair, rows, data.info if data else None) for rows in self._swept]
+                for each in variants if has_absent else ():
+                    check_absent_classes(each, pair)
                 trees += {digest(each.params(), each.recipe()): each for each in variants}.values()
             except Unsupported as error:
                 if self.grid.methods_given:
@@ -177,3 +185,17 @@ class Setup:
         if self.grid.sweep and len({tree.row.name for tree in trees}) == len(trees):
             raise BenchError(f"--sweep {self.grid.sweep} changes none of the rows. Name one that has it in --methods.")
         return trees, left_out
+
+
+def _pretrained(trees: Sequence[RowTree]) -> list[RowTree]:
+    """One trained row for each way in which given weights are used."""
+    links = (link for tree in trees for link in tree.lineage() if not link.parents and link.row.pretrained)
+    return list({(link.row.architecture, link.use, link.row.recipe.weights_key): link for link in links}.values())
+
+
+def _remarks(data: PairData, trees: Sequence[RowTree]) -> Iterator[str]:
+    """What the user must know of how their weights were read."""
+    for link in _pretrained(trees):
+        yield from (remark for traits in link.traits(data.info.shape[1]) for remark in traits.remarks)
+        for weights in link.row.checkpoints if link.use is Use.AS_GIVEN else ():
+            yield from filter(None, [matching(link.row.architecture, weights, data).remark])

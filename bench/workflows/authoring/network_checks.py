@@ -7,7 +7,8 @@ import torch
 from bench.common.errors import BenchError
 from bench.core.backbone import Backbone
 from bench.nets.architectures import Architecture
-from bench.nets.plain import example_images, new_backbone
+from bench.nets.plain import new_backbone
+from bench.nets.probing import example_images
 
 CLASSES = 3
 
@@ -24,24 +25,19 @@ class ToyNetwork:
         return new_backbone(self.network, self.size, CLASSES, 0.0).eval()
 
 
-def splits_into_features_and_head(toy: ToyNetwork) -> None:
+def gives_logits(toy: ToyNetwork) -> None:
     toy.architecture.traits(toy.size)
     toy.new()
 
 
-@torch.no_grad()
 def ignores_the_rest_of_the_batch(toy: ToyNetwork) -> None:
-    net = toy.new()
-    if not torch.allclose(net(toy.x)[:1], net(toy.x[:1]).reshape(1, -1), rtol=1e-3, atol=1e-4):
-        raise BenchError(
-            "in eval mode, an image's logits change with its batch or from call to call. Look for a dropout that "
-            "ignores `self.training`, or a batch norm without running statistics."
-        )
+    if fault := toy.architecture.traits(toy.size).fault:
+        raise BenchError(fault)
 
 
 def passes_gradients(toy: ToyNetwork) -> None:
     net = toy.new().train()
-    torch.nn.functional.cross_entropy(net(toy.x), torch.arange(len(toy.x))).backward()
+    torch.nn.functional.cross_entropy(net(toy.x), torch.arange(len(toy.x)) % CLASSES).backward()
     gradients = [each.grad for each in net.parameters() if each.grad is not None]
     if not gradients or not all(each.isfinite().all() for each in gradients):
         raise BenchError("its gradients are absent or not finite. Look for a `.detach()` or a division by zero.")
@@ -56,7 +52,7 @@ def reloads(toy: ToyNetwork) -> None:
 
 
 NETWORK_CHECKS: dict[str, Callable[[ToyNetwork], None]] = {
-    "builds, and splits into features and a linear head": splits_into_features_and_head,
+    "it builds, and gives a logit for each class": gives_logits,
     "an image's logits ignore the rest of its batch": ignores_the_rest_of_the_batch,
     "its gradients are finite": passes_gradients,
     "it survives saving and loading": reloads,

@@ -1,0 +1,214 @@
+"""Finds a module's head and checks its behaviour, by running it on a few images."""
+
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
+from functools import partial
+
+import torch
+from torch import Tensor, nn
+
+from bench.common.errors import BenchError, choose
+from bench.core.affine import affine_map, agree, is_plain_linear
+from bench.core.network import Network
+from bench.nets.cut import Cut
+from bench.nets.parts import Body, Head, logits_in, pooled, tensors_in
+
+_CONVOLUTIONS = (nn.Conv1d, nn.Conv2d)
+# Each example image's darkest value and its range. They differ, so that a batch's statistics depend on its members.
+_LEVELS = ((0.0, 1.0), (0.0, 0.3), (0.6, 0.4), (0.2, 0.6))
+# What a layer's outputs are replaced by, for each image. Both signs occur, so that a ReLU after it shows.
+_PROBES = (-2.0, -0.5, 1.0, 3.0)
+
+
+def example_images(channels: int, size: int) -> Tensor:
+    """Laid out as batches are. It leaves the global generator alone, so a check changes no result."""
+    noise = torch.rand(len(_LEVELS), size, size, channels, generator=torch.Generator().manual_seed(0))
+    low, span = torch.tensor(_LEVELS).T[:, :, None, None, None]
+    return (low + span * noise).permute(0, 3, 1, 2)
+
+
+@contextmanager
+def probing(module: nn.Module) -> Iterator[None]:
+    """In eval mode, and with no lasting effect on the module's mode or on the random numbers."""
+    modes = {each: each.training for each in module.modules()}
+    try:
+        with torch.no_grad(), torch.random.fork_rng([]):
+            module.eval()
+            yield
+    finally:
+        for each, training in modes.items():
+            each.training = training
+
+
+def find_cut(module: nn.Module, network: Network, size: int, outputs: int) -> tuple[Cut, Head]:
+    """The head is a layer whose outputs decide the logits. Where there is none, the whole module is the body."""
+    if not isinstance(module, nn.Module):
+        raise BenchError(f"`build` must return a torch.nn.Module, not {type(module).__name__}.")
+    with probing(module):
+        x = Body(module, network, Cut(outputs, ())).normalised(example_images(len(network.mean), size))
+        contiguous = False
+        try:
+            returned, calls = _traced(module, x)
+        except RuntimeError:
+            x, contiguous = x.contiguous(), True
+            returned, calls = _traced(module, x)
+        logits = _logits_among(returned, len(x), outputs)
+        whole = Cut(outputs, (), contiguous=contiguous, pads=_mishandles_one(module, x, returned, calls))
+        output, first = next(iter(logits.items()))
+        rivals = [each for each in logits.values() if each.shape == first.shape and not _are_probabilities(each)]
+        whole = replace(whole, is_guess=len(rivals) > 1 and not network.head and logits_in(module(x)) is None)
+        # A named head also says which of several outputs is meant.
+        for place in logits if network.head else [output]:
+            for name in _candidates(module, network, calls, logits[place].shape[1]):
+                if found := _cut_at(module, x, replace(whole, layer=name, output=place), logits[place]):
+                    return found
+        if network.head:
+            raise BenchError(f"its logits are not the outputs of {network.head!r}. Correct `head`, or leave it out.")
+        if _are_probabilities(first):
+            raise _no_logits()
+        width = first.shape[1]
+        cut = replace(whole, shape=(width,), output=output, plain=False)
+        return cut, _head(nn.Identity(), cut, torch.ones(width), torch.zeros(width))
+
+
+def dependence_on_batch(net: nn.Module, x: Tensor) -> str:
+    """Why an image's outputs are not its own alone; empty if they are."""
+    with probing(net):
+        together, again, *apart = (net(each).nan_to_num() for each in (x, x, x[:1], x[1:3]))
+    if not agree(again, together, 1e-3):
+        return (
+            "In eval mode, the network answers the same image differently each time. Look for noise or a dropout that "
+            "ignores the mode, and give `F.dropout` the argument `training=self.training`."
+        )
+    if not agree(torch.cat(apart), together[:3], 1e-3):
+        return (
+            "In eval mode, the network's answer to an image depends on the rest of its batch. Look for a batch norm "
+            "with `track_running_stats=False`, or a mean over dimension 0. A batch norm needs stored statistics."
+        )
+    return ""
+
+
+_Call = tuple[str, torch.Size]
+"""A layer's name, and the shape of its output."""
+
+
+def _traced(module: nn.Module, x: Tensor) -> tuple[list[Tensor], list[_Call]]:
+    calls: list[_Call] = []
+
+    def note(name: str, _layer: nn.Module, _inputs: object, output: object) -> None:
+        calls.extend([(name, output.shape)] if isinstance(output, Tensor) else [])
+
+    with ExitStack() as hooks:
+        for name, layer in module.named_modules():
+            if name and not isinstance(layer, torch.jit.ScriptModule):
+                hooks.enter_context(layer.register_forward_hook(partial(note, name)))
+        return tensors_in(module(x)), calls
+
+
+def _mishandles_one(module: nn.Module, x: Tensor, returned: list[Tensor], calls: list[_Call]) -> bool:
+    try:
+        alone, its_calls = _traced(module, x[:1])
+    except Exception:
+        return True
+    ranks = ([len(shape) for _, shape in each] for each in (calls, its_calls))
+    pairs = ((one.flatten(), all_[0].flatten()) for one, all_ in zip(alone, returned, strict=False) if all_.ndim)
+    return next(ranks) != next(ranks) or not all(agree(a.nan_to_num(), b.nan_to_num(), 1e-3) for a, b in pairs)
+
+
+def _logits_among(returned: list[Tensor], count: int, outputs: int) -> dict[int, Tensor]:
+    """Those that may be the logits, as N×K by their place, with the likeliest first."""
+    rows = {
+        place: each.reshape(count, -1)
+        for place, each in enumerate(returned)
+        if each.is_floating_point() and each.shape[:1] == (count,) and each.shape[2:].numel() == 1
+    }
+    if not rows:
+        raise BenchError(
+            "it gives no logits. Return an N×K tensor, alone or in a tuple, a dict or an object with `logits`."
+        )
+
+    def rank(place: int) -> tuple[bool, bool, int]:
+        return rows[place].shape[1] != outputs, _are_probabilities(rows[place]), rows[place].shape[1]
+
+    return {place: rows[place] for place in sorted(rows, key=rank)}
+
+
+def _candidates(module: nn.Module, network: Network, calls: list[_Call], width: int) -> list[str]:
+    """Linear layers and convolutions from the last one back, then other layers from the innermost out."""
+    layers = dict(module.named_modules(remove_duplicate=False))
+    if network.head:
+        return [choose("layer", network.head, list(layers)[1:], "Correct `head`, or leave it out.")]
+    runs = Counter(name for name, _ in calls)
+    fitting = [name for name, shape in calls if runs[name] == 1 and width in (*shape[1:], shape[1:].numel())]
+    linear = [name for name in fitting if isinstance(layers[name], (nn.Linear, *_CONVOLUTIONS))]
+    # Each costs a pass, and hidden layers may be as wide as the logits by chance.
+    others = [name for name in fitting if name not in linear and list(layers[name].parameters())]
+    return [*linear[:-4:-1], *others[-4:]]
+
+
+def _cut_at(module: nn.Module, x: Tensor, cut: Cut, usual: Tensor) -> tuple[Cut, Head] | None:
+    """Replaces the layer's outputs by known values, and sees what becomes of them. So it works with any weights."""
+    layer, width, seen = module.get_submodule(cut.layer), usual.shape[1], list[Tensor]()
+
+    def substitute(_layer: nn.Module, inputs: tuple[Tensor, ...], output: Tensor) -> Tensor:
+        noise = torch.rand(output.shape, generator=torch.Generator().manual_seed(0))
+        probe = (1 + noise) * torch.tensor(_PROBES).view(-1, *[1] * (output.ndim - 1))
+        seen.extend([inputs[0], output, probe.clone()])
+        return probe
+
+    # A layer that cannot be run in this way is no head.
+    with suppress(RuntimeError, TypeError, ValueError, IndexError, AttributeError):
+        with layer.register_forward_hook(substitute):
+            logits = tensors_in(module(x))[cut.output].reshape(len(x), width)
+        features, own, probe = seen
+        pools = own[0].numel() != width
+        shape = (features.shape[1], *[1] * (features.ndim - 2)) if pools else tuple(features.shape[1:])
+        features, _, probe = (pooled(each) if pools else each.reshape(len(x), -1) for each in seen)
+        is_vector = max(shape) == features.shape[1] != width
+        if not (is_vector or isinstance(layer, (nn.Linear, *_CONVOLUTIONS))) or not (after := _after(probe, logits)):
+            return None
+        # The head alone, on the features, must give what the whole module gave.
+        alone = layer(features.view(-1, *shape)).reshape(usual.shape) * after[0] + after[1]
+        got, expected = (each.log_softmax(1) if width > 1 else each for each in (alone, usual))
+        if not agree(got.nan_to_num(), expected.nan_to_num(), 1e-3):
+            return None
+        cut = replace(cut, shape=shape, pools=pools)
+        head = _head(layer, cut, *after)
+        plain = is_plain_linear(layer) and head.mix.equal(torch.eye(width)) and not head.shift.any()
+        return replace(cut, plain=plain, affine=plain or bool(affine_map(head, head.in_features))), head
+    return None
+
+
+def _after(outputs: Tensor, logits: Tensor) -> tuple[Tensor, Tensor] | None:
+    """Each class's factor and offset, if they are all that lies between a layer's outputs and the logits."""
+    width = outputs.shape[1]
+    # A log-softmax changes no probability.
+    if agree(logits, outputs, 1e-6) or (width > 1 and agree(logits, outputs.log_softmax(1), 1e-6)):
+        return torch.ones(width), torch.zeros(width)
+    if agree(logits, outputs.sigmoid(), 1e-6) or agree(logits, outputs.softmax(1), 1e-6):
+        raise _no_logits()
+    given, got = (each.double() - each.double().mean(0) for each in (outputs, logits))
+    factor = (given * got).sum(0) / given.square().sum(0)
+    if not factor.any() or not agree(given * factor, got, 1e-4):
+        return None
+    return factor.float(), (logits - outputs * factor).mean(0).float()
+
+
+def _head(layer: nn.Module, cut: Cut, factor: Tensor, offset: Tensor) -> Head:
+    """A single logit z is the second class's log-odds, and becomes −z/2 and z/2."""
+    if len(factor) > 1:
+        return Head(layer, cut.shape, factor.diag(), offset)
+    halves = torch.tensor([-0.5, 0.5])
+    return Head(layer, cut.shape, (halves * factor)[:, None], halves * offset)
+
+
+def _are_probabilities(values: Tensor) -> bool:
+    return values.shape[1] > 1 and bool(values.min() >= 0) and agree(values.sum(1), torch.ones(len(values)), 1e-5)
+
+
+def _no_logits() -> BenchError:
+    return BenchError(
+        "it gives probabilities. Make the module return its logits, with no softmax or sigmoid after them."
+    )

@@ -1,0 +1,127 @@
+"""Finds what a method needs of its network and data, by trying it on tiny ones with and without that."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import torch
+from torch import Tensor, nn
+
+from bench.common.hashing import digest
+from bench.core.affine import NotAffine, is_plain_linear
+from bench.core.backbone import Backbone
+from bench.core.derived import Basis, Derived, FitData
+from bench.core.method import Method
+from bench.core.prediction import Prediction
+from bench.nets.parts import Head
+from bench.nets.pooled import Pooled
+from bench.training.images import DeviceImages
+from bench.training.models import DerivedModel, Model, TrainedModel
+
+if TYPE_CHECKING:
+    from bench.planning.trees import RowTree
+
+_CLASSES, _WIDTH, _IMAGES = 3, 6, 48
+Change = Callable[[Pooled], Pooled]
+_OUTCOMES: dict[str, Prediction | Exception] = {}
+
+
+def reads_weights(tree: "RowTree") -> bool:
+    """Whether it needs its network's head to be affine."""
+    return _fails_only(_outcome(tree, _curved), tree)
+
+
+def reads_features(tree: "RowTree") -> bool:
+    """Whether the logits alone do not do for it."""
+    usual, blind = _outcome(tree), _outcome(tree, _logits_alone)
+    if not isinstance(usual, Prediction) or not isinstance(blind, Prediction):
+        return True
+    return not all(
+        a is b or a.allclose(b, 1e-4, 1e-6) for a, b in zip(vars(usual).values(), vars(blind).values(), strict=True)
+    )
+
+
+def needs_every_class(tree: "RowTree") -> bool:
+    """Whether it fails where a class that the network answers has no sample."""
+    return _fails_only(_outcome(tree, labelled=_CLASSES - 1), tree)
+
+
+def lacks_affine_parent(tree: "RowTree") -> bool:
+    """Whether it reads the head's weights, and a parent's method has made the head something else."""
+    return isinstance(_outcome(tree), NotAffine)
+
+
+def changes_head(method: object) -> bool:
+    if isinstance(method, Derived):
+        return type(method).head is not Derived.head
+    if not isinstance(method, Method) or type(method).adapt is Method.adapt:
+        return False
+    with torch.random.fork_rng([]):
+        try:
+            return not is_plain_linear(method.adapt(_network(method)).head)
+        except Exception:
+            # Its own job will say why.
+            return False
+
+
+def _fails_only(outcome: Prediction | Exception, tree: "RowTree") -> bool:
+    """A method that fails on the usual tiny network too has shown nothing."""
+    return isinstance(outcome, Exception) and isinstance(_outcome(tree), Prediction)
+
+
+def _outcome(tree: "RowTree", change: Change = lambda net: net, labelled: int = _CLASSES) -> Prediction | Exception:
+    """Rows are resolved several times in one command, and tried once."""
+    key = digest(
+        [(each.row.found.plugin.name, each.row.found.code, each.row.params) for each in tree.lineage()],
+        change.__name__,
+        labelled,
+    )
+    if key not in _OUTCOMES:
+        _OUTCOMES[key] = _tried(tree, change, labelled)
+    return _OUTCOMES[key]
+
+
+def _tried(tree: "RowTree", change: Change, labelled: int) -> Prediction | Exception:
+    with torch.random.fork_rng([]), torch.no_grad():
+        torch.default_generator.manual_seed(0)
+        images = DeviceImages(torch.rand(_IMAGES, 4, 4, 1), torch.arange(_IMAGES) % labelled)
+        try:
+            model = _fitted(tree, change, FitData(images, images, images, images), next(images.batches()))
+            prediction = model.predict(next(images.batches()))
+            is_finite = all(each.isfinite().all() for each in vars(prediction).values() if each is not None)
+        except Exception as error:
+            return error
+    return prediction if is_finite else FloatingPointError()
+
+
+def _fitted(tree: "RowTree", change: Change, data: FitData, x: Tensor) -> Model:
+    method = tree.row.method
+    if isinstance(method, Derived):
+        basis = Basis([_fitted(parent, change, data, x) for parent in tree.parents], _CLASSES)
+        return DerivedModel(method, replace(basis, state=method.derive(basis, data)))
+    assert isinstance(method, Method)
+    net = _network(method).eval()
+    # Centred logits let each class be the answer for some images.
+    net.head.bias.sub_(net(x).mean(0))
+    adapted: Backbone = method.adapt(change(net)).eval()
+    method.finish(adapted, data)
+    return TrainedModel(method, adapted)
+
+
+def _network(method: Method) -> Pooled:
+    stages = [nn.Conv2d(1, 4, 3, 1, 1), nn.Conv2d(4, 4, 3, 2, 1)]
+    body = nn.Sequential(*stages, nn.Flatten(), nn.Linear(16, _WIDTH), nn.Softplus())
+    return Pooled(body, nn.Linear(_WIDTH, _CLASSES + method.extra_outputs), method.dropout)
+
+
+def _curved(net: Pooled) -> Pooled:
+    outputs = net.head.out_features
+    net.replace_head(Head(nn.Sequential(net.head, nn.Tanh()), (_WIDTH,), torch.eye(outputs), torch.zeros(outputs)))
+    return net
+
+
+def _logits_alone(net: Pooled) -> Pooled:
+    outputs = net.head.out_features
+    net.body = nn.Sequential(*net.body.children(), net.head)
+    net.add_module("head", Head(nn.Identity(), (outputs,), torch.eye(outputs), torch.zeros(outputs)))
+    return net
