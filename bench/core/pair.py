@@ -37,6 +37,10 @@ class Pair(Plugin):
     """The unweighted mean of each group of OOD test sets is reported under the group's name."""
     shifted: ClassVar[Mapping[str, Images]] = {}
     """Labelled test sets of the same classes, by name. One such as `fog-3` is a kind and a severity."""
+    shifted_from: ClassVar[Images | None] = None
+    """The images that every shifted set was made from, row by row. Copies of validation images are then left out."""
+    keeps_copies: ClassVar[bool] = False
+    """For a published protocol: a set keeps the images that a training or validation set has too."""
     whole_ood: ClassVar[bool] = False
     image_size: ClassVar[int] = 32
     crop: ClassVar[float | None] = None

@@ -70,7 +70,7 @@ def roles_of(pair: type[Pair], *, train_seen: bool = False) -> dict[Role, Images
 
 def downloads_for(pair: type[Pair], folder: DataFolder) -> list[str]:
     """The splits that `load_pair` would download."""
-    needed = filter(None, [*roles_of(pair).values(), _shifted_from(pair)])
+    needed = filter(None, [*roles_of(pair).values(), pair.shifted_from])
     absent = (images for images in needed if _local_split(pair, images, folder) is None)
     return list(dict.fromkeys(images.image_list or f"{images.source} ({images.split})" for images in absent))
 
@@ -88,8 +88,9 @@ def load_pair(
     rows = _rows(pair, roles, sources, divided)
     classes = _classes(pair, sources, rows)
     channels = max(each.channels for role, each in sources.items() if role == Role.TRAIN or isinstance(each, ImageList))
-    shifted_from = _shifted_from(pair)
-    originals = shifted_from and folder.open(shifted_from, folder.local_split(shifted_from, ood_only=False))
+    originals = pair.shifted_from and folder.open(
+        pair.shifted_from, folder.local_split(pair.shifted_from, ood_only=False)
+    )
     is_mixed = any(isinstance(each, Bundle) for each in (*sources.values(), originals))
 
     def made(source: Opened, role: Role, chosen: np.ndarray) -> ImageSet:
@@ -149,7 +150,7 @@ def _local_split(pair: type[Pair], images: Images, folder: DataFolder) -> str | 
     # A stand-in must not be a split that the pair already uses: validation OOD would become its test OOD.
     uses = {each.split for each in roles_of(pair).values() if each.source == images.source}
     ood_only = images.source not in (pair.train.source, pair.test.source) and len(uses) == 1
-    ood_only &= images not in (pair.val, pair.calibration, _shifted_from(pair), *pair.shifted.values())
+    ood_only &= images not in (pair.val, pair.calibration, pair.shifted_from, *pair.shifted.values())
     return folder.local_split(images, ood_only=ood_only)
 
 
@@ -214,10 +215,6 @@ def _about(role: Role, images: Images, split: str, source: Opened, made: ImageSe
     return SetInfo(images.source if role.shift else _origin(images, split), made.count, made.fingerprint, caveat)
 
 
-def _shifted_from(pair: type[Pair]) -> Images | None:
-    return getattr(pair, "shifted_from", None)
-
-
 def _aligned(originals: Opened, shifted: Opened) -> Opened:
     """The originals, once it is known that the shifted set follows them row by row."""
     if not np.array_equal(originals.labels, shifted.labels):
@@ -230,7 +227,7 @@ def _aligned(originals: Opened, shifted: Opened) -> Opened:
 
 def _fresh(pair: type[Pair], role: Role, images: ImageSet, earlier: Mapping[Role, ImageSet]) -> tuple[np.ndarray, str]:
     """A mask of the images that no model was fitted on or chosen by, and what to say of the others."""
-    if getattr(pair, "keeps_copies", False):
+    if pair.keeps_copies:
         seen = [Role.VAL] if role.shift else []
     elif role.stage in _FITTING:
         seen = [Role.TRAIN] if role == Role.VAL else []

@@ -145,6 +145,7 @@ def prepare(
     """The set of the bundle's `rows`, which are ascending, under new `labels`."""
     stat = bundle.path.stat()
     origin = [bundle.path.name, stat.st_size, stat.st_mtime_ns, array_digest(rows.astype("<i8")), *resize.departures]
+    origin += ["brightened"] if bundle.is_dim else []
     images = (to_shape(image, channels, resize) for image in _picked(bundle, rows))
     return cache.set_of(origin, images, labels, (channels, resize.size, resize.size), votes=votes)
 

@@ -17,7 +17,7 @@ from bench.reporting.build import write_report
 from bench.results.measures import metrics_in
 from bench.results.results import Results
 from bench.store.folder import Failure
-from bench.store.manifest import Manifest
+from bench.store.manifest import Manifest, places_of
 from bench.workflows.listings import write_samples
 from bench.workflows.setup import PairRows, Setup
 from bench.workflows.timings import time_once
@@ -53,10 +53,7 @@ class GridRun(Setup):
     def run(self) -> Outcome:
         store, metrics = self.store, metrics_in(self.registry)
         with self.writing() as mirror:
-            # A shard lists the whole grid too, so a merge that lacks one shows its runs as missing.
-            Manifest.read(store).asking(self.plan.runs, self.plan.data).save(store)
-            for each in self.pairs:
-                write_samples(each.data, self.own, store)
+            self.record()
             todo = self._announce(dry_run=False)
             mirror.follow(Results(store.root, metrics=metrics).runs, {job.key for job in todo})
             failures = self.runner.run(todo, lambda job: mirror.job_done(job.key))
@@ -66,6 +63,15 @@ class GridRun(Setup):
             results = Results(store.root, view=self.view, metrics=metrics)
             mirror.add_report(write_report(results, self.registry, self.console, named=self.grid.sections_given))
         return Outcome(results, [*self.unavailable, *failures], self.unavailable)
+
+    def record(self) -> None:
+        """Notes in the locked folder what is asked for, and on which data."""
+        store = self.store
+        places = places_of(filter(None, [*self.grid.weights, self.rows.architecture.folder]), store)
+        # A shard lists the whole grid too, so a merge that lacks one shows its runs as missing.
+        Manifest.read(store).asking(self.plan.runs, self.plan.data, places).save(store)
+        for each in self.pairs:
+            write_samples(each.data, self.own, store)
 
     def _announce(self, *, dry_run: bool) -> list[Job]:
         variants = {run.variant: run.pair for run in self.plan.runs if not run.sweep_of}

@@ -80,6 +80,16 @@ def test_the_current_weights_are_shipped_though_the_overwritten_ones_were_better
     assert_ships(better, "max-logit")
 
 
+@pytest.mark.slow
+def test_two_checkpoints_that_are_run_into_one_folder_are_compared_and_the_better_is_shipped():
+    better, _ = save("a.pt", 1000), save("b.pt", 30)
+    run(methods="ordinary", weights="a.pt", **GIVEN)
+    (comparison,) = run(methods="ordinary", weights="b.pt", **GIVEN).comparisons
+    assert comparison.standing("auroc", "id-only", "digits-8-9") == [[row] for row in comparison.rows]
+    assert comparison.gap(*comparison.rows, "auroc", "id-only", "digits-8-9").image_margin > 0
+    assert_ships(better)
+
+
 def replaced_after(*requests, manifest=None):
     """Asks for `ordinary` with each list of files in turn. A pair of a file and a size first overwrites that file."""
     manifest = manifest or Manifest()
