@@ -90,6 +90,18 @@ def test_two_checkpoints_that_are_run_into_one_folder_are_compared_and_the_bette
     assert_ships(better)
 
 
+@pytest.mark.slow
+def test_a_row_that_only_ran_on_the_earlier_content_of_a_table_is_not_shipped_unasked():
+    for seed, methods in enumerate(["ordinary,energy", "ordinary"]):
+        labels = np.arange(300) % 2
+        np.savez("table.npz", x=np.random.RandomState(seed).randn(300, 4) + 2 * labels[:, None], y=labels)
+        earlier, *_ = run(features="table.npz", methods=methods, epochs=5).comparisons
+    with pytest.raises(bench.BenchError):
+        export(Path("out"), Choice("energy"), None, Registry())
+    assert export(Path("out"), Choice("ordinary"), None, Registry()).run.spec.data != earlier.data.key
+    assert export(Path("out"), Choice("energy", variant=1), None, Registry()).run.spec.data == earlier.data.key
+
+
 def replaced_after(*requests, manifest=None):
     """Asks for `ordinary` with each list of files in turn. A pair of a file and a size first overwrites that file."""
     manifest = manifest or Manifest()

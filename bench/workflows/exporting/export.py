@@ -167,14 +167,16 @@ def _comparisons(results: Results, choice: Choice, data_keys: Sequence[str]) -> 
     if choice.pair:
         pairs = [choose("pair", choice.pair, pairs, f"This folder has {listed(pairs)}.")]
     comparisons = [each for each in comparisons if each.data.pair in pairs]
-    having = [
-        c
-        for c in comparisons
-        if not choice.method or canonical(choice.method) in (canonical(row.name) for row in c.rows)
-    ]
-    latest = {each.data.pair: each for each in sorted(having, key=lambda each: data_keys.index(each.rows[0].spec.data))}
-    variants = sum(canonical(row.name) == canonical(choice.method or "") for c in latest.values() for row in c.rows)
-    return list(latest.values()) if latest and choice.variant is None and variants <= 1 else comparisons
+    ordered = sorted(comparisons, key=lambda each: data_keys.index(each.rows[0].spec.data))
+    latest = list({each.data.pair: each for each in ordered}.values())
+
+    def named(among: Sequence[Comparison]) -> list[Row]:
+        return [row for each in among for row in each.rows if canonical(row.name) == canonical(choice.method or "")]
+
+    current = [row for row in named(latest) if not row.replaced]
+    if choice.variant is None and named(comparisons) and not current:
+        raise BenchError(f"{choice.method} has only run on earlier data or weights. Run it again, and then export.")
+    return latest if choice.variant is None and len(current) <= 1 else comparisons
 
 
 def _recommended(comparisons: Sequence[Comparison], choice: Choice, out: Path) -> Recommendation:
