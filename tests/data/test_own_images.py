@@ -31,8 +31,10 @@ def test_each_class_is_split_alike_whatever_the_files_are_called():
     digit_folder("photos", {"été": 1}, count=25)
     own = load()
     counts = Counter((line["class"], line["set"]) for line in own.lines())
-    assert [counts["big one", role] for role in ("train", "val", "test")] == [64, 16, 20]
-    assert [counts["été", role] for role in ("train", "val", "test")] == [16, 4, 5]
+    assert counts["big one", "calibration"] + counts["été", "calibration"] == 20
+    for name, size in {"big one": 100, "été": 25}.items():
+        rest = size - counts[name, "calibration"]
+        assert [counts[name, role] for role in ("val", "test")] == pytest.approx([0.13 * rest, 0.24 * rest], abs=1)
     assert members(load(size=48), "test") == members(own, "test")
     for file in list(Path("photos").glob("*/*")):
         file.rename(file.with_name(file.name[::-1]))
@@ -73,7 +75,7 @@ def test_unreadable_and_stray_files_are_counted_and_named():
         assert part in said
 
 
-def test_an_image_in_two_splits_is_reported_and_our_own_draw_never_parts_copies():
+def test_an_image_in_two_splits_is_not_tested_on_and_our_own_draw_never_parts_copies():
     digit_folder("photos/train", {"a": 0, "b": 1})
     digit_folder("photos/test", {"a": 0, "b": 1}, start=20)
     for file in list(Path("photos/train").glob("*/*")):
@@ -81,8 +83,12 @@ def test_an_image_in_two_splits_is_reported_and_our_own_draw_never_parts_copies(
     assert load().data.info.overlaps == []
     Image.open("photos/train/a/3.png").save("photos/test/a/twin.bmp")
     own = load()
-    assert [(second, count) for _, second, count in own.data.info.overlaps] == [("test", 1)]
-    assert any("twin.bmp" in warning and "3" in warning for warning in own.warnings)
+    assert ([Path(line["file"]).name for line in members(own, "skipped")], len(members(own, "test"))) == (
+        ["twin.bmp"],
+        40,
+    )
+    sets = {line["file"]: line["set"] for line in own.lines()}
+    assert all(sets[file.replace(" copy", "")] == role for file, role in sets.items())
 
 
 def test_an_image_in_two_classes_is_named():

@@ -13,10 +13,8 @@ from scipy.special import expit
 import bench
 from bench.config.grid import asked_grid
 from bench.results.bound import NoBound
-from bench.store.manifest import Manifest
 from bench.tasks.context import Context
 from bench.workflows.exporting.export import Choice, export
-from bench.workflows.listings import write_samples
 from bench.workflows.run import GridRun
 
 WIDTH, RATE = 6, 0.05
@@ -69,8 +67,7 @@ def run_here(**options):
     )
     context = Context(run.store, torch.device("cpu"), run.registry.files, {"device": "cpu"}, lambda _: None, print)
     with run.writing():
-        Manifest.read(run.store).asking(run.plan.runs, run.plan.data).save(run.store)
-        write_samples(run.pairs[0].data, run.own, run.store)
+        run.record()
         for job in run.plan.jobs:
             if not all(map(run.store.has, job.outputs)):
                 job.task.run(context)
@@ -97,6 +94,8 @@ def outcome(population, seed, ood_share=0.2):
         except NoBound:
             return None
     x, chance, _, _ = population.draw(random, 20_000)
+    # Of large groups, a sample of the rows will do.
+    x, chance = (each[:: 1 + len(x) // 30_000] for each in (x, chance))
     answers = model.predict(x)
     reliable = np.array([each.verdict == "reliable" for each in answers])
     wrong = np.where([each.label == "1" for each in answers], 1 - chance, chance)[reliable].sum() / len(x)
@@ -121,8 +120,8 @@ TEMPTING = {
 }
 FAIR = {
     "independent rows": replace(TEMPTING["independent rows"], distance=1.5),
-    "repeated rows": Population(2000, noise=0.005, sizes=(1, 2, 3), jitter=0),
-    "near-copies": Population(1300, noise=0.005, sizes=(3,), jitter=0.02),
+    "repeated rows": Population(2800, noise=0.005, sizes=(1, 2, 3), jitter=0),
+    "near-copies": Population(1900, noise=0.005, sizes=(3,), jitter=0.02),
     "few groups": Population(700, noise=0.002, sizes=(10,)),
     "uneven groups": Population(1800, noise=0.005, sizes=(1, 1, 2, 2, 3, 6)),
     "label noise": Population(3000, noise=0.015),

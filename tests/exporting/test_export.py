@@ -82,7 +82,8 @@ def test_a_stochastic_answer_does_not_depend_on_its_company_and_leaves_the_calle
 
 def test_a_threshold_keeps_exactly_its_share():
     scores = Predictions(np.zeros(100, int), np.full((100, 2), 0.5), np.arange(1.0, 101))
-    assert [fit_thresholds(scores, keep).unknown for keep in (0.55, 0.07, 0.551, 1)] == [55, 7, 56, 100]
+    found = [fit_thresholds(scores, keep).unknown for keep in (0.55, 0.07, 0.551, 1)]
+    assert found == pytest.approx([55.5, 7.5, 56.5, 100], abs=0.02)
 
 
 def test_a_large_jpeg_differs_a_little_from_its_array_and_the_docs_say_why(trained):
@@ -114,10 +115,8 @@ def test_a_model_that_learnt_nothing_is_exported_only_by_force():
 def test_the_card_has_the_rates_that_the_model_reaches(trained):
     exported(trained, "ae-dnn-syn", keep=0.8)
     model, card = bench.load_model("model"), Path("model/README.md").read_text()
-    # Some of these small digits look so alike that they count as near-copies, which the card leaves out.
-    copies = {file for listing in trained.out.glob("near-copies/*.csv") for file in pd.read_csv(listing).file}
     for role, title in (("val", "ID validation"), ("test", "ID test"), ("test-ood:held-out", "OOD test: held-out")):
-        given = [each.verdict for each in model.predict([f for f in files_of(trained, role) if f not in copies])]
+        given = [each.verdict for each in model.predict(files_of(trained, role))]
         for verdict in ("reliable", "ambiguous", "unknown"):
             count, part = given.count(verdict), "\n".join(card.partition(f"| *{title}")[2].splitlines()[:4])
             low, high = binomtest(count, len(given)).proportion_ci()
@@ -132,10 +131,10 @@ def test_each_threshold_keeps_its_share_and_unknown_comes_first():
     rising = np.arange(1.0, 21)
     validation = Predictions(np.zeros(20), np.ones((20, 1)), -rising, aleatoric=rising, epistemic=10 * rising)
     thresholds = fit_thresholds(validation, 0.95)
-    assert (thresholds.ambiguous, thresholds.unknown) == (19, 190)
-    new = replace(validation, aleatoric=np.array([19, 19.5, 0, 99]), epistemic=np.array([190, 0, 191, 999]))
+    assert (thresholds.ambiguous, thresholds.unknown) == pytest.approx((19.5, 195))
+    new = replace(validation, aleatoric=np.array([19, 19.6, 0, 99]), epistemic=np.array([190, 0, 196, 999]))
     assert verdicts(new, thresholds).tolist() == ["reliable", "ambiguous", "unknown", "unknown"]
-    assert fit_thresholds(replace(validation, epistemic=None), 0.95).unknown == -2
+    assert fit_thresholds(replace(validation, epistemic=None), 0.95).unknown == pytest.approx(-1.5, abs=1e-4)
 
 
 def test_files_folders_pictures_and_arrays_are_all_taken(trained, capsys):

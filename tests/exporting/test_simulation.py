@@ -10,9 +10,7 @@ from tests.exporting.populations import FAIR, RATE, TEMPTING, outcome
 def outcomes(population, draws):
     given = np.array([each for seed in range(draws) if (each := outcome(population, seed))]).reshape(-1, 2)
     errors, accepted = given.T
-    print(
-        f"given {len(given)} of {draws}, false {np.sum(errors > RATE)}, accepts {accepted.sum() / max(1, len(given)):.0%}"
-    )
+    print(f"given {len(given)} of {draws}, false {np.sum(errors > RATE)}, accepts {np.median([*accepted] or 0):.0%}")
     return errors, accepted
 
 

@@ -1,4 +1,4 @@
-"""From a table of features, or a model's logits, to a recommendation, a promise and verdicts."""
+"""From a table of features, or a model's logits, to a recommendation, a bound and verdicts."""
 
 import json
 import re
@@ -17,6 +17,7 @@ from bench.cli.predict import predict
 from bench.config.grid import asked_grid
 from bench.planning.rows import Rows
 from bench.plugins.registry import Registry
+from bench.results.bound import NoBound
 from bench.workflows.exporting.export import Choice, export
 from tests.support import code_blocks, run
 
@@ -70,9 +71,9 @@ def test_the_report_speaks_of_samples_and_keeps_the_users_names(results):
     )
 
 
-def test_a_promise_reaches_verdicts_on_new_rows_in_any_form(results, capsys):
+def test_a_bound_reaches_verdicts_on_new_rows_in_any_form(results, capsys):
     home = results.out.parent
-    with pytest.raises(bench.BenchError, match="too small"):
+    with pytest.raises(NoBound):
         export(results.out, Choice("knn", max_error=0.001), Path("model"), Registry())
     assert not Path("model").exists()
     export(results.out, Choice("knn", max_error=0.05), Path("model"), Registry())

@@ -50,7 +50,8 @@ class RouteCheck:
         """The values of the samples, and after them of a few broken ones, which share their batch."""
         broken = self.samples[:1].repeat_interleave(len(_BROKEN), 0).contiguous()
         broken.flatten(1)[:, 0] = torch.tensor(_BROKEN)
-        parts = [route(each) for each in torch.cat([self.samples, broken]).split(size)]
+        with seeded(0):
+            parts = [route(each) for each in torch.cat([self.samples, broken]).split(size)]
         values = {name: torch.cat([each[name] for each in parts]).double() for name in parts[0]}
         return values | {"doubt": one_minus_max(values["probs"])}
 
@@ -89,8 +90,7 @@ class RouteCheck:
     def _torch(self, x: Tensor) -> Values:
         """With no threshold, so that the verdict says only which samples are broken."""
         limits = torch.full_like(limits_of(self.info.thresholds), float("inf"))
-        with seeded(0):
-            return answer(self.runtime, prepared(x, self.info), self.info.vectors, limits, self.info.thresholds)
+        return answer(self.runtime, prepared(x, self.info), self.info.vectors, limits, self.info.thresholds)
 
 
 def unequal_routes(fault: str, *, onnx: bool) -> BenchError:
