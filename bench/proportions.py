@@ -17,7 +17,7 @@ from scipy.special import betainc, betaincinv, logsumexp
 
 LEVEL = 0.05
 # Shares of the largest safe stake, and the part of the capital that is bet with each.
-_STAKES, _CAPITAL = (1, 0.6, 0.3, 0.12), (0.4, 0.25, 0.2, 0.15)
+_STAKES, _CAPITAL = (1, 0.6, 0.3, 0.12, 0.04, 0.012), (0.36, 0.25, 0.19, 0.12, 0.05, 0.03)
 
 
 @dataclass(frozen=True)

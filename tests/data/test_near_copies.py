@@ -97,7 +97,7 @@ def test_a_split_that_cuts_through_every_source_is_drawn_anew_unless_a_model_has
 def test_copies_join_the_groups_that_they_fill_and_one_shared_row_does_not():
     x, source = copies(200, 3)
     assert load(x, source % 2, group=np.arange(600)).data.info.pools["calibration"].sizes == [3]
-    x = np.random.RandomState(0).randn(600, 8)
+    x = np.random.RandomState(0).randn(600, 32)
     x[::6] = x[0]
     own = load(x, np.arange(600) % 2, group=np.arange(600) // 6)
     assert own.data.info.pools["calibration"].sizes == [6]

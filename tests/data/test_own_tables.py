@@ -110,6 +110,10 @@ def test_a_number_is_one_label_and_one_group_however_it_is_written(table):
     assert (info.class_names, info.key) == (["007", "7", "NA"], labelled(table).data.info.key)
 
 
+def test_a_class_is_held_out_in_any_spelling_of_its_number(wine):
+    assert vectors("wine.csv", hold_out=["1.0"]).data.info.class_names == ["0", "2"]
+
+
 def test_words_that_differ_only_in_case_are_one_class(table):
     info = labelled(table.replace(",NA,", ",none,").replace(",none,", ",None,", 2)).data.info
     assert info.class_names == ["007", "7", "none"]
@@ -141,7 +145,7 @@ def test_no_group_lies_in_two_splits_not_even_through_a_held_out_class(table):
     stages = {}
     for line in labelled(table, hold_out=["7"]).lines():
         stages.setdefault(groups[line["file"].partition("photos/")[2]], set()).add(line["set"].partition("-")[0])
-    assert Counter(map(tuple, stages.values())) == {("train",): 6, ("val",): 2, ("test",): 2}
+    assert Counter(map(tuple, stages.values())) == {("train",): 7, ("val",): 1, ("test",): 2}
     rows = [f"{line},{'test' if number == 0 else 'train'}" for number, line in enumerate(table.split()[1:])]
     with pytest.raises(BenchError, match=r"the group 'p0' is in test \(labels.csv, line 2\) and in train"):
         labelled("\n".join(["file,label,group,split", *rows]))
@@ -150,7 +154,7 @@ def test_no_group_lies_in_two_splits_not_even_through_a_held_out_class(table):
 @given(st.lists(st.tuples(st.integers(0, 3), st.integers(0, 12)), min_size=1))
 def test_a_draw_takes_whole_groups_and_empties_no_class(samples):
     labels, groups = np.array(samples).T
-    drawn = splits.share_of_groups(labels, groups)
+    drawn = splits.share_of_groups(labels, groups, 0.2)
     assert not set(groups[drawn]) & set(groups[~drawn])
     assert set(labels[~drawn]) == set(labels)
 
@@ -158,7 +162,7 @@ def test_a_draw_takes_whole_groups_and_empties_no_class(samples):
 def test_a_rare_class_gets_its_share_of_the_groups_and_survives_a_cut():
     groups = np.arange(500) // 5
     labels = (groups % 10 == 9).astype(int)
-    assert np.bincount(labels[splits.share_of_groups(labels, groups)]).tolist() == [90, 10]
+    assert np.bincount(labels[splits.share_of_groups(labels, groups, 0.2)]).tolist() == [90, 10]
     assert np.bincount(labels[splits.cut_by_class(labels, 200)]).tolist() == [150, 50]
 
 

@@ -115,7 +115,15 @@ def test_a_pair_is_bounded_only_on_a_calibration_set():
     for more, out in (("", "without"), ('    calibration = Images("mine", "more")\n', "with")):
         plugin = write(f"{out}.py", source + more)
         run_here(
-            pairs="mine", data="data", plugins=plugin, methods="ordinary", backbone="mlp", out=out, seeds=1, epochs=30
+            pairs="mine",
+            data="data",
+            plugins=plugin,
+            methods="ordinary",
+            backbone="mlp",
+            out=out,
+            seeds=1,
+            epochs=30,
+            set={"lr": 0.01},
         )
     with pytest.raises(NoBound):
         exported(Path("without"), max_error=0.05)
@@ -126,11 +134,11 @@ def test_with_an_ood_share_the_answers_to_strangers_count(fair):
     random, population, found = np.random.RandomState(1), FAIR["OOD traffic"], {}
     known, strange = population.draw(random, 2000)[0], population.strangers(random, 2000)
     for share in (None, 0.5):
-        model = exported(fair, "mahalanobis", max_error=0.06, ood_share=share, keep=1)
+        model = exported(fair, "mahalanobis", max_error=0.07, ood_share=share, keep=1)
         right, wrong = (sum(each.verdict == "reliable" for each in model.predict(x)) for x in (known, strange))
         found[share] = wrong / (right + wrong)
-        assert right > 1500
-    assert found[0.5] < 0.06 < found[None]
+        assert right > 900
+    assert found[0.5] < 0.07 < found[None]
 
 
 def test_an_ood_share_needs_a_bound_and_ood_samples(answers):

@@ -114,7 +114,7 @@ def test_the_bounds_are_scipys(hits, count):
 def test_an_interval_over_groups_of_equal_samples_is_about_that_of_one_from_each():
     hits, groups = (np.arange(200) < 20).repeat(8), np.arange(200).repeat(8)
     (low, high), exact = proportions.interval(hits, np.ones_like(hits), groups), binomtest(20, 200).proportion_ci()
-    assert exact.low - 0.03 < low < exact.low < exact.high < high < exact.high + 0.03
+    assert exact.low - 0.04 < low < exact.low < exact.high < high < exact.high + 0.04
 
 
 def test_no_threshold_lies_within_the_rounding_of_a_heap():

@@ -25,17 +25,20 @@ from bench import embeddings
 # Raise this when the search would find other samples.
 REVISION = 2
 _NEIGHBOURS, _BEYOND, _THINNING = 32, 6, 4
-_GAP, _WIDE_GAP, _TYPICAL_GAP, _CHANCE = 0.4, 0.2, 0.3, 0.002
+_GAP, _WIDE_GAP, _TYPICAL_GAP, _CHANCE = 0.5, 0.2, 0.4, 0.002
 _SIDE, _SAMPLED, _PAIRS, _SMALLEST_BLOCK, _VALUES_AT_ONCE = 8, 2048, 1 << 26, 512, 1 << 22
 Links = tuple[Tensor, Tensor]
 
 
 def among_images(parts: Iterable[np.ndarray], classes: int) -> np.ndarray:
     """A number for each N×H×W×3 image, which it shares with its copies. Equal images are never chance."""
-    thumbnails = torch.cat([_thumbnails(part) for part in parts])
-    _, first, same = np.unique(_row_keys(thumbnails), return_index=True, return_inverse=True)
+    thumbnails = torch.cat([adaptive_avg_pool2d(torch.tensor(each).permute(0, 3, 1, 2) / 255, _SIDE) for each in parts])
+    _, first, same = np.unique(_row_keys(thumbnails.flatten(1)), return_index=True, return_inverse=True)
     equal = torch.arange(len(same)), torch.from_numpy(first[same])
-    return components(len(same), [equal, *_links(thumbnails, classes)])
+    # Turning each so that its brighter side is on the right finds mirror images, but may part copies with even sides.
+    leans = (thumbnails * torch.linspace(-1, 1, _SIDE)).sum((1, 2, 3), keepdim=True)
+    views = (thumbnails, thumbnails.where(leans >= 0, thumbnails.flip(3)))
+    return components(len(same), [equal, *(each for view in views for each in _links(_patterns(view), classes))])
 
 
 def among_vectors(parts: Iterable[np.ndarray], classes: int) -> np.ndarray:
@@ -58,13 +61,10 @@ def components(count: int, links: Iterable[tuple[Tensor | np.ndarray, Tensor | n
     return connected_components(coo_array((np.ones(ends.shape[1], bool), ends), (count, count)), directed=False)[1]
 
 
-def _thumbnails(pixels: np.ndarray) -> Tensor:
-    """They all but ignore brightness and contrast, and an image has the same one as its mirror image."""
-    small = adaptive_avg_pool2d(torch.tensor(pixels).permute(0, 3, 1, 2) / 255, _SIDE)
-    colour = small.mean((2, 3), keepdim=True)
-    leans = ((small - colour) * torch.linspace(-1, 1, _SIDE)).sum((1, 2, 3), keepdim=True)
-    pattern = (small.where(leans >= 0, small.flip(3)) - colour).flatten(1)
-    return torch.cat([normalize(pattern, eps=0.05), 0.3 * colour.flatten(1)], 1)
+def _patterns(thumbnails: Tensor) -> Tensor:
+    """They all but ignore brightness and contrast."""
+    colour = thumbnails.mean((2, 3), keepdim=True)
+    return torch.cat([normalize((thumbnails - colour).flatten(1), eps=0.05), 0.3 * colour.flatten(1)], 1)
 
 
 def _links(x: Tensor, classes: int) -> Iterator[Links]:
@@ -119,15 +119,17 @@ class _Search:
         (found,) = passes.any(1).nonzero(as_tuple=True)
         typical = self._typical(x[rows[found]]).clamp(max=self.usual)
         passes = passes[found] & (distances[found, :-beyond] < _TYPICAL_GAP * typical[:, None])
-        last = torch.where(passes, places, -1).amax(1)
-        found, last = found[last >= 0], last[last >= 0]
+        found, passes = found[passes.any(1)], passes[passes.any(1)]
+        # The last gap takes in the most copies, and the widest is the surest.
+        last, widest = torch.where(passes, places, -1).amax(1), torch.where(passes, ratio[found], 1).argmin(1)
+        found, last = torch.cat([found, found[widest != last]]), torch.cat([last, widest[widest != last]])
         own, neighbours = x[rows[found]], x[near[found].gather(1, last[:, None] + torch.arange(beyond + 1))]
         nearby, overall = self.columns.chances(own, neighbours[:, 0], neighbours[:, 1:])
         # Categories agree exactly. Where the columns agree only nearly, less evidence will do.
         are_measured = (own != neighbours[:, 0])[:, self.columns.used].float().mean(1) > 0.7
         are_heaped = (ratio[found, last] < _WIDE_GAP) & (overall < 0.1 * thinning * (last + 1))
         found, last = (each[(nearby < _CHANCE) | (are_measured & are_heaped)] for each in (found, last))
-        self.reach[rows[found]] = distances[found, last].maximum(self.reach[rows[found]])
+        self.reach.scatter_reduce_(0, rows[found], distances[found, last], "amax")
         # The nearest and the farthest keep a cluster in one piece, with far fewer links than all would be.
         yield from ((rows[found], near[found, place]) for place in (0, last))
 

@@ -12,6 +12,7 @@ from bench.core.roles import Role
 from bench.data import splits
 from bench.data.own.listing import Listing, Part
 from bench.data.own.request import OwnData
+from bench.data.own.spellings import respelt
 from bench.proportions import Pool
 
 ID_ROLES = (Role.TRAIN, Role.VAL, Role.CALIBRATION, Role.TEST)
@@ -44,7 +45,7 @@ def held_out(own: OwnData, classes: Sequence[str]) -> list[str]:
             count = next((n for n in range(len(pieces), 0, -1) if canonical(",".join(pieces[:n])) in known), 1)
             names.append(",".join(pieces[:count]).strip())
             del pieces[:count]
-    return sorted({choose("class", name, classes, hint) for name in names if name})
+    return sorted({choose("class", name, classes, hint) for name in respelt(names, classes) if name})
 
 
 def divide_id(

@@ -112,7 +112,7 @@ _SPELT_OUT: Mapping[str, Callable[..., Tensor]] = {
     "digamma": _digamma,
     "special_entr": lambda p: -p * p.clamp(min=1e-38).log(),
     "logaddexp": lambda a, b: torch.maximum(a, b) + (1 + (-(a - b).abs()).exp()).log(),
-    "cdist": lambda a, b: (a[:, None] - b).square().sum(2).sqrt(),
+    "cdist": lambda a, b, p=2, **_: (a[:, None] - b).abs().pow(p).sum(2).pow(1 / p),
 }
 
 

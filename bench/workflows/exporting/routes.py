@@ -27,8 +27,7 @@ def prepared(x: Tensor, info: ModelInfo) -> Tensor:
 
 def as_given(x: Tensor, info: ModelInfo) -> Tensor:
     """Undoes `prepared`."""
-    vectors = info.vectors
-    return x.flatten(1) * x.new_tensor(vectors.std) + x.new_tensor(vectors.mean) if vectors else x
+    return info.vectors.restore(x.flatten(1)) if info.vectors else x
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +48,10 @@ class RouteCheck:
     def by(self, route: Route, size: int = PREDICTION_BATCH) -> Values:
         """The values of the samples, and after them of a few broken ones, which share their batch."""
         broken = self.samples[:1].repeat_interleave(len(_BROKEN), 0).contiguous()
-        broken.flatten(1)[:, 0] = torch.tensor(_BROKEN)
+        # One logit of −∞ only masks its class.
+        vectors = self.info.vectors
+        width = len(vectors.logits) if vectors and len(vectors.logits) == len(vectors.columns) else 1
+        broken.flatten(1)[:, :width] = torch.tensor(_BROKEN)[:, None]
         with seeded(0):
             parts = [route(each) for each in torch.cat([self.samples, broken]).split(size)]
         values = {name: torch.cat([each[name] for each in parts]).double() for name in parts[0]}
