@@ -72,5 +72,10 @@ def field():
 
 
 @pytest.fixture(scope="session")
+def tables():
+    return _folder_in("BENCH_TEST_TABLES", "Adult and CLINC150")
+
+
+@pytest.fixture(scope="session")
 def authors_weights():
     return _folder_in("BENCH_TEST_WEIGHTS", "the authors' networks")

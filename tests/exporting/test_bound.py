@@ -55,7 +55,7 @@ def fair(tmp_path_factory):
     random, home, population = np.random.RandomState(0), tmp_path_factory.mktemp("fair"), FAIR["OOD traffic"]
     x, _, y, _ = population.draw(random, 3000)
     np.savez(home / "rows.npz", x=x, y=y)
-    np.savez(home / "strange.npz", x=population.strangers(random, 1600))
+    np.savez(home / "strange.npz", x=population.strangers(random, 6000))
     run_here(features=home / "rows.npz", ood=home / "strange.npz", out=home / "out", methods="mahalanobis", **QUICK)
     return home / "out"
 
@@ -134,11 +134,11 @@ def test_with_an_ood_share_the_answers_to_strangers_count(fair):
     random, population, found = np.random.RandomState(1), FAIR["OOD traffic"], {}
     known, strange = population.draw(random, 2000)[0], population.strangers(random, 2000)
     for share in (None, 0.5):
-        model = exported(fair, "mahalanobis", max_error=0.07, ood_share=share, keep=1)
+        model = exported(fair, "mahalanobis", max_error=0.06, ood_share=share, keep=1)
         right, wrong = (sum(each.verdict == "reliable" for each in model.predict(x)) for x in (known, strange))
         found[share] = wrong / (right + wrong)
         assert right > 900
-    assert found[0.5] < 0.07 < found[None]
+    assert found[0.5] < 0.06 < found[None]
 
 
 def test_an_ood_share_needs_a_bound_and_ood_samples(answers):
