@@ -15,12 +15,10 @@ from bench.data.deep_images import EIGHT_BITS, deep_values, eight_bits, level_fo
 from bench.data.resizing import Resize
 
 # Raise this when a file would give other pixels: the cached copies are then made again.
-REVISION = 3
+REVISION = 4
 _SYSTEM_FILES = {"__macosx", "thumbs.db", "desktop.ini", "@eadir", "$recycle.bin", "__pycache__", "icon\r"}
 # Pillow would also try formats that start other programs, such as EPS.
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM", "AVIF", "JPEG2000")
-# JPEG decodes much faster at a fraction of its size. At this multiple of the target, that does not show.
-_OVERSAMPLING = 4
 _UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -85,7 +83,6 @@ def read_image(
     with _readable(path) as picture:
         if picture.format == "TIFF" and getattr(picture, "is_animated", False):
             notes.append("Only the first page is read of")
-        picture.draft(None, (_OVERSAMPLING * resize.size,) * 2)
         pixels = to_rgb(picture, resize, notes.append, white_level)
     for note in notes:
         on_note(note)

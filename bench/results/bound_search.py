@@ -110,12 +110,12 @@ class BoundSearch:
     def _unknown(self, test: RateTest) -> Thresholds:
         """The candidate that should accept the most, or else come nearest to the rate, going by validation."""
 
-        def promise(accepted: np.ndarray, wrong: np.ndarray) -> float:
+        def prospect(accepted: np.ndarray, wrong: np.ndarray) -> float:
             margin = test.least_trials() * test.rate + 2 * np.sqrt(test.heaviest * wrong)
             bounds = (wrong + margin) / accepted.clip(min=1e-9)
             return float(np.where(bounds <= test.rate, accepted, -bounds).max())
 
-        return max(self._candidates, key=lambda each: promise(*each[1:]))[0]
+        return max(self._candidates, key=lambda each: prospect(*each[1:]))[0]
 
     def _levels(self, test: RateTest, base: Thresholds) -> np.ndarray:
         """What each cut is given of the 5%. No sequence starts where even flawless answers would be too few."""

@@ -20,7 +20,7 @@ from bench.core.predictions import Predictions
 from bench.plugins.registry import Registry
 from bench.results.verdicts import VERDICTS, fit_thresholds, verdicts
 from bench.workflows.exporting.export import Choice, export
-from tests.support import ROOT, cli, digit_folder, method_source, run, write
+from tests.support import cli, digit_folder, method_source, run, write
 
 ROWS = ("ae-dnn-syn", "dropout", "knn", "mine")
 
@@ -86,12 +86,11 @@ def test_a_threshold_keeps_exactly_its_share():
     assert found == pytest.approx([55.5, 7.5, 56.5, 100], abs=0.02)
 
 
-def test_a_large_jpeg_differs_a_little_from_its_array_and_the_docs_say_why(trained):
+def test_a_large_jpeg_gets_the_answer_of_its_array(trained):
     exported(trained, "knn")
     Image.open(files_of(trained, "test")[0]).resize((1600, 1200)).save("large.jpg")
     as_path, as_array = bench.load_model("model").predict(["large.jpg", np.asarray(Image.open("large.jpg"))])
-    assert as_path.probs == pytest.approx(as_array.probs, abs=0.03)
-    assert "decoded at a fraction of its size" in (ROOT / "docs/shipping.md").read_text(encoding="utf-8")
+    assert as_path.probs == pytest.approx(as_array.probs, abs=1e-6)
 
 
 def test_damaged_weights_are_named_and_the_suggested_command_is_quoted(trained):
