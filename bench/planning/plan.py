@@ -224,6 +224,8 @@ class _PairPlanner:
                 (pretrained, None, []) if tree.use is Use.FROZEN else (None, pretrained.weights, [fetch])
             )
             network += [pretrained.weights] if row.weights else []
+        # The labels alone do not show how many classes there are.
+        network += [f"{self.info.classes} classes"] if self.lacks_classes else []
         outliers, (sets, makers) = self.shared.outliers(tree.ood, row.gan, encoder), self._fit_sets(encoder)
         model = self._model(tree, encoder, (), [recipe.stated(), outliers.key, seed, member, *filter(None, network)])
         checked = sum(self.sets[role].count for role in (Role.VAL, Role.VAL_OOD) if role in self.sets)

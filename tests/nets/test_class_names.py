@@ -88,6 +88,13 @@ def test_labels_0_to_11_give_the_networks_own_accuracy():
     assert (made.probs.argmax(1) == made.labels).mean() == right.mean() > 0.9
 
 
+def test_a_head_for_two_classes_is_not_reused_as_one_for_twelve():
+    options = twelve_classes(["a", "b"], range(12), classes=list("abcdefghijkl"))[1]
+    alone, beside = (planned(methods=each, **options).runs[0].model for each in ("edl", "edl,ordinary"))
+    assert (alone.classes, beside.classes) == (2, 12)
+    assert alone.fit != beside.fit
+
+
 def test_the_rows_that_need_samples_of_every_class_are_refused_by_name():
     options = twelve_classes(["a", "b"], range(12), classes=list("abcdefghijkl"))[1]
     info = planned("post-hoc", **options).data[0]
