@@ -119,9 +119,13 @@ class BoundSearch:
 
     def _levels(self, test: RateTest, base: Thresholds) -> np.ndarray:
         """What each cut is given of the 5%. No sequence starts where even flawless answers would be too few."""
-        accepted = next(each[1] for each in self._candidates if each[0] is base)
+        accepted, wrong = next(each[1:] for each in self._candidates if each[0] is base)
         most = max(accepted[-1], 1e-9)
         starts = int(np.clip(1 + math.log2(most / test.least_trials()), 1, _MOST_STARTS))
         depths = np.geomspace(min(most, 1.4 * test.least_trials(LEVEL / starts)), most, starts)
         places = np.where(depths < most * (1 - 1e-9), np.searchsorted(accepted, depths), len(accepted) - 1)
-        return np.bincount(places.clip(max=len(accepted) - 1), minlength=len(accepted)) * LEVEL / starts
+        # Nor where validation shows clearly more errors than the rate allows.
+        allowed = test.rate * accepted[places]
+        is_hopeful = wrong[places] <= allowed + 2 * np.sqrt(allowed * self.validation.weights.max())
+        places = places[is_hopeful] if is_hopeful.any() else places
+        return np.bincount(places, minlength=len(accepted)) * LEVEL / len(places)

@@ -36,6 +36,8 @@ INDEPENDENT = {
     "many dimensions": lambda random: random.randn(1000, 64),
     "heavy tails": lambda random: random.standard_cauchy((2000, 5)),
     "four one-hot patterns": lambda random: np.eye(4)[random.randint(4, size=6000)],
+    "mostly zeros": lambda random: random.randn(2000, 3) * (random.rand(2000, 3) < 0.3),
+    "rounded measurements": lambda random: random.randn(3000, 3).round(1),
     "yes and no": lambda random: random.rand(3000, 14) < 0.3,
     "categories and measurements": lambda r: np.hstack([*np.eye(10)[r.randint(10, size=(3, 2000))], r.randn(2000, 2)]),
     "tight classes": lambda random: (
@@ -52,7 +54,15 @@ def test_independent_rows_are_rarely_taken_for_copies(name):
 
 @pytest.mark.parametrize(
     ("sources", "each", "width", "jitter"),
-    [(30, 60, 8, 0.01), (30, 60, 2, 0.001), (30, 5, 16, 0.1), (5, 60, 16, 0), (500, 2, 8, 0.01), (3000, 4, 32, 0.02)],
+    [
+        (30, 60, 8, 0.01),
+        (30, 60, 2, 0.001),
+        (30, 5, 16, 0.1),
+        (5, 60, 16, 0),
+        (30, 60, 2, 0),
+        (500, 2, 8, 0.01),
+        (3000, 4, 32, 0.02),
+    ],
 )
 def test_the_clusters_are_the_sources(sources, each, width, jitter):
     x, source = copies(sources, each, width, jitter)

@@ -8,10 +8,13 @@ A sample's j nearest neighbours are its copies if the j-th passes three tests.
 3. Nor do the columns' own heaps. Rows of categories often agree, and the farther neighbour then agrees almost as well.
 
 More copies than there are neighbours hide their gap, so the search is repeated among ever fewer samples.
+
+A few independent samples always pass. So unless more pass than chance explains, only clusters that are beyond doubt count.
 """
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 import torch
@@ -27,18 +30,20 @@ REVISION = 2
 _NEIGHBOURS, _BEYOND, _THINNING = 32, 6, 4
 _GAP, _WIDE_GAP, _TYPICAL_GAP, _CHANCE = 0.5, 0.2, 0.4, 0.002
 _SIDE, _SAMPLED, _PAIRS, _SMALLEST_BLOCK, _VALUES_AT_ONCE = 8, 2048, 1 << 26, 512, 1 << 22
-Links = tuple[Tensor, Tensor]
+_LOOKALIKES, _SURE_CHANCE, _FEWEST_MEASURED = 0.03, 1e-5, 10
+Links = tuple[Tensor, Tensor, Tensor | bool]
+"""The two ends of each, and whether it is beyond doubt."""
 
 
 def among_images(parts: Iterable[np.ndarray], classes: int) -> np.ndarray:
     """A number for each N×H×W×3 image, which it shares with its copies. Equal images are never chance."""
     thumbnails = torch.cat([adaptive_avg_pool2d(torch.tensor(each).permute(0, 3, 1, 2) / 255, _SIDE) for each in parts])
     _, first, same = np.unique(_row_keys(thumbnails.flatten(1)), return_index=True, return_inverse=True)
-    equal = torch.arange(len(same)), torch.from_numpy(first[same])
+    equal = torch.arange(len(same)), torch.from_numpy(first[same]), True
     # Turning each so that its brighter side is on the right finds mirror images, but may part copies with even sides.
     leans = (thumbnails * torch.linspace(-1, 1, _SIDE)).sum((1, 2, 3), keepdim=True)
     views = (thumbnails, thumbnails.where(leans >= 0, thumbnails.flip(3)))
-    return components(len(same), [equal, *(each for view in views for each in _links(_patterns(view), classes))])
+    return _clusters(len(same), [equal, *(each for view in views for each in _links(_patterns(view), classes))])
 
 
 def among_vectors(parts: Iterable[np.ndarray], classes: int) -> np.ndarray:
@@ -52,13 +57,23 @@ def among_vectors(parts: Iterable[np.ndarray], classes: int) -> np.ndarray:
         return np.arange(len(values))
     # Standardising blows up the noise on a column that is nearly constant, so unequal columns are seen both ways.
     links = list(_links(values, classes)) if scales.max() > 4 * scales.min() else []
-    return components(len(values), [*links, *_links(values.div_(spread.where(spread > 0, 1)), classes)])
+    return _clusters(len(values), [*links, *_links(values.div_(spread.where(spread > 0, 1)), classes)])
 
 
-def components(count: int, links: Iterable[tuple[Tensor | np.ndarray, Tensor | np.ndarray]]) -> np.ndarray:
+def components(count: int, links: Iterable[Sequence[Any]]) -> np.ndarray:
     """A number for each of `count` nodes, which it shares with all that a chain of links reaches."""
-    ends = np.concatenate([np.zeros((2, 0), int), *(np.stack(each) for each in links)], 1)
+    ends = np.concatenate([np.zeros((2, 0), int), *(np.stack(each[:2]) for each in links)], 1)
     return connected_components(coo_array((np.ones(ends.shape[1], bool), ends), (count, count)), directed=False)[1]
+
+
+def _clusters(count: int, links: Sequence[Links]) -> np.ndarray:
+    clusters = components(count, links)
+    if np.mean(np.bincount(clusters)[clusters] > 1) > _LOOKALIKES:
+        return clusters
+    sure = torch.cat([one[(one != other) & is_sure] for one, other, is_sure in links]).numpy() if links else []
+    return np.unique(
+        np.where(np.isin(clusters, clusters[sure]), clusters, count + np.arange(count)), return_inverse=True
+    )[1]
 
 
 def _patterns(thumbnails: Tensor) -> Tensor:
@@ -84,6 +99,8 @@ def _links(x: Tensor, classes: int) -> Iterator[Links]:
         # Equal rows are 0 apart, so only the columns can explain them.
         rows, near = rows[is_repeated[rows]], near[is_repeated[rows], :_BEYOND]
         is_copied[rows] = search.columns.chances(x[rows], x[rows], x[near])[0] < _CHANCE
+    if is_repeated.any():
+        is_copied[first] |= is_repeated[first] & _have_rare_values(x[first], search.columns.used)
     while is_crowded.any() and len(known := known[: len(known) // _THINNING]) > _BEYOND:
         for each in _neighbourhoods(x, is_crowded.nonzero()[:, 0], known):
             yield from search.links(*each, thinning=len(first) / len(known))
@@ -91,9 +108,9 @@ def _links(x: Tensor, classes: int) -> Iterator[Links]:
     for _ in range(3):
         (rows,) = (nearest_at <= 1.5 * search.reach[nearest]).nonzero(as_tuple=True)
         search.reach[rows] = search.reach[rows].maximum(search.reach[nearest[rows]])
-        yield rows, nearest[rows]
+        yield rows, nearest[rows], False
     (rows,) = (is_copied | (search.reach > 0))[original].nonzero(as_tuple=True)
-    yield rows, original[rows]
+    yield rows, original[rows], is_copied[original[rows]]
 
 
 class _Search:
@@ -113,7 +130,8 @@ class _Search:
         x, beyond = self.x, min(_BEYOND, near.shape[1] - 1)
         ratio, places = distances[:, :-beyond] / distances[:, beyond:], torch.arange(near.shape[1] - beyond)
         chance = beyond * ratio ** self._dimension(distances, thinning)
-        passes = (ratio < _GAP) & (chance ** torch.where(ratio < _WIDE_GAP, places + 1, 1) < _CHANCE)
+        chance = chance ** torch.where(ratio < _WIDE_GAP, places + 1, 1)
+        passes = (ratio < _GAP) & (chance < _CHANCE)
         # Among few samples, one that is near is only luck.
         passes[:, 0] &= thinning == 1
         (found,) = passes.any(1).nonzero(as_tuple=True)
@@ -128,10 +146,13 @@ class _Search:
         # Categories agree exactly. Where the columns agree only nearly, less evidence will do.
         are_measured = (own != neighbours[:, 0])[:, self.columns.used].float().mean(1) > 0.7
         are_heaped = (ratio[found, last] < _WIDE_GAP) & (overall < 0.1 * thinning * (last + 1))
-        found, last = (each[(nearby < _CHANCE) | (are_measured & are_heaped)] for each in (found, last))
+        is_sure = (ratio[found, last] < _WIDE_GAP) & (chance[found, last].maximum(nearby) < _SURE_CHANCE)
+        found, last, is_sure = (
+            each[(nearby < _CHANCE) | (are_measured & are_heaped)] for each in (found, last, is_sure)
+        )
         self.reach.scatter_reduce_(0, rows[found], distances[found, last], "amax")
         # The nearest and the farthest keep a cluster in one piece, with far fewer links than all would be.
-        yield from ((rows[found], near[found, place]) for place in (0, last))
+        yield from ((rows[found], near[found, place], is_sure) for place in (0, last))
 
     def _typical(self, x: Tensor) -> Tensor:
         """How far each lies from others of its own kind."""
@@ -174,6 +195,16 @@ class _Columns:
         return ((high - low + 1) / (self.ordered.shape[1] + 1)).log()
 
 
+def _have_rare_values(distinct: Tensor, columns: Tensor) -> Tensor:
+    """Whether two of a row's measurements are so rare that no other row should have both by chance."""
+    rarest = torch.ones(len(distinct), 2)
+    for column in columns:
+        _, value, counts = distinct[:, column].unique(return_inverse=True, return_counts=True)
+        if len(counts) >= _FEWEST_MEASURED:
+            rarest = torch.cat([rarest, counts[value, None] / len(distinct)], 1).sort().values[:, :2]
+    return rarest.prod(1) * len(distinct) < 0.05
+
+
 def _neighbourhoods(x: Tensor, rows: Tensor, known: Tensor) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
     """Some of `rows` at a time, with their nearest others among `known` and the distances, from the nearest.
 
@@ -193,7 +224,9 @@ def _neighbourhoods(x: Tensor, rows: Tensor, known: Tensor) -> Iterator[tuple[Te
                 yield part, near.gather(1, order)[:, :-1], distances[:, :-1]
 
 
-def _blocks(x: Tensor, rows: Tensor, known: Tensor, size: int, random: torch.Generator) -> Iterator[Links]:
+def _blocks(
+    x: Tensor, rows: Tensor, known: Tensor, size: int, random: torch.Generator
+) -> Iterator[tuple[Tensor, Tensor]]:
     if len(known) <= size:
         yield rows, known
         return

@@ -1,7 +1,8 @@
 """Compares a batch's verdicts and scores with those of validation, in flat memory.
 
-Three two-sample tests share a level of 3%, which leaves room under one false alarm in 20 for the validation set
-having chosen the model. A shift must also be large enough to matter, since a huge batch proves any trifle.
+Three two-sample tests share a level of 1.5%. That leaves room under one false alarm in 20 for the validation set
+having chosen the model, and for its being the same in every comparison. A shift must also be large enough to
+matter, since a huge batch proves any trifle.
 """
 
 from collections.abc import Mapping
@@ -21,7 +22,7 @@ from bench.results.verdicts import VERDICTS, Noise, Thresholds, clear_cuts
 if TYPE_CHECKING:
     from bench.workflows.exporting.classifier import Answer
 
-_LEVEL, _LEAST_RISE, _LEAST_DISTANCE, _MOST_KEPT = 0.01, 0.02, 0.05, 10_000
+_LEVEL, _LEAST_RISE, _LEAST_DISTANCE, _MOST_KEPT = 0.005, 0.02, 0.05, 10_000
 
 
 @dataclass(frozen=True)
