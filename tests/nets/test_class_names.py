@@ -117,6 +117,19 @@ def test_every_row_and_section_copes_with_classes_that_have_no_sample(grid):
     np.testing.assert_allclose(ordinary.predictions("id-only").probs, expected, atol=1e-5)
 
 
+@pytest.mark.slow
+def test_every_row_and_section_copes_with_logits_of_classes_that_have_no_sample():
+    random, labels = np.random.RandomState(0), np.arange(400) % 2
+    logits = random.randn(400, 4) + 2 * np.eye(4)[labels + 1]
+    table = pd.DataFrame(logits, columns=[f"logit_{name}" for name in "abcd"])
+    table.assign(x=random.randn(400) + labels, label=np.array(["b", "c"])[labels]).to_csv("known.csv", index=False)
+    (table[:60] / 3).assign(x=random.randn(60) + 5).to_csv("other.csv", index=False)
+    for grid in ("post-hoc", "calibration", "own"):
+        results = run(grid, features="known.csv", ood="other.csv", sections=None if grid == "own" else "poster")
+    assert set(results.frame.status) == {"done"}
+    assert {each.predictions("id-only").probs.shape[1] for each in results.runs} == {4}
+
+
 @pytest.mark.parametrize("method", ["mahalanobis", "mahalanobis_unit", "rmds", "gmm"])
 def test_a_class_without_samples_is_no_gaussian_at_the_origin(method):
     model, train, _, others = clusters(classes=3, size=20, width=8)

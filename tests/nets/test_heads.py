@@ -107,6 +107,18 @@ def test_one_logit_is_the_second_classes_log_odds():
         planned(methods="ordinary", **GIVEN)
 
 
+@pytest.mark.slow
+def test_one_logit_is_run_and_exported_and_can_be_trained():
+    module = given("one-logit", classes=["b", "a"])
+    results = run(methods="nci", hold_out="c", **GIVEN)
+    files = list(listed(results).file)
+    assert cli("export", "out", "--method", "nci", "--out", "model", "--force")[0] == 0
+    probs = [each.probs[0] for each in bench.load_model("model").predict(files)]
+    np.testing.assert_allclose(probs, plain_logits(module, pixels(files)).sigmoid()[:, 0], atol=1e-5)
+    trained = run(methods="ordinary", hold_out="c", out="new", epochs=60, set="lr=0.01", **GIVEN | {"weights": None})
+    assert trained.frame.query("metric == 'accuracy'").value.min() > 0.8
+
+
 def test_the_network_says_which_of_two_sets_of_logits_is_meant():
     module = given("late-auxiliary")
     assert "`head`" in planned(methods="ordinary", **GIVEN).data[0].note
