@@ -141,7 +141,9 @@ def to_inputs(pixels: Tensor) -> Tensor:
 
 def encode(body: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
     """A frozen network's features as N×D×1×1. Large images go a few at a time, which bounds the memory."""
-    return torch.cat([body(part) for part in x.split(max(1, _ENCODED_PIXELS // x[0, 0].numel()))])[:, :, None, None]
+    # A split would tie an exported graph to the size of the batch that it was traced on.
+    parts = [x] if torch.compiler.is_exporting() else x.split(max(1, _ENCODED_PIXELS // x[0, 0].numel()))
+    return torch.cat([body(part) for part in parts])[:, :, None, None]
 
 
 def to_pixels(x: Tensor) -> np.ndarray:

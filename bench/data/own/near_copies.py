@@ -9,7 +9,7 @@ A sample's j nearest neighbours are its copies if the j-th passes three tests.
 
 More copies than there are neighbours hide their gap, so the search is repeated among ever fewer samples.
 
-A few independent samples always pass. So unless more pass than chance explains, only clusters that are beyond doubt count.
+A few independent samples always pass. Unless more do than chance explains, only clusters beyond doubt count.
 """
 
 import math
@@ -70,10 +70,10 @@ def _clusters(count: int, links: Sequence[Links]) -> np.ndarray:
     clusters = components(count, links)
     if np.mean(np.bincount(clusters)[clusters] > 1) > _LOOKALIKES:
         return clusters
-    sure = torch.cat([one[(one != other) & is_sure] for one, other, is_sure in links]).numpy() if links else []
-    return np.unique(
-        np.where(np.isin(clusters, clusters[sure]), clusters, count + np.arange(count)), return_inverse=True
-    )[1]
+    is_kept = np.zeros(count, bool)
+    for one, other, is_sure in links:
+        is_kept[clusters[one[(one != other) & is_sure].numpy()]] = True
+    return np.unique(np.where(is_kept[clusters], clusters, count + np.arange(count)), return_inverse=True)[1]
 
 
 def _patterns(thumbnails: Tensor) -> Tensor:

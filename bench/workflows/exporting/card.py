@@ -141,7 +141,7 @@ def _input(info: ModelInfo, *, onnx: bool) -> Iterator[str]:
     if info.vectors:
         columns, shape = info.vectors.columns, f"N×{info.channels}, not yet standardised"
         yield escape(f"A sample is {counted(len(columns), 'number')}: {some(columns, 12)}.")
-        yield "They are standardised with the training split's means and deviations, which `model.json` has."
+        yield "Give them as they are. The model scales them as in training, with the figures in `model.json`."
     else:
         colour, shape = (
             "RGB" if info.channels == 3 else "grey",

@@ -50,7 +50,7 @@ class ModelInfo:
 
     def preprocessing(self) -> dict[str, Any]:
         if self.vectors:
-            return {**asdict(self.vectors), "steps": "these columns in this order, less `mean`, divided by `std`"}
+            return {**asdict(self.vectors), "steps": "these columns in this order, as they are; the model scales them"}
         steps = f"turned upright, flattened on white, {self.resize.describe()}, divided by 255"
         return {"channels": self.channels, **asdict(self.resize), "steps": steps}
 
