@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 from rich.console import Console
+from sklearn.metrics import roc_auc_score
 
 import bench
 from bench.workflows.clean import clean
@@ -61,7 +62,12 @@ def test_a_sweep_that_cannot_work_is_refused(sweep, message):
 
 
 def test_the_advice_follows_the_validation_images(results, page):
-    best = max(results.comparisons[0].rows, key=lambda row: row.stored[0].validation_score("paper"))
+    def auroc(row):
+        known, strange = (row.stored[0].predictions("id-only", role).score for role in ("val", "val-ood"))
+        return roc_auc_score([0] * len(known) + [1] * len(strange), [*known, *strange])
+
+    # At the epoch that an export takes.
+    best = max(results.comparisons[0].rows, key=auroc)
     assert f"Use {best.label}" in page
     assert re.search(r"95% interval \S+ to \S+: ±\S+ from the test images", page)
 
