@@ -20,6 +20,7 @@ from bench.plugins.registry import Registry
 from bench.reporting.build import write_report
 from bench.results.view import View
 from bench.store.folder import FORMAT, Store
+from bench.workflows.exporting.classifier import VoidBound
 from bench.workflows.exporting.package import FORMAT as EXPORT_FORMAT
 from bench.workflows.tuning.storage import OptunaStorage
 
@@ -70,7 +71,9 @@ def test_an_export_gives_its_answers(folder):
 
 def test_an_export_of_vectors_gives_its_answers():
     folder = HERE / "export-2-vectors"
-    expected, model = pd.read_csv(folder / "answers.csv", dtype={"class": str}), bench.load_model(folder)
+    expected = pd.read_csv(folder / "answers.csv", dtype={"class": str})
+    with pytest.warns(VoidBound):
+        model = bench.load_model(folder)
     answers = model.predict(folder / "samples.csv")
     assert [(each.label, each.verdict) for each in answers] == list(
         zip(expected["class"], expected.verdict, strict=True)
