@@ -1,6 +1,8 @@
 """Images with more than 8 bits a value. Pillow's own conversion would turn them white, or nearly black."""
 
 from collections.abc import Callable
+from functools import reduce
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -34,15 +36,24 @@ def deep_values(picture: Image.Image, reopen: Callable[[Any], Image.Image]) -> n
 
 
 def peak_of(values: np.ndarray | None) -> int:
-    """The largest whole value but for 65,535, with which cameras of any depth mark a saturated or dead pixel."""
+    """The largest whole value that a pixel and two of its neighbours reach, so that hot pixels do not count.
+
+    Nor does 65,535, with which cameras of any depth mark a saturated or dead pixel.
+    """
     if values is None or values.dtype.kind == "f":
         return 0
     colours = np.atleast_3d(values)[..., :3]
-    return int(colours.max(initial=0, where=colours != _SIXTEEN_BITS))
+    own = reduce(np.maximum, np.where(colours == _SIXTEEN_BITS, 0, colours).transpose(2, 0, 1))
+    padded, brightest, second = np.pad(own, 1), np.zeros_like(own), np.zeros_like(own)
+    for top, left in set(product(range(3), repeat=2)) - {(1, 1)}:
+        neighbour = padded[top : top + own.shape[0], left : left + own.shape[1]]
+        np.maximum(second, np.minimum(brightest, neighbour), out=second)
+        np.maximum(brightest, neighbour, out=brightest)
+    return int(np.minimum(own, second).max())
 
 
 def white_level_of(peak: int) -> int:
-    """That of a set whose largest value is `peak`."""
+    """That of a set whose largest value, without hot pixels, is `peak`."""
     return next(level for level in _LEVELS if peak <= level)
 
 

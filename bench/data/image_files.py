@@ -15,7 +15,7 @@ from bench.data.deep_images import EIGHT_BITS, deep_values, eight_bits, level_fo
 from bench.data.resizing import Resize
 
 # Raise this when a file would give other pixels: the cached copies are then made again.
-REVISION = 4
+REVISION = 5
 _SYSTEM_FILES = {"__macosx", "thumbs.db", "desktop.ini", "@eadir", "$recycle.bin", "__pycache__", "icon\r"}
 # Pillow would also try formats that start other programs, such as EPS.
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM", "AVIF", "JPEG2000")
@@ -90,7 +90,7 @@ def read_image(
 
 
 def peak_in(path: Path) -> int:
-    """The largest value of a 16-bit image, and 0 for any other file."""
+    """The largest value of a 16-bit image without its hot pixels, and 0 for any other file."""
     with suppress(BenchError), _readable(path) as picture:
         return peak_of(deep_values(picture, opened))
     return 0

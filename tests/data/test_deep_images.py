@@ -54,10 +54,27 @@ def test_ood_images_of_a_greater_depth_do_not_turn_white(trained, other):
     assert "deep.png" in listing.remarks[0]
 
 
-def test_a_hot_pixel_does_not_darken_the_set():
-    save("scans/a/0.png", BRIGHT, 4095)
-    save("scans/b/0.png", np.where(BRIGHT == 255, 65535, 16 * BRIGHT), 255)
-    np.testing.assert_array_equal(pixels_of(reader().labelled), [BRIGHT, BRIGHT])
+@pytest.mark.parametrize("value", [5000, 60_000, 65535])
+@pytest.mark.parametrize("is_stuck", [False, True])
+def test_hot_pixels_darken_neither_the_set_nor_their_own_image(value, is_stuck):
+    hot = np.isin(BRIGHT, [0, 40, 100, 101, 200, 255])
+    save("scans/a/0.png", np.where(hot & is_stuck, value, 16 * BRIGHT), 255)
+    save("scans/b/0.png", np.where(hot, value, 16 * DARK), 255)
+    made, expected = reader(), [np.where(hot & is_stuck, 255, BRIGHT), np.where(hot, 255, DARK)]
+    assert made.white_level == 4095
+    assert "4,095" in made.labelled.remarks[-1]
+    np.testing.assert_array_equal(pixels_of(made.labelled), expected)
+    alone = read_image(Path("scans/b/0.png"), Resize(16), pytest.fail, made.white_level)
+    np.testing.assert_array_equal(alone[..., 0], expected[1])
+
+
+@pytest.mark.parametrize("place", [np.s_[:2, :2], np.s_[90, 70:73], np.diag_indices(3)])
+def test_one_small_bright_object_keeps_the_range_of_a_dark_set(place):
+    sky = np.full((256, 256), 200)
+    save("scans/a/0.png", sky, 255)
+    sky[place] = 40_000
+    save("scans/b/0.png", sky, 255)
+    assert reader().white_level == 65535
 
 
 def test_twelve_bits_in_colour_keep_their_low_bytes():

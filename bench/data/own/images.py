@@ -1,12 +1,14 @@
 """Reads the user's folders of images."""
 
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from bench.common.errors import BenchError
 from bench.common.words import some
+from bench.data.deep_images import EIGHT_BITS
 from bench.data.image_files import files_under
 from bench.data.own.decoded import Decoded, decode
 from bench.data.own.label_table import read_labelled
@@ -34,6 +36,9 @@ class ImageReader:
             warnings = [f"Left out, since they are in no class: {some(strays)}."] if strays else []
             self.labelled = self._listed(layout.folders, layout.doubts, warnings)
         self.white_level = _source(self.labelled).white_level
+        if self.white_level > EIGHT_BITS:
+            depth = f"The images are read as {self.white_level.bit_length()}-bit ones: {self.white_level:,} is white."
+            self.labelled = replace(self.labelled, remarks=[*self.labelled.remarks, depth])
 
     def shape(self, train: Part) -> Shape:
         return 3 if _source(train.listing).coloured[train.rows].any() else 1, self.resize.size, self.resize.size
