@@ -40,6 +40,8 @@ class Traits:
     fault: str
     """Why no row can use it, if none can."""
     remarks: tuple[str, ...] = ()
+    output_by_name: bool = False
+    """Whether names chose its logits. Earlier releases took another output, whose results must not be reused."""
 
 
 @dataclass(frozen=True)
@@ -176,7 +178,4 @@ def _traits_of(net: Backbone, channels: int, size: int) -> Traits:
         if not isinstance(body, Body):
             return Traits(len(maps), net.head.out_features, None, "")
         fault = dependence_on_batch(body, x) or dependence_on_batch(net.head, features)
-    guess = (
-        "The network returns several sets of logits, and the first is used. To choose, name the layer in its `head`."
-    )
-    return Traits(len(maps), net.head.out_features, body.cut, fault, (guess,) if body.cut.is_guess else ())
+    return Traits(len(maps), net.head.out_features, body.cut, fault, body.choice.remarks, body.choice.by_name)

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from bench.core.network import Network
-from bench.nets.cut import Cut
+from bench.nets.cut import Cut, OutputChoice
 
 
 class Body(nn.Module):
@@ -18,9 +18,10 @@ class Body(nn.Module):
     mean: Tensor
     std: Tensor
 
-    def __init__(self, net: nn.Module, network: Network, cut: Cut) -> None:
+    def __init__(self, net: nn.Module, network: Network, cut: Cut, choice: OutputChoice | None = None) -> None:
         super().__init__()
         self.net, self.cut, self.bgr = net, cut, getattr(network, "bgr", False)
+        self.choice = choice or OutputChoice()
         for name in ("mean", "std"):
             self.register_buffer(name, torch.tensor(getattr(network, name), dtype=torch.float32).view(-1, 1, 1))
         if cut.layer:
@@ -59,22 +60,29 @@ class Head(nn.Module):
 
 
 def tensors_in(output: object) -> list[Tensor]:
-    """What a module returns, as a list. If a part is called `logits`, it is the only one."""
+    return [tensor for _, tensor in named_tensors_in(output)]
+
+
+def named_tensors_in(output: object, path: tuple[str, ...] = ()) -> list[tuple[str, Tensor]]:
+    """What a module returns, each with its key, field or place. If a part is called `logits`, it is the only one.
+
+    A stored `Cut` counts places in this list, so its order must stay.
+    """
     if isinstance(output, Tensor):
-        return [output]
-    if (logits := logits_in(output)) is not None:
-        parts = [logits]
+        return [(".".join(path), output)]
+    logits = output.get("logits") if isinstance(output, Mapping) else getattr(output, "logits", None)
+    parts: Mapping[Any, object]
+    if logits is not None:
+        parts = {"logits": logits}
     elif isinstance(output, Mapping):
-        parts = list(output.values())
+        parts = output
     elif is_dataclass(output):
-        parts = [getattr(output, each.name) for each in fields(output)]
+        parts = {each.name: getattr(output, each.name) for each in fields(output)}
+    elif isinstance(output, list | tuple):
+        parts = dict(zip(getattr(output, "_fields", range(len(output))), output, strict=True))
     else:
-        parts = list(output) if isinstance(output, list | tuple) else []
-    return [tensor for part in parts for tensor in tensors_in(part)]
-
-
-def logits_in(output: object) -> object:
-    return output.get("logits") if isinstance(output, Mapping) else getattr(output, "logits", None)
+        parts = {} if path else getattr(output, "__dict__", {})
+    return [found for name, part in parts.items() for found in named_tensors_in(part, (*path, str(name)))]
 
 
 def pooled(maps: Tensor) -> Tensor:

@@ -1,25 +1,32 @@
 """Finds a module's head and checks its behaviour, by running it on a few images."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 
 from bench.common.errors import BenchError, choose
+from bench.common.words import listed
 from bench.core.affine import affine_map, agree, is_plain_linear
 from bench.core.network import Network
-from bench.nets.cut import Cut
-from bench.nets.parts import Body, Head, logits_in, pooled, tensors_in
+from bench.nets.cut import Cut, OutputChoice
+from bench.nets.parts import Body, Head, named_tensors_in, pooled, tensors_in
 
 _CONVOLUTIONS = (nn.Conv1d, nn.Conv2d)
 # Each example image's darkest value and its range. They differ, so that a batch's statistics depend on its members.
 _LEVELS = ((0.0, 1.0), (0.0, 0.3), (0.6, 0.4), (0.2, 0.6))
 # What a layer's outputs are replaced by, for each image. Both signs occur, so that a ReLU after it shows.
 _PROBES = (-2.0, -0.5, 1.0, 3.0)
+_AUXILIARY = re.compile("aux", re.IGNORECASE)
+_MAIN = re.compile(
+    r"main|final|cls|((main|final|cls|class)_?)?(logit|out|output|pred|prediction|score)s?", re.IGNORECASE
+)
 
 
 def example_images(channels: int, size: int) -> Tensor:
@@ -42,7 +49,7 @@ def probing(module: nn.Module) -> Iterator[None]:
             each.training = training
 
 
-def find_cut(module: nn.Module, network: Network, size: int, outputs: int) -> tuple[Cut, Head]:
+def find_cut(module: nn.Module, network: Network, size: int, outputs: int) -> tuple[Cut, Head, OutputChoice]:
     """The head is a layer whose outputs decide the logits. Where there is none, the whole module is the body."""
     if not isinstance(module, nn.Module):
         raise BenchError(f"`build` must return a torch.nn.Module, not {type(module).__name__}.")
@@ -54,23 +61,39 @@ def find_cut(module: nn.Module, network: Network, size: int, outputs: int) -> tu
         except RuntimeError:
             x, contiguous = x.contiguous(), True
             returned, calls = _traced(module, x)
-        logits = _logits_among(returned, len(x), outputs)
+        logits, names = _rows_among(returned, len(x)), [name for name, _ in named_tensors_in(module(x))]
         whole = Cut(outputs, (), contiguous=contiguous, pads=_mishandles_one(module, x, returned, calls))
-        output, first = next(iter(logits.items()))
-        rivals = [each for each in logits.values() if each.shape == first.shape and not _are_probabilities(each)]
-        whole = replace(whole, is_guess=len(rivals) > 1 and not network.head and logits_in(module(x)) is None)
-        # A named head also says which of several outputs is meant.
-        for place in logits if network.head else [output]:
-            for name in _candidates(module, network, calls, logits[place].shape[1]):
-                if found := _cut_at(module, x, replace(whole, layer=name, output=place), logits[place]):
-                    return found
+
+        def cut_for(place: int) -> tuple[Cut, Head] | None:
+            layers = _candidates(module, network, calls, logits[place].shape[1])
+            cuts = (_cut_at(module, x, replace(whole, layer=name, output=place), logits[place]) for name in layers)
+            return next(filter(None, cuts), None)
+
+        ranks = {place: _rank(each, outputs, names[place]) for place, each in logits.items()}
+        places = sorted(ranks, key=ranks.__getitem__)
         if network.head:
+            # A named head also says which of several outputs is meant.
+            if found := next(filter(None, map(cut_for, places)), None):
+                return *found, OutputChoice()
             raise BenchError(f"its logits are not the outputs of {network.head!r}. Correct `head`, or leave it out.")
-        if _are_probabilities(first):
+        best = ranks[places[0]]
+        auxiliary = [place for place in places if ranks[place].is_auxiliary and not ranks[place].has_other_width]
+        if best.is_auxiliary or (auxiliary and best.has_other_width and best.lacks_main_name):
+            raise BenchError(
+                f"of its outputs {listed(map(repr, names))}, only an auxiliary one looks like logits. Return the main "
+                "ones under the key `logits`, or name their layer in the network's `head`."
+            )
+        rivals = {place: cut_for(place) for place in places if ranks[place] == best}
+        layers = {place: found[0].layer if found else "" for place, found in rivals.items()}
+        output = min(rivals, key=lambda place: bool(_AUXILIARY.search(layers[place])))
+        by_shape = min(logits, key=lambda place: _rank(logits[place], outputs, ""))
+        choice = OutputChoice(output != by_shape, (_guess(names, layers, output),) if len(rivals) > 1 else ())
+        if found := rivals[output]:
+            return replace(found[0], is_guess=len(rivals) > 1), found[1], choice
+        if best.is_probabilities:
             raise _no_logits()
-        width = first.shape[1]
-        cut = replace(whole, shape=(width,), output=output, plain=False)
-        return cut, _head(nn.Identity(), cut, torch.ones(width), torch.zeros(width))
+        cut = replace(whole, shape=(best.width,), output=output, plain=False, is_guess=len(rivals) > 1)
+        return cut, _head(nn.Identity(), cut, torch.ones(best.width), torch.zeros(best.width)), choice
 
 
 def dependence_on_batch(net: nn.Module, x: Tensor) -> str:
@@ -117,22 +140,41 @@ def _mishandles_one(module: nn.Module, x: Tensor, returned: list[Tensor], calls:
     return next(ranks) != next(ranks) or not all(agree(a.nan_to_num(), b.nan_to_num(), 1e-3) for a, b in pairs)
 
 
-def _logits_among(returned: list[Tensor], count: int, outputs: int) -> dict[int, Tensor]:
-    """Those that may be the logits, as N×K by their place, with the likeliest first."""
+def _rows_among(returned: list[Tensor], count: int) -> dict[int, Tensor]:
+    """Those that may be the logits, as N×K by their place."""
     rows = {
         place: each.reshape(count, -1)
         for place, each in enumerate(returned)
         if each.is_floating_point() and each.shape[:1] == (count,) and each.shape[2:].numel() == 1
     }
     if not rows:
-        raise BenchError(
-            "it gives no logits. Return an N×K tensor, alone or in a tuple, a dict or an object with `logits`."
-        )
+        raise BenchError("it gives no logits. Return an N×K tensor, alone or in a tuple, a dict or an object.")
+    return rows
 
-    def rank(place: int) -> tuple[bool, bool, int]:
-        return rows[place].shape[1] != outputs, _are_probabilities(rows[place]), rows[place].shape[1]
 
-    return {place: rows[place] for place in sorted(rows, key=rank)}
+class _Rank(NamedTuple):
+    """The output that sorts first is the likeliest to be the logits."""
+
+    is_auxiliary: bool
+    has_other_width: bool
+    is_probabilities: bool
+    lacks_main_name: bool
+    width: int
+
+
+def _rank(values: Tensor, outputs: int, name: str) -> _Rank:
+    width, is_main = values.shape[1], any(map(_MAIN.fullmatch, name.split(".")))
+    return _Rank(bool(_AUXILIARY.search(name)), width != outputs, _are_probabilities(values), not is_main, width)
+
+
+def _guess(names: list[str], layers: dict[int, str], used: int) -> str:
+    shown = {
+        at: f"output {names[at]}" + (f" (from the layer {layer})" if layer else "") for at, layer in layers.items()
+    }
+    return (
+        f"The network returns several sets of logits: {listed(shown.values())}. Of these, {shown[used]} is used. To "
+        "choose, name a layer in the network's `head`, or return the main ones under the key `logits`."
+    )
 
 
 def _candidates(module: nn.Module, network: Network, calls: list[_Call], width: int) -> list[str]:

@@ -48,10 +48,17 @@ def procedural_bank(fingerprint: str) -> Address:
 
 
 def pretrained(
-    backbone: str, shape: tuple[int, int, int], definition: str, weights: Weights, with_head: bool, cut: Cut
+    backbone: str,
+    shape: tuple[int, int, int],
+    definition: str,
+    weights: Weights,
+    with_head: bool,
+    cut: Cut,
+    *,
+    by_name: bool,
 ) -> Address:
     further = [definition, weights.checksum, with_head, *filter(None, [weights.key])]
-    further += [] if cut.plain else [cut.layer, cut.output, cut.affine]
+    further += [] if cut.plain and not by_name else [cut.layer, cut.output, cut.affine]
     return f"pretrained/{_key(backbone, shape, *(further if any(further) else ()))}"
 
 

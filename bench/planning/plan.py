@@ -224,6 +224,8 @@ class _PairPlanner:
                 (pretrained, None, []) if tree.use is Use.FROZEN else (None, pretrained.weights, [fetch])
             )
             network += [pretrained.weights] if row.weights else []
+        elif row.architecture.plugin and row.architecture.traits(self.info.shape[1]).output_by_name:
+            network += ["output by name"]
         # The labels alone do not show how many classes there are.
         network += [f"{self.info.classes} classes"] if self.lacks_classes else []
         outliers, (sets, makers) = self.shared.outliers(tree.ood, row.gan, encoder), self._fit_sets(encoder)

@@ -47,10 +47,11 @@ class SharedInputs:
         """The weights that a trained row starts from. `number` chooses among the user's files."""
         architecture, shape, weights = tree.row.architecture, self.info.shape, tree.row.checkpoint(number)
         name, definition, keeps_head = architecture.name, architecture.definition, tree.use is Use.AS_GIVEN
-        cut = architecture.given(shape[1], weights, keeps_head=keeps_head).cut
+        traits = architecture.given(shape[1], weights, keeps_head=keeps_head)
+        cut = traits.cut
         assert cut is not None
         with_head = not weights.file and architecture.published_classes(shape[1]) == self.info.classes
-        address = keys.pretrained(name, shape, definition, weights, with_head, cut)
+        address = keys.pretrained(name, shape, definition, weights, with_head, cut, by_name=traits.output_by_name)
         encoder = EncoderSpec(name, shape, address, definition, cut)
         is_local = weights.file or architecture.folder
         task = Import(encoder, keeps_head, architecture, weights) if is_local else Fetch(encoder, keeps_head)

@@ -127,6 +127,27 @@ BUILDERS |= {
     "one-logit": lambda _: Net(nn.Linear(10, 1), lambda net, maps: usual(net, maps).squeeze(-1)),
     "log-softmax": linear(lambda net, maps: usual(net, maps).log_softmax(1)),
 }
+Pair = namedtuple("Pair", "side main")
+# Each returns the logits of `fc` after those of another layer.
+MAIN_LAST = {
+    "aux-key": lambda other, main: {"aux": other, "y": main},
+    "main-key": lambda other, main: {"side": other, "out": main},
+    "nested": lambda other, main: {"aux": {"logits": other}, "y": [main]},
+    "named-tuple": Pair,
+    "attributes": lambda other, main: SimpleNamespace(side=other, output=main),
+}
+
+
+def two_outputs(wrap):
+    return linear(lambda net, maps: wrap(net.b(pool(maps)), usual(net, maps)), b=lambda k: nn.Linear(10, k))
+
+
+BUILDERS |= {kind: two_outputs(wrap) for kind, wrap in MAIN_LAST.items()}
+BUILDERS |= {
+    "aux-layer": linear(lambda net, maps: (net.aux(pool(maps)), usual(net, maps)), aux=lambda k: nn.Linear(10, k)),
+    "unknown-keys": two_outputs(lambda other, main: {"left": other, "right": main}),
+    "only-aux": linear(lambda net, maps: {"aux": usual(net, maps), "emb": pool(maps)}),
+}
 KIND = "plain"
 
 

@@ -1,5 +1,6 @@
 """Heads, outputs and batches of users' modules, against the same module run plainly."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -9,9 +10,11 @@ from safetensors.torch import load_file
 from torch.nn.functional import normalize
 
 import bench
+from bench.nets.architectures import Architecture, Weights
 from bench.planning import keys
+from bench.plugins.registry import Registry
 from tests.nets.given import GIVEN, given, listed, loaded, pixels, plain_logits
-from tests.nets.odd_networks import AFFINE, BATCH_DEPENDENT, NO_FEATURES, NOT_AFFINE, pool
+from tests.nets.odd_networks import AFFINE, BATCH_DEPENDENT, MAIN_LAST, NO_FEATURES, NOT_AFFINE, pool
 from tests.support import cli, digit_folder, planned, run, write
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*weight_norm.* is deprecated")
@@ -124,6 +127,30 @@ def test_the_network_says_which_of_two_sets_of_logits_is_meant():
     assert "`head`" in planned(methods="ordinary", **GIVEN).data[0].note
     write("backbones/odd.py", Path("backbones/odd.py").read_text().replace('name = "odd"', 'name, head = "odd", "aux"'))
     torch.testing.assert_close(loaded()(X), module(X)[1])
+
+
+@pytest.mark.parametrize("kind", [*MAIN_LAST, "aux-layer"])
+def test_the_main_output_is_used_though_another_comes_first(kind):
+    module = given(kind)
+    torch.testing.assert_close(loaded()(X), module.fc(pool(module.trunk(X))))
+
+
+def test_outputs_that_cannot_be_told_apart_are_named_with_their_layers():
+    given("unknown-keys")
+    assert {"left", "right", "b", "fc"} <= set(re.findall(r"\w+", planned(methods="ordinary", **GIVEN).data[0].note))
+    given("only-aux")
+    with pytest.raises(bench.BenchError, match="'aux' and 'emb'"):
+        planned(methods="ordinary", **GIVEN)
+
+
+@pytest.mark.parametrize(("kind", "is_new"), [("aux-key", True), ("tuple", False)])
+def test_results_of_an_output_that_came_first_are_not_reused(kind, is_new):
+    given(kind)
+    traits = Architecture.named("odd", Registry()).traits(8)
+    (spec,) = planned(methods="ordinary", set="new_head=true", **GIVEN).runs
+    encoder, weights = spec.model.encoder, Weights.of(Path("w.pt"), "")
+    released = keys.pretrained("odd", encoder.shape, encoder.definition, weights, False, encoder.cut, by_name=False)
+    assert (traits.output_by_name, encoder.weights != released) == (is_new, is_new)
 
 
 @pytest.mark.slow
