@@ -17,6 +17,8 @@ NEGLIGIBLE = 20
 """A logit this far below its row's largest has a probability under 1e-8."""
 ROUNDED_UP = 1.001
 """The most that a probability may be."""
+# A single probability stays this far from 0 and 1, so that its log-odds are finite in float32.
+_MARGIN = 2.0**-24
 
 
 @dataclass(frozen=True)
@@ -30,7 +32,7 @@ class Vectors:
     high: Sequence[float]
     """In standardised units. A value beyond these is unknown, since a network can be surest where it has seen least."""
     logits: Sequence[str] = ()
-    """The class of each of the last columns, where they are a model's logits."""
+    """The class of each of the last columns, where they are a model's logits. A single one is its class's log-odds."""
     logit_range: Sequence[float] = ()
     """Logits are brought within these two ends, since a mask such as -1e9 would take all the digits of float32."""
     probability_total: float | None = None
@@ -48,7 +50,8 @@ class Vectors:
         values = standardised * _like(standardised, self.std) + _like(standardised, self.mean)
         if self.probability_total:
             logits = values[:, -len(self.logits) :]
-            logits[:] = self.probability_total * _library(values).exp(logits)
+            shares = _library(values).exp(logits) if len(self.logits) > 1 else 1 / (1 + _library(values).exp(-logits))
+            logits[:] = self.probability_total * shares
         return values
 
     def out_of_range(self, standardised: Array) -> Array:
@@ -70,7 +73,9 @@ def with_plain_logits(values: Array, count: int, probability_total: float | None
     library, logits = _library(values), values[:, -count:]
     if probability_total:
         shares = logits / probability_total
-        logits = library.where((shares >= 0) & (shares <= ROUNDED_UP), library.log(shares), math.nan)
+        inner = shares.clip(_MARGIN, 1 - _MARGIN)
+        logits = library.log(shares) if count > 1 else library.log(inner / (1 - inner))
+        logits = library.where((shares >= 0) & (shares <= ROUNDED_UP), logits, math.nan)
     if ends:
         top = library.amax(logits, 1)[:, None]
         moved = top.clip(ends[0] + NEGLIGIBLE, ends[1])

@@ -46,9 +46,19 @@ class AdoptLogits:
 
     def run(self, context: Context) -> None:
         vectors, weight = self.vectors, torch.zeros(len(self.classes), len(self.vectors.columns))
-        columns = [vectors.logits.index(name) - len(vectors.logits) for name in self.classes]
-        weight[range(len(columns)), columns] = torch.tensor(vectors.std)[columns]
-        tensors = {"head.weight": weight, "head.bias": torch.tensor(vectors.mean)[columns]}
+        if len(vectors.logits) == 1:
+            # As with a network's single logit, z becomes z/2 for its class and −z/2 for the other.
+            columns, factors = (
+                [-1, -1],
+                torch.tensor([0.5 if name in vectors.logits else -0.5 for name in self.classes]),
+            )
+        else:
+            columns, factors = (
+                [vectors.logits.index(name) - len(vectors.logits) for name in self.classes],
+                torch.ones(()),
+            )
+        weight[range(len(columns)), columns] = factors * torch.tensor(vectors.std)[columns]
+        tensors = {"head.weight": weight, "head.bias": factors * torch.tensor(vectors.mean)[columns]}
         _store(context, self.model, self.selections, tensors, [])
 
 

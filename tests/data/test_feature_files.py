@@ -153,6 +153,31 @@ def test_logit_columns_and_shifted_labels_find_their_class_in_any_spelling():
     assert made.shifted(Path("shifted.csv"), made.labelled.classes).names[:3].tolist() == ["1", "2", "3"]
 
 
+@pytest.mark.parametrize(("labels", "second"), [([0, 1], "1"), ([9, 10], "10"), (["spam", "ham"], "spam")])
+def test_one_logit_in_an_array_is_the_second_classes(labels, second):
+    np.savez("table.npz", logits=NOISE.a, y=np.resize(labels, ROWS))
+    np.savez("few.npz", logits=[0.25, 0.5])
+    made = reader("table.npz")
+    assert made.vectors.logits == [second]
+    assert next(made.unlabelled(Path("few.npz")).source.parts(np.arange(2))).tolist() == [[0.25], [0.5]]
+
+
+def test_one_logit_serves_only_for_two_classes():
+    frame = NOISE.rename(columns={"a": "logit_p"})
+    assert reader(frame, hold_out=["r"]).vectors.logits == ["p"]
+    with pytest.raises(BenchError):
+        reader(frame)
+
+
+def test_columns_of_probabilities_stay_features_and_are_named():
+    made = reader(NOISE.set_axis(["prob_p", "prob_q", "prob_rain", "label"], axis=1))
+    (remark,) = made.labelled.remarks
+    assert (made.vectors.logits, [name for name in made.vectors.columns if name in remark]) == (
+        [],
+        ["prob_p", "prob_q"],
+    )
+
+
 def test_a_class_with_logits_cannot_be_held_out():
     with pytest.raises(BenchError, match="held out"):
         reader(NOISE.set_axis(["logit_p", "logit_q", "logit_r", "label"], axis=1), hold_out=["r"])

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from scipy.special import softmax
+from scipy.special import expit, softmax
 
 import bench
 from bench.data.own.pair import load_own
@@ -97,6 +97,35 @@ def test_the_graph_gives_the_softmax_of_masked_logits(results):
     with np.errstate(over="ignore"):
         (probs,) = onnxruntime.InferenceSession("model/model.onnx").run(["probs"], {"x": logits.astype("f4")})
     np.testing.assert_allclose(probs, softmax(logits, 1), atol=1e-5)
+
+
+def binary(count=300):
+    """The log-odds of "a", and the labels. In float32, some of the probabilities are exactly 1."""
+    random = np.random.RandomState(0)
+    odds = 1 + 7 * random.randn(count)
+    return odds, np.where(random.rand(count) < expit(odds), "a", "b")
+
+
+@pytest.mark.parametrize("onnx", [False, pytest.param(True, marks=pytest.mark.slow)])
+@pytest.mark.parametrize(("name", "written"), [("a", np.positive), ("b", lambda odds: expit(-odds))])
+def test_one_logit_or_probability_serves_for_two_classes(name, written, onnx):
+    onnxruntime = onnx and pytest.importorskip("onnxruntime")
+    odds, labels = binary()
+    split, expected = np.resize(["train", "val", "test"], len(odds)), np.c_[expit(odds), expit(-odds)]
+    pd.DataFrame({f"logit_{name}": written(odds), "label": labels, "split": split}).to_csv("one.csv", index=False)
+    results = run(features="one.csv", methods="ordinary")
+    accuracy = np.mean(((odds > 0) == (labels == "a"))[2::3])
+    assert results.comparisons[0].rows[0].mean("accuracy", "id-only") == pytest.approx(accuracy)
+    model = bench.load_model(export(results.out, Choice("ordinary"), Path("model"), Registry(), onnx=onnx).folder)
+    np.testing.assert_allclose([each.probs for each in model.predict("one.csv")], expected, atol=1e-5)
+    assert [each.verdict for each in model.predict([[np.nan], [np.inf], [500]])] == ["unknown"] * 3
+    if name == "a":
+        with pytest.raises(bench.BenchError):
+            model.predict(expected[:, :1])
+    if onnx:
+        given = {"x": written(odds).astype("f4")[:, None]}
+        (probs,) = onnxruntime.InferenceSession("model/model.onnx").run(["probs"], given)
+        np.testing.assert_allclose(probs, expected, atol=1e-5)
 
 
 def test_a_row_that_is_forced_or_all_masked_keeps_its_softmax_and_is_out_of_range():

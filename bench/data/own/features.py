@@ -14,7 +14,7 @@ from bench.data.own.columns import read_columns
 from bench.data.own.decoded import versions_of
 from bench.data.own.layout import printable
 from bench.data.own.listing import Listing, Part
-from bench.data.own.logits import logit_classes, logit_count
+from bench.data.own.logits import FEWEST, logit_classes, logit_count, logit_remarks
 from bench.data.own.parts import held_out
 from bench.data.own.request import OwnData
 from bench.data.own.scaling import fit_vectors, plain_logits, range_of
@@ -120,7 +120,11 @@ class VectorReader:
         arrays = {file.stem: np.load(file) for file in folder.glob("*.npy")}
         rows = np.argsort(arrays["contents"], kind="stable")
         rows = rows[arrays["label"][rows] != ""] if labelled else rows
-        described = about["columns"], about["identifiers"], about["probability_total"]
+        total = about["probability_total"]
+        if self._training and total and logit_count(about["columns"]) == 1 and len(rows) < FEWEST:
+            # So few logits may all lie between 0 and 1.
+            total = self._training.probability_total
+        described = about["columns"], about["identifiers"], total
         source = _VectorFile(path, folder, *described, arrays["lines"], arrays["contents"], rows, self)
         self._training = self._training or source
         if source.probability_total != self._source.probability_total:
@@ -139,7 +143,7 @@ class VectorReader:
                 f"Left out of the features, since they identify a sample or repeat its label: {left_out}. "
                 f"{how_to_keep(path)} If one tells which samples share a source, name it `group`."
             )
-        if source.probability_total and source is self._source:
-            remarks.append("The logit columns hold probabilities, so their logarithms are taken as the logits.")
+        if source is self._source:
+            remarks += logit_remarks(source.columns, np.unique(names[rows]).tolist(), total, source.as_given(rows))
         skipped = {source.name(int(row)): "no label" for row in np.flatnonzero(names == "")}
         return Listing(source, rows, names, splits, groups, skipped, [*remarks, *doubts])

@@ -1,7 +1,7 @@
 """The columns that hold a model's logits or probabilities."""
 
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -13,10 +13,11 @@ from bench.data.own.spellings import respelt
 from bench.data.vectors import NEGLIGIBLE, ROUNDED_UP, Vectors
 
 LOGIT = re.compile(r"logit[_ -](.+)", re.IGNORECASE)
+_PROBABILITY = re.compile(r"prob(?:a|s|ability)?[_ -](.+)", re.IGNORECASE)
 # A logit this far below its row's largest has the probability zero in float64, whatever its value.
 _MASKED = 750
 # Fewer logits may all lie between 0 and 1 by chance.
-_FEWEST = 20
+FEWEST = 20
 
 
 def logit_count(columns: Sequence[str]) -> int:
@@ -35,13 +36,42 @@ def logit_classes(path: Path, columns: Sequence[str], classes: Sequence[str], he
             f"{path} has logits of {some(known)}, and a class that the model knows cannot be held out. Hold out "
             "another, or give --ood."
         )
-    if names and (lacking := [f"logit_{name}" for name in classes if name not in names and name not in held]):
+    if len(names) == 1:
+        if len({*classes, *names} - {*held}) != 2:
+            raise BenchError(
+                f"{path} has only the logit of {names[0]!r}, and the labels {some(classes)}. One column serves for two "
+                "classes, and is named logit_<class> after one of them. With more classes, give a column for each."
+            )
+    elif names and (lacking := [f"logit_{name}" for name in classes if name not in names and name not in held]):
         raise BenchError(f"{path} has no column {some(lacking)}. Add it, or treat that class as OOD with --hold-out.")
     return names
 
 
+def logit_remarks(
+    columns: Sequence[str], classes: Sequence[str], total: float | None, parts: Iterable[np.ndarray]
+) -> Iterator[str]:
+    """How a model's outputs in the training file were read."""
+    if (count := logit_count(columns)) == 1:
+        kind = "probability" if total else "log-odds"
+        yield f"The column {columns[-1]} is read as the {kind} of its class against the other."
+        if not total and all((part[:, -1] >= 0).all() for part in parts):
+            yield "It is never negative, so the model always answers that class. Divide any percentages by 100."
+    elif total:
+        yield "The logit columns hold probabilities, so their logarithms are taken as the logits."
+    elif not count and (found := list(filter(None, map(_PROBABILITY.fullmatch, columns)))):
+        known = set(map(column_name, classes))
+        if names := [each[0] for each in found if column_name(each[1]) in known]:
+            yield (
+                f"A new model is trained on {some(names, 3)}, as on any feature. To use your model's probabilities as "
+                "they are, rename each such column to logit_<class>."
+            )
+
+
 def probability_total(path: object, parts: Iterable[np.ndarray]) -> float | None:
-    """What each row adds up to, if the values are probabilities: 1, or 100 for percentages."""
+    """What each row adds up to, if the values are probabilities: 1, or 100 for percentages.
+
+    A single column from 0 to 1 is the probability of one of two classes.
+    """
     sums, largest, count = [], 0.0, 0
     for part in parts:
         if not part.size or (part < 0).any():
@@ -51,10 +81,12 @@ def probability_total(path: object, parts: Iterable[np.ndarray]) -> float | None
     if not sums:
         return None
     totals = np.concatenate(sums)
+    if count == len(totals):
+        return 1.0 if largest <= ROUNDED_UP else None
     for total in (1.0, 100.0):
         if largest <= total * ROUNDED_UP and totals.all() and np.median(np.abs(totals / total - 1)) < 0.02:
             return total
-    if largest <= 1 and count >= _FEWEST:
+    if largest <= 1 and count >= FEWEST:
         raise BenchError(
             f"the logits in {path} all lie between 0 and 1, as probabilities do, but a row's do not add up to 1. If "
             "they are probabilities, divide each by its row's sum. If they are logits, subtract 1 from them all."
@@ -64,9 +96,10 @@ def probability_total(path: object, parts: Iterable[np.ndarray]) -> float | None
 
 def check_kind(values: np.ndarray, vectors: Vectors) -> None:
     """Probabilities would pass for a doubtful model's logits. The other way round, each row is out of range."""
-    if vectors.logit_range and not vectors.probability_total:
+    if vectors.logits and not vectors.probability_total:
         given = values[:, -len(vectors.logits) :]
-        if given.size >= _FEWEST and ((given >= 0) & (given <= 1)).all() and np.allclose(given.sum(1), 1, atol=0.02):
+        adds_up = len(vectors.logits) == 1 or np.allclose(given.sum(1), 1, atol=0.02)
+        if given.size >= FEWEST and ((given >= 0) & (given <= 1)).all() and adds_up:
             raise BenchError("the logit columns hold probabilities, but this model was run on logits. Give logits.")
 
 

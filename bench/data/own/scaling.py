@@ -52,8 +52,8 @@ def fit_vectors(read: Parts, columns: Sequence[str], logits: Sequence[str], tota
 
 
 def range_of(read: Parts, count: int, total: float | None) -> list[float]:
-    """That of the last `count` columns, which are logits."""
-    return list(logit_range(plain_logits(part, count, total, ())[:, -count:] for part in read())) if count else []
+    """That of the last `count` columns, which are logits. A single logit masks no class, and is scaled as a feature."""
+    return list(logit_range(plain_logits(part, count, total, ())[:, -count:] for part in read())) if count > 1 else []
 
 
 def plain_logits(values: np.ndarray, count: int, total: float | None, ends: Sequence[float]) -> np.ndarray:

@@ -41,6 +41,8 @@ def array_chunks(
     if not wanted or (labelled and "y" not in arrays):
         raise BenchError(f"{path} holds {listed(arrays) or 'none of the arrays that are read'}. {_SAVE}")
     count = len(np.atleast_1d(arrays[wanted[0]]))
+    if "logits" in arrays and arrays["logits"].ndim == 1:
+        arrays["logits"] = arrays["logits"][:, None]
     for name in wanted:
         if arrays[name].ndim != 2 or arrays[name].dtype.kind not in "biuf" or len(arrays[name]) != count:
             raise BenchError(f"{path}: `{name}` is {arrays[name].dtype} of shape {arrays[name].shape}. {_SAVE}")
@@ -84,12 +86,12 @@ def _texts(path: Path, name: str, values: np.ndarray, count: int) -> np.ndarray:
 
 
 def _logit_columns(path: Path, labels: np.ndarray, count: int) -> list[str]:
-    """Labels from 0 are the columns' numbers. Others have their columns in sorted order."""
+    """Labels from 0 are the columns' numbers. Others have theirs in sorted order. A lone one is the second's."""
     names = sorted({plain_number(each) for each in np.unique(labels).tolist() if each})
     if not count or set(names) <= set(map(str, range(count))):
         names = list(map(str, range(count)))
-    elif len(names) != count:
+    elif len(names) != count and (count, len(names)) != (1, 2):
         raise BenchError(f"{path} has {count} logits for {len(names)} labels. Give a column for each, in sorted order.")
     elif all(re.fullmatch(r"-?\d+(\.\d+)?", each) for each in names):
         names.sort(key=float)
-    return [f"logit_{name}" for name in names]
+    return [f"logit_{name}" for name in (names[-1:] if count == 1 else names)]

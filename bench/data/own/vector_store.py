@@ -18,7 +18,7 @@ from bench.data.own.vector_arrays import is_array_file
 from bench.data.own.vector_files import check_limits, read_vectors
 
 # Raise this when a file would give other values: the cached copies are then made again.
-REVISION = 2
+REVISION = 3
 _VALUES = "values.bin"
 
 
