@@ -79,6 +79,14 @@ def test_an_identifier_is_no_feature_and_a_measurement_is():
     assert [name for name in IDENTIFIERS if name not in made.labelled.remarks[0]] == []
 
 
+def test_a_column_that_maps_one_to_one_to_the_label_stays_and_is_named():
+    code = np.arange(ROWS) // 200
+    others = {"keep_code": code, "shared": code // 2, "nearly": np.roll(code, 1), "constant": 1}
+    made = reader(NOISE.assign(**{"Species code": code + 1, "dose": code / 3}, **others))
+    (remark,) = made.labelled.remarks
+    assert [name for name in made.vectors.columns if repr(name) in remark] == ["Species code", "dose"]
+
+
 @pytest.mark.parametrize("index", [["when"], [None], ["when", "label"]])
 def test_a_parquet_index_is_no_feature(index):
     frame = NOISE.assign(when=FEATURES["x"]).set_index([name or "when" for name in index]).rename_axis(index)

@@ -12,6 +12,7 @@ from bench.common.tables import row_word
 from bench.common.words import some
 from bench.data.own.columns import read_columns
 from bench.data.own.decoded import versions_of
+from bench.data.own.identifiers import label_codes
 from bench.data.own.layout import printable
 from bench.data.own.listing import Listing, Part
 from bench.data.own.logits import FEWEST, logit_classes, logit_count, logit_remarks
@@ -145,5 +146,10 @@ class VectorReader:
             )
         if source is self._source:
             remarks += logit_remarks(source.columns, np.unique(names[rows]).tolist(), total, source.as_given(rows))
+            if codes := label_codes(source.columns, names[rows], source.as_given(rows)):
+                remarks.append(
+                    f"Each class has one value of its own in {some(list(map(repr, codes)))}, so the model can read the "
+                    "label there. Remove such a column, unless it is known before the label is."
+                )
         skipped = {source.name(int(row)): "no label" for row in np.flatnonzero(names == "")}
         return Listing(source, rows, names, splits, groups, skipped, [*remarks, *doubts])

@@ -1,7 +1,7 @@
 """Finds the columns that name a sample or repeat its label. A model would learn the order of the file from them."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -46,6 +46,24 @@ def names_samples(name: str, cells: "pd.Series[Any]") -> bool:
         return False
     codes = {text for cell in cells if isinstance(cell, str) and re.fullmatch(_CODE, text := cell.strip())}
     return len(codes) >= 0.9 * len(cells)
+
+
+def label_codes(columns: Sequence[str], labels: np.ndarray, parts: Iterable[np.ndarray]) -> list[str]:
+    """The columns that map one-to-one to the labels. A true feature may do so too, so they are not left out."""
+    classes, numbers = np.unique(labels, return_inverse=True)
+    if len(classes) < 2 or len(labels) < max(_FEWEST_ROWS, 2 * len(classes)):
+        return []
+    places = np.flatnonzero([not is_kept(name) for name in columns])
+    codes, start = np.full((len(classes), len(places)), np.nan, "f4"), 0
+    for part in parts:
+        own, values, start = numbers[start : start + len(part)], part[:, places], start + len(part)
+        codes[own] = np.where(np.isnan(codes[own]), values, codes[own])
+        is_constant = (codes[own] == values).all(0)
+        places, codes = places[is_constant], codes[:, is_constant]
+        if not len(places):
+            break
+    is_distinct = np.diff(np.sort(codes, 0), axis=0).all(0)
+    return [columns[at] for at in places[is_distinct].tolist()]
 
 
 class NumberedColumns:
