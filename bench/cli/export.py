@@ -52,4 +52,5 @@ def export(
             f"\nThe export that was there, with any bound, graph and edits, is now in {as_typed(made.earlier)}.",
         )
     inputs = "FILE" if made.run.data.vectors else "IMAGES"
+    inputs += "".join(f" --plugins {as_typed(each)}" for each in plugins or ())
     say(console, f"\nExported seed {made.run.spec.seed}. Use it with: bench predict {as_typed(made.folder)} {inputs}")

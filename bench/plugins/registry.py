@@ -2,7 +2,7 @@
 
 import importlib.metadata
 import importlib.util
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -95,6 +95,11 @@ class Registry:
 
     def is_current(self, key: str) -> bool:
         return any(file_key(name, found.code) == key for name, found in self._of_models())
+
+    def own_files(self, keys: Iterable[str]) -> list[Path]:
+        """The files of these methods and networks, by `file_key`, without those that bench ships."""
+        shipped = {found.file for _, found in self._of_models() if found.shipped}
+        return sorted({self.files[key] for key in keys if key in self.files} - shipped)
 
     def _of_models(self) -> list[tuple[str, LoadedPlugin[Any]]]:
         return [*self.methods.items(), *self.networks.items()]

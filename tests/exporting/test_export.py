@@ -163,6 +163,15 @@ def test_files_folders_pictures_and_arrays_are_all_taken(trained, capsys):
             bench.load_model("model").predict(bad)
 
 
+@pytest.mark.parametrize(("row", "options"), [("mine", ["--plugins", "mine.py"]), ("knn", [])])
+def test_the_command_on_the_card_works_with_the_files_that_it_names(trained, row, options):
+    card = (exported(trained, row, "THIS_FOLDER").folder / "README.md").read_text(encoding="utf-8")
+    _, *command = card.split("```sh\n")[1].splitlines()[0].split()
+    shutil.copy(trained.out.parent / "mine.py", ".")
+    digit_folder("IMAGES", {"zero": 0}, count=1)
+    assert (command[3:], cli(*command)[0]) == (options, 0)
+
+
 def test_loading_runs_no_code_from_the_folder_and_notices_a_changed_method(trained, monkeypatch):
     exported(trained, "mine")
     write("model/methods/mine.py", method_source("mine", top="open('ran', 'w')"))

@@ -1,6 +1,8 @@
 """The model card of an export."""
 
+import shlex
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 import numpy as np
 
@@ -71,7 +73,9 @@ def bound_sentences(run: Run, selection: str, thresholds: Thresholds, bound: Bou
     ]
 
 
-def model_card(run: Run, row: Row, selection: str, info: ModelInfo, why: Sequence[str], *, onnx: bool) -> str:
+def model_card(
+    run: Run, row: Row, selection: str, info: ModelInfo, why: Sequence[str], plugins: Sequence[Path], *, onnx: bool
+) -> str:
     spec, data, limits, noun = run.spec, run.data, info.thresholds, info.noun
     settings = ", ".join(f"{key} = {value}" for key, value in {**spec.recipe, **spec.params}.items())
     best = "validation AUROC" if selection == Selection.PAPER else "validation NLL"
@@ -83,7 +87,7 @@ def model_card(run: Run, row: Row, selection: str, info: ModelInfo, why: Sequenc
     parts = [
         f"# {escape(spec.label)} on {escape(data.label)}",
         escape(f"It sorts {noun}s into {listed(info.classes)}, and says how far to trust each answer."),
-        f"```sh\nbench predict THIS_FOLDER {'FILE' if info.vectors else 'IMAGES'}\n```",
+        *_usage(info, plugins),
         *map(escape, why),
         "## Verdicts",
         f"- **unknown**: the {_VALUES[limits.unknown_by]} is above {limits.unknown:.6g}.\n"
@@ -111,6 +115,18 @@ def model_card(run: Run, row: Row, selection: str, info: ModelInfo, why: Sequenc
         escape(f"Made by uncertainty-bench {__version__} on {run.provenance['device']}; run {spec.key}."),
     ]
     return "\n\n".join(parts) + "\n"
+
+
+def _usage(info: ModelInfo, plugins: Sequence[Path]) -> Iterator[str]:
+    """Only the files' names are given, since the card travels to other machines."""
+    options = "".join(f" --plugins {shlex.quote(file.name)}" for file in plugins)
+    yield f"```sh\nbench predict THIS_FOLDER {'FILE' if info.vectors else 'IMAGES'}{options}\n```"
+    if plugins:
+        yield (
+            f"This folder holds no code, and the model needs {escape(listed(file.name for file in plugins))}. Bring "
+            "that code, with any local modules that it imports, and give each file's path to `--plugins`, or to "
+            "`plugins=` of `bench.load_model`."
+        )
 
 
 def _sets(run: Run, selection: str) -> Iterator[tuple[str, Predictions]]:

@@ -107,7 +107,9 @@ def export(out: Path, choice: Choice, target: Path | None, registry: Registry, *
         package.write_package(draft, info, {name: snapshot(each) for name, each in groups.items()})
         why = [f"{row.label} is the recommended row. {recommended.reason}"] if recommended else []
         why += bound_sentences(run, selection, info.thresholds, info.bound) if info.bound else []
-        (draft / package.CARD).write_text(model_card(run, row, selection, info, why, onnx=onnx), encoding="utf-8")
+        plugins = registry.own_files(run.spec.model.plugins())
+        card = model_card(run, row, selection, info, why, plugins, onnx=onnx)
+        (draft / package.CARD).write_text(card, encoding="utf-8")
         return Exported(target, run, selection, info.thresholds, why, move_in(draft, target))
 
 
