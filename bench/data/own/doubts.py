@@ -53,6 +53,11 @@ def warnings(own: OwnData, parts: Mapping[Role, Part], data: PairData) -> Iterat
     if len(clashes := np.flatnonzero(contents & copies & ~names)):
         one, other = map(listing.source.name, rows[clashes[0] : clashes[0] + 2])
         yield f"In two classes at once: {counted(len(clashes), own.noun)}, such as {one} and {other}."
+    if listing.groups is None and np.mean(parts[Role.TRAIN].has_copies) > 1 / 2:
+        yield (
+            f"Most {own.noun}s have near-copies, so others that differ more were probably missed, and would flatter "
+            "every figure and bound. Name each one's source in a column `group`."
+        )
     names, counts = np.unique(parts[Role.TRAIN].names, return_counts=True)
     if counts.max() >= _UNEQUAL * counts.min():
         yield (

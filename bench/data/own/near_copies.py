@@ -10,60 +10,65 @@ A sample's j nearest neighbours are its copies if the j-th passes three tests.
 More copies than there are neighbours hide their gap, so the search is repeated among ever fewer samples.
 
 A few independent samples always pass. Unless more do than chance explains, only clusters beyond doubt count.
+
+Looser copies pass none of this one by one. Where they are common, they are found as `cliques`.
 """
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
 
 import numpy as np
 import torch
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 from torch import Tensor
 from torch.nn.functional import adaptive_avg_pool2d, normalize
 
-from bench import embeddings
+from bench.data.own.cliques import COMMON, cliques
+from bench.data.own.neighbours import THINNING, Links, at_once, components, dimension, drawn, neighbourhoods, row_keys
 
 # Raise this when the search would find other samples.
-REVISION = 2
-_NEIGHBOURS, _BEYOND, _THINNING = 32, 6, 4
+REVISION = 3
 _GAP, _WIDE_GAP, _TYPICAL_GAP, _CHANCE = 0.5, 0.2, 0.4, 0.002
-_SIDE, _SAMPLED, _PAIRS, _SMALLEST_BLOCK, _VALUES_AT_ONCE = 8, 2048, 1 << 26, 512, 1 << 22
-_LOOKALIKES, _SURE_CHANCE, _FEWEST_MEASURED = 0.03, 1e-5, 10
-Links = tuple[Tensor, Tensor, Tensor | bool]
-"""The two ends of each, and whether it is beyond doubt."""
+_BEYOND, _SIDE, _SAMPLED = 6, 8, 2048
+_LOOKALIKES, _SURE_CHANCE, _FEWEST_MEASURED, _FEWEST_COLUMNS = 0.03, 1e-5, 10, 6
 
 
 def among_images(parts: Iterable[np.ndarray], classes: int) -> np.ndarray:
     """A number for each N×H×W×3 image, which it shares with its copies. Equal images are never chance."""
-    thumbnails = torch.cat([adaptive_avg_pool2d(torch.tensor(each).permute(0, 3, 1, 2) / 255, _SIDE) for each in parts])
-    _, first, same = np.unique(_row_keys(thumbnails.flatten(1)), return_index=True, return_inverse=True)
+    views = [_views(torch.tensor(each).permute(0, 3, 1, 2) / 255) for each in parts]
+    thumbnails, spectra = map(torch.cat, zip(*views, strict=True))
+    _, first, same = np.unique(row_keys(thumbnails.flatten(1)), return_index=True, return_inverse=True)
     equal = torch.arange(len(same)), torch.from_numpy(first[same]), True
     # Turning each so that its brighter side is on the right finds mirror images, but may part copies with even sides.
     leans = (thumbnails * torch.linspace(-1, 1, _SIDE)).sum((1, 2, 3), keepdim=True)
-    views = (thumbnails, thumbnails.where(leans >= 0, thumbnails.flip(3)))
-    return _clusters(len(same), [equal, *(each for view in views for each in _links(_patterns(view), classes))])
+    plain, turned = _patterns(thumbnails), _patterns(thumbnails.where(leans >= 0, thumbnails.flip(3)))
+    spectra = (spectra - spectra.mean(0)) / spectra.std(0, correction=0).clamp(min=1e-3)
+    links = [equal, *_links(plain, classes), *_links(turned, classes)]
+    return _clusters(len(same), [*links, *cliques([plain, turned, spectra], classes)])
 
 
 def among_vectors(parts: Iterable[np.ndarray], classes: int) -> np.ndarray:
     """A number for each row, which it shares with its copies."""
     values = torch.from_numpy(np.concatenate(list(parts))).nan_to_num_().clamp_(-1e15, 1e15)
-    values -= values[_drawn(len(values), _SAMPLED)].median(0).values
-    steps = values[_drawn(len(values), 1 << 16)].sort(0).values.diff(dim=0)
+    # Confident probabilities crowd into the corners, and differ only in their logarithms.
+    if values.min() >= 0 and (values.sum(1) - 1).abs().max() < 0.01:
+        values.clamp_(min=values[values > 0].min() / 2).log_()
+    values -= values[drawn(len(values), _SAMPLED)].median(0).values
+    steps = values[drawn(len(values), 1 << 16)].sort(0).values.diff(dim=0)
     steps = steps.where(steps > 0, math.inf).amin(0).nan_to_num(posinf=0)
     spread = (torch.linalg.vector_norm(values, dim=0) / math.sqrt(len(values))).maximum(steps)
     if not len(scales := spread[spread > 0]):
         return np.arange(len(values))
     # Standardising blows up the noise on a column that is nearly constant, so unequal columns are seen both ways.
     links = list(_links(values, classes)) if scales.max() > 4 * scales.min() else []
-    return _clusters(len(values), [*links, *_links(values.div_(spread.where(spread > 0, 1)), classes)])
-
-
-def components(count: int, links: Iterable[Sequence[Any]]) -> np.ndarray:
-    """A number for each of `count` nodes, which it shares with all that a chain of links reaches."""
-    ends = np.concatenate([np.zeros((2, 0), int), *(np.stack(each[:2]) for each in links)], 1)
-    return connected_components(coo_array((np.ones(ends.shape[1], bool), ends), (count, count)), directed=False)[1]
+    links += _links(values.div_(spread.where(spread > 0, 1)), classes)
+    links += _repeats_but_for_unique_columns(values)
+    # Categories make cliques of their own.
+    ordered = values[drawn(len(values), _SAMPLED)].sort(0).values
+    quantiles = ordered[torch.linspace(0, len(ordered) - 1, 2 * _FEWEST_MEASURED).long()]
+    if (is_measured := (quantiles.diff(dim=0) > 0).sum(0) >= _FEWEST_MEASURED).sum() >= _FEWEST_COLUMNS:
+        values = values if is_measured.all() else values[:, is_measured]
+        links += cliques([values], classes)
+    return _clusters(len(values), links)
 
 
 def _clusters(count: int, links: Sequence[Links]) -> np.ndarray:
@@ -76,6 +81,14 @@ def _clusters(count: int, links: Sequence[Links]) -> np.ndarray:
     return np.unique(np.where(is_kept[clusters], clusters, count + np.arange(count)), return_inverse=True)[1]
 
 
+def _views(images: Tensor) -> tuple[Tensor, Tensor]:
+    """Thumbnails, and the amplitudes of the low frequencies, which neither a shift nor a mirror changes."""
+    grey = adaptive_avg_pool2d(images.mean(1), 2 * _SIDE)
+    waves = torch.fft.rfft2(grey - grey.mean((1, 2), keepdim=True), s=(3 * _SIDE, 3 * _SIDE)).abs()
+    waves = (waves + waves.flip(1).roll(1, 1))[:, : _SIDE + 1, : _SIDE + 1].flatten(1)[:, 1:]
+    return adaptive_avg_pool2d(images, _SIDE), normalize(waves.sqrt(), eps=0.05)
+
+
 def _patterns(thumbnails: Tensor) -> Tensor:
     """They all but ignore brightness and contrast."""
     colour = thumbnails.mean((2, 3), keepdim=True)
@@ -83,15 +96,15 @@ def _patterns(thumbnails: Tensor) -> Tensor:
 
 
 def _links(x: Tensor, classes: int) -> Iterator[Links]:
-    _, first, same = np.unique(_row_keys(x), return_index=True, return_inverse=True)
+    _, first, same = np.unique(row_keys(x), return_index=True, return_inverse=True)
     if len(first) < 3:
         return
     search, original = _Search(x, classes), torch.from_numpy(first[same])
-    known = torch.from_numpy(first)[_drawn(len(first), len(first))]
+    known = torch.from_numpy(first)[drawn(len(first), len(first))]
     is_repeated, is_copied, is_crowded = torch.zeros(3, len(x), dtype=torch.bool)
     is_repeated[first] = torch.from_numpy(np.bincount(same) > 1)
     nearest, nearest_at = torch.arange(len(x)), torch.full((len(x),), math.inf)
-    for rows, near, distances in _neighbourhoods(x, known, known):
+    for rows, near, distances in neighbourhoods(x, known, known):
         yield from search.links(rows, near, distances, thinning=1)
         nearer = distances[:, 0] < nearest_at[rows]
         nearest[rows[nearer]], nearest_at[rows[nearer]] = near[nearer, 0], distances[nearer, 0]
@@ -101,8 +114,8 @@ def _links(x: Tensor, classes: int) -> Iterator[Links]:
         is_copied[rows] = search.columns.chances(x[rows], x[rows], x[near])[0] < _CHANCE
     if is_repeated.any():
         is_copied[first] |= is_repeated[first] & _have_rare_values(x[first], search.columns.used)
-    while is_crowded.any() and len(known := known[: len(known) // _THINNING]) > _BEYOND:
-        for each in _neighbourhoods(x, is_crowded.nonzero()[:, 0], known):
+    while is_crowded.any() and len(known := known[: len(known) // THINNING]) > _BEYOND:
+        for each in neighbourhoods(x, is_crowded.nonzero()[:, 0], known):
             yield from search.links(*each, thinning=len(first) / len(known))
     # A sample at the edge of a cluster may have failed a test that its neighbour passed.
     for _ in range(3):
@@ -115,7 +128,7 @@ def _links(x: Tensor, classes: int) -> Iterator[Links]:
 
 class _Search:
     def __init__(self, x: Tensor, classes: int) -> None:
-        self.x, self.columns, self.others = x, _Columns(x), x[_drawn(len(x), 512)]
+        self.x, self.columns, self.others = x, _Columns(x), x[drawn(len(x), 512)]
         # Less of the data than a class has.
         self.rank = math.ceil(len(self.others) / max(8, 1.5 * classes)) + 1
         self.usual = float(self._typical(self.others).median())
@@ -127,9 +140,18 @@ class _Search:
         """From `rows` to their copies in `near`, which are neighbours among one in `thinning` samples."""
         if near.shape[1] < 2:
             return
+        # Seen from afar, a curve seems to fill more dimensions.
+        own = dimension(distances)
+        self.finest_dimension = own if thinning == 1 else self.finest_dimension
+        for part in torch.arange(len(rows)).split(at_once(self.x)):
+            yield from self._links(rows[part], near[part], distances[part], thinning, min(own, self.finest_dimension))
+
+    def _links(
+        self, rows: Tensor, near: Tensor, distances: Tensor, thinning: float, dimensions: float
+    ) -> Iterator[Links]:
         x, beyond = self.x, min(_BEYOND, near.shape[1] - 1)
         ratio, places = distances[:, :-beyond] / distances[:, beyond:], torch.arange(near.shape[1] - beyond)
-        chance = beyond * ratio ** self._dimension(distances, thinning)
+        chance = beyond * ratio**dimensions
         chance = chance ** torch.where(ratio < _WIDE_GAP, places + 1, 1)
         passes = (ratio < _GAP) & (chance < _CHANCE)
         # Among few samples, one that is near is only luck.
@@ -144,7 +166,7 @@ class _Search:
         own, neighbours = x[rows[found]], x[near[found].gather(1, last[:, None] + torch.arange(beyond + 1))]
         nearby, overall = self.columns.chances(own, neighbours[:, 0], neighbours[:, 1:])
         # Categories agree exactly. Where the columns agree only nearly, less evidence will do.
-        are_measured = (own != neighbours[:, 0])[:, self.columns.used].float().mean(1) > 0.7
+        are_measured = (own != neighbours[:, 0])[:, self.columns.used].float() @ self.columns.shares > 0.7
         are_heaped = (ratio[found, last] < _WIDE_GAP) & (overall < 0.1 * thinning * (last + 1))
         is_sure = (ratio[found, last] < _WIDE_GAP) & (chance[found, last].maximum(nearby) < _SURE_CHANCE)
         found, last, is_sure = (
@@ -158,25 +180,20 @@ class _Search:
         """How far each lies from others of its own kind."""
         return torch.cdist(x, self.others).kthvalue(self.rank).values
 
-    def _dimension(self, distances: Tensor, thinning: float) -> float:
-        """j · ln(d_j+1 / d_j) is exponential with this rate. Seen from afar, a curve seems to fill more dimensions."""
-        steps = distances.log().diff() * torch.arange(1, distances.shape[1])
-        dimension = math.log(2) / float(steps.nanmedian().clamp(min=1e-3))
-        self.finest_dimension = dimension if thinning == 1 else self.finest_dimension
-        return min(dimension, self.finest_dimension)
-
 
 class _Columns:
     """How the values of each column are spread. Columns that rise and fall together count once."""
 
     def __init__(self, x: Tensor) -> None:
-        sample, self.count = x[_drawn(len(x), _SAMPLED)].T.contiguous(), len(x)
+        sample, self.count = x[drawn(len(x), _SAMPLED)].T.contiguous(), len(x)
         ordered = sample.sort().values
         lower, upper = (torch.searchsorted(ordered, sample, right=each) for each in (False, True))
         ranks = lower + upper - sample.shape[1]
         ranks *= ranks.gather(1, (ranks != 0).byte().argmax(1, keepdim=True)).sign()
-        self.used = torch.from_numpy(np.unique(_row_keys(ranks), return_index=True)[1])
+        self.used = torch.from_numpy(np.unique(row_keys(ranks), return_index=True)[1])
         self.ordered = ordered[self.used]
+        self.shares = normalize(self.ordered.double().var(1), p=1, dim=0).float()
+        """Of the distances."""
 
     def chances(self, x: Tensor, inner: Tensor, outer: Tensor) -> tuple[Tensor, Tensor]:
         """How many samples independent columns would put as near to `x` as `inner` is: judged by the N×k×D next
@@ -195,6 +212,17 @@ class _Columns:
         return ((high - low + 1) / (self.ordered.shape[1] + 1)).log()
 
 
+def _repeats_but_for_unique_columns(x: Tensor) -> list[Links]:
+    """Rows that are repeated, each time with another amount or time. They count only if they are common."""
+    repeats = torch.tensor([len(column.unique()) < 0.6 * len(x) for column in x.T])
+    if repeats.all() or repeats.sum() < 2:
+        return []
+    _, first, same = np.unique(row_keys(x := x[:, repeats]), return_index=True, return_inverse=True)
+    is_copied = _have_rare_values(x[first], _Columns(x).used) & torch.from_numpy(np.bincount(same) > 1)
+    (rows,) = is_copied[same].nonzero(as_tuple=True)
+    return [(rows, torch.from_numpy(first[same])[rows], True)] if len(rows) >= COMMON * len(x) else []
+
+
 def _have_rare_values(distinct: Tensor, columns: Tensor) -> Tensor:
     """Whether two of a row's measurements are so rare that no other row should have both by chance."""
     rarest = torch.ones(len(distinct), 2)
@@ -203,46 +231,3 @@ def _have_rare_values(distinct: Tensor, columns: Tensor) -> Tensor:
         if len(counts) >= _FEWEST_MEASURED:
             rarest = torch.cat([rarest, counts[value, None] / len(distinct)], 1).sort().values[:, :2]
     return rarest.prod(1) * len(distinct) < 0.05
-
-
-def _neighbourhoods(x: Tensor, rows: Tensor, known: Tensor) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
-    """Some of `rows` at a time, with their nearest others among `known` and the distances, from the nearest.
-
-    Where all pairs would be too many, they are sought within blocks of similar samples, which are cut twice over.
-    """
-    size, random = max(_SMALLEST_BLOCK, _PAIRS // len(x)), torch.Generator().manual_seed(0)
-    for _ in range(2 if len(rows) == len(known) > size else 1):
-        for asked, among in _blocks(x, rows, known, size, random):
-            centre, count = x[among].mean(0), min(_NEIGHBOURS + 1, len(among))
-            # The nearest has the largest s·t − ‖t‖²/2.
-            bank = torch.cat([(bank := x[among] - centre), -bank.square().sum(1, keepdim=True) / 2], 1)
-            for part in asked.split(max(16, _VALUES_AT_ONCE // (count * x.shape[1]))) if len(asked) else ():
-                queries = torch.cat([x[part] - centre, torch.ones(len(part), 1)], 1)
-                near = among[embeddings.nearest(queries, bank, count)[1]]
-                distances = torch.linalg.vector_norm(x[near] - x[part, None], dim=2)
-                distances, order = distances.masked_fill(near == part[:, None], math.inf).sort()
-                yield part, near.gather(1, order)[:, :-1], distances[:, :-1]
-
-
-def _blocks(
-    x: Tensor, rows: Tensor, known: Tensor, size: int, random: torch.Generator
-) -> Iterator[tuple[Tensor, Tensor]]:
-    if len(known) <= size:
-        yield rows, known
-        return
-    one, other = x[known[torch.randperm(len(known), generator=random)[:2]]]
-    ours, theirs = (torch.cat([x[part] @ (one - other) for part in each.split(1 << 16)]) for each in (rows, known))
-    heights, order = theirs.sort()
-    low = ours < heights[len(known) // 2]
-    for asked, among in zip((rows[low], rows[~low]), order.tensor_split([len(known) // 2]), strict=True):
-        yield from _blocks(x, asked, known[among], size, random)
-
-
-def _drawn(count: int, most: int) -> Tensor:
-    return torch.from_numpy(np.random.RandomState(0).permutation(count)[:most])
-
-
-def _row_keys(x: Tensor) -> np.ndarray:
-    """Equal where the rows are."""
-    values = np.ascontiguousarray(x.numpy())
-    return values.view(f"V{values[0].nbytes}")[:, 0]

@@ -9,6 +9,7 @@ import numpy as np
 
 from bench.data.own import near_copies
 from bench.data.own.listing import Listing
+from bench.data.own.neighbours import components
 from bench.data.sets import SetCache, array_digest
 from bench.proportions import turns
 
@@ -58,7 +59,7 @@ def _joined(groups: np.ndarray, copies: np.ndarray) -> np.ndarray:
     (_, group), (_, cluster) = (np.unique(each, return_inverse=True) for each in (groups, copies))
     is_shared = (np.bincount(cluster, groups != _least(groups, cluster)) > 0)[cluster]
     links = is_shared & (2 * np.bincount(group, is_shared) >= np.bincount(group))[group]
-    parts = near_copies.components(2 * len(group), [(group[links], len(group) + cluster[links])])
+    parts = components(2 * len(group), [(group[links], len(group) + cluster[links])])
     return _least(groups, parts[group])
 
 
