@@ -75,5 +75,14 @@ def score_fault(val: Predictions, val_ood: Predictions | None) -> str:
     if not len(low) or not len(high):
         return ""
     # The standard deviation of the AUROC of a score that knows nothing.
-    noise = ((len(low) + len(high) + 1) / (12 * len(low) * len(high))) ** 0.5
+    lows, highs = (_units(val), _units(val_ood)) if val_ood else (_units(val, ~wrong), _units(val, wrong))
+    noise = ((lows + highs + 1) / (12 * lows * highs)) ** 0.5
     return UPSIDE_DOWN if metrics.auroc(low, high) < 0.5 - max(0.1, 2.5 * noise) else ""
+
+
+def _units(predictions: Predictions, rows: np.ndarray | slice = slice(None)) -> float:
+    """How many independent samples those `rows` are worth, if each group's are alike."""
+    if predictions.groups is None:
+        return len(predictions.score[rows])
+    sizes = np.unique(predictions.groups[rows], return_counts=True)[1]
+    return float(sizes.sum() ** 2 / (sizes @ sizes))

@@ -1,6 +1,7 @@
 """Every method, from five images a class to a thousand classes. A new method joins these tests by itself."""
 
 import copy
+from dataclasses import replace
 from functools import cache, partial
 
 import numpy as np
@@ -187,3 +188,11 @@ def test_a_change_to_one_of_lenets_layers_takes_effect(layer, change):
     assert not torch.allclose(before, plain(x))
     torch.testing.assert_close(net(x), plain(x))
     torch.testing.assert_close(net.sample(x, 2)[1], plain(x))
+
+
+def test_one_group_of_confident_errors_does_not_show_that_a_score_is_upside_down():
+    alone = Predictions(np.zeros(200, int), np.eye(2)[[1] * 10 + [0] * 190], np.arange(200.0))
+    assert (score_fault(alone, None), score_fault(replace(alone, groups=np.arange(200) // 10), None)) == (
+        UPSIDE_DOWN,
+        "",
+    )
