@@ -16,7 +16,7 @@ from numpy.typing import ArrayLike
 from scipy.special import betainc, betaincinv, logsumexp
 
 LEVEL = 0.05
-# Shares of the largest safe stake, and the part of the capital that is bet with each.
+# Shares of the stake that is safe with a group of the usual size, and the part of the capital that is bet with each.
 _STAKES, _CAPITAL = (1, 0.6, 0.3, 0.12, 0.04, 0.012), (0.36, 0.25, 0.19, 0.12, 0.05, 0.03)
 
 
@@ -85,7 +85,7 @@ class RateTest:
         gains = np.bincount(group, weights * (self.rate * trials - hits - (1 - self.rate) * excess))
         gains, repeats = np.unique(gains / (self.heaviest * self.times * (1 - self.rate)), return_counts=True)
         with np.errstate(divide="ignore"):
-            winnings = np.log1p(np.outer(_STAKES, gains).clip(min=-1)) @ repeats
+            winnings = np.log1p(np.outer(self._stakes, gains).clip(min=-1)) @ repeats
         return bool(logsumexp(self.times * winnings, b=_CAPITAL) >= -math.log(level))
 
     @property
@@ -97,6 +97,13 @@ class RateTest:
         """About the share of the population that must be trials, even with no hit."""
         weights, excess, *_ = self._layout
         return float(-math.log(level) * self.heaviest + weights @ excess) / self.rate
+
+    @cached_property
+    def _stakes(self) -> np.ndarray:
+        """They suit the usual group, as far as is safe with the heaviest. Only sizes decide them."""
+        weights, _, group, heaviest = self._layout
+        each = np.bincount(group, weights)
+        return np.minimum(1, np.array(_STAKES) * max(1, heaviest / np.average(each, weights=each)))
 
     @cached_property
     def _caps(self) -> list[int]:

@@ -70,7 +70,8 @@ class Bound:
             return NoBound(f"{cause} For this rate, train a better model.", looser)
         needed = _rounded_up(factor * groups / traffic.pools[0].share)
         unit = "groups" if groups < len(traffic.known.labels) else f"{noun}s"
-        more = f"About {factor:.2g} times the data ({needed:,} {unit} to draw from) might do, if they go as these did."
+        times = f"{factor:.1f}" if factor < 10 else f"{_rounded_up(factor):,}"
+        more = f"About {times} times the data ({needed:,} {unit} to draw from) might do, if they go as these did."
         return NoBound(f"{cause} {more}", looser, needed)
 
     def _factor(self, search: BoundSearch) -> float | None:
@@ -95,14 +96,14 @@ class Bound:
                 max(12, _fewest_groups(pool, min(rate, 0.5), exact=not self.ood_share)) / pool.share
             )
             unit = f"{'OOD ' * is_ood}{noun}s"
-            if max(pool.sizes) > 1 and np.average(pool.sizes, weights=pool.counts) > 1.05:
+            if max(pool.sizes) > 1:
                 unit = f"groups of {unit} (of up to {max(pool.sizes):,} each)"
             lacks.append(
                 f"{has:,} {unit}, of which {pool.share:.0%} can back it, and about {needed[is_ood]:,} would do"
             )
         return NoBound(
             f"{self._subject}: there is too little data, even if every answer were right. There are "
-            f"{'; there are '.join(lacks)}.",
+            f"{'; there are '.join(lacks)}. A model that makes errors needs more.",
             groups_needed=needed[False],
         )
 

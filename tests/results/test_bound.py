@@ -150,3 +150,17 @@ def test_a_fifth_of_strangers_is_noticed_and_so_are_lower_scores():
     lower.score[:] *= 0.7
     assert warns(validation, mixed)
     assert warns(validation, lower)
+
+
+@pytest.mark.parametrize(
+    ("lone_errors", "large_errors", "least", "most"), [(0.003, 0.003, 0.7, 1), (0.001, 1, 0, 0.05)]
+)
+def test_a_few_large_groups_leave_a_bound_both_possible_and_true(lone_errors, large_errors, least, most):
+    """In the second case the large groups alone make 2.1% errors."""
+    random, pool, shown = np.random.RandomState(0), Pool([1, 5], [9957, 43]), []
+    for _ in range(300):
+        is_large = random.rand(1200) < 0.0043
+        groups = np.arange(1200).repeat(np.where(is_large, 5, 1))
+        wrong = (random.rand(1200) < np.where(is_large, large_errors, lone_errors))[groups]
+        shown.append(RateTest([Stratum(groups, pool)], 0.02).shows(wrong, np.ones_like(wrong)))
+    assert least <= np.mean(shown) <= most

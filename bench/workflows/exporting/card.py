@@ -52,7 +52,7 @@ def bound_sentences(run: Run, selection: str, thresholds: Thresholds, bound: Bou
     calibration, rate = run.predictions(selection, Role.CALIBRATION), f"{100 * bound.max_error:g}%"
     backing = counted(len(calibration.labels), f"calibration {noun}")
     if calibration.groups is not None:
-        backing += f" in {counted(len(np.unique(calibration.groups)), 'independent group')}"
+        backing += f" in {counted(len(np.unique(calibration.groups)), 'group')}"
     if bound.ood_share:
         strange = [run.data.sets[role] for role in sets if role.stage == Role.CALIBRATION and role.is_ood]
         backing += f" and {sum(each.count for each in strange):,} OOD ones of {listed(each.origin for each in strange)}"
@@ -69,7 +69,8 @@ def bound_sentences(run: Run, selection: str, thresholds: Thresholds, bound: Bou
         f"{claim} It accepts {rates(run.predictions(selection), thresholds)['reliable']} of the ID test {noun}s.",
         f"The bound rests on {backing}, which chose nothing else. It holds for new {noun}s that are drawn as those "
         "were, with the same classes in the same shares, and it takes their labels as right. It is a bound on all "
-        "classes together, and not on each.",
+        f"classes together, and not on each. {noun.capitalize()}s that share a source are taken to be in one group: "
+        "near-copies are looked for, and any other relatives must have been named in a column `group`.",
     ]
 
 
