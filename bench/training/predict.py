@@ -34,8 +34,16 @@ def prediction_batch(model: ModelSpec, device: torch.device) -> int:
 def predict_set(
     predict: Callable[[Tensor], Prediction], images: Batches, classes: int, batch_size: int = PREDICTION_BATCH
 ) -> Predictions:
-    parts = [_fields(predict(x), len(x), classes) for x in images.batches(batch_size)]
-    joined = {name: torch.cat([part[name] for part in parts]).detach().double().cpu() for name in parts[0]}
+    # Small results that are kept from each batch would split the freed blocks, and memory would grow by gigabytes.
+    joined: dict[str, Tensor] = {}
+    start = 0
+    for x in images.batches(batch_size):
+        fields = _fields(predict(x), len(x), classes)
+        joined = joined or {name: each.new_empty(len(images.labels), *each.shape[1:]) for name, each in fields.items()}
+        for name, values in joined.items():
+            values[start : start + len(x)] = fields[name]
+        start += len(x)
+    joined = {name: values.double().cpu() for name, values in joined.items()}
     for name, values in joined.items():
         if not values.isfinite().all():
             raise BenchError(f"the prediction's `{name}` is not finite. Lower `lr`, or check `predict` for overflow.")

@@ -110,6 +110,7 @@ def test_ten_times_the_users_own_data(benchmark, figure, make, count):
     few, many = benchmark.pedantic(lambda: [watch(*each) for each in runs])
     assert set(bench.load(runs[1][0]).frame.status) == {"done"}
     figure(f"{make.__name__}, {count:,} against a tenth", f"{scaled(few, many)}; {held(many)}", "12×, 2 GB a worker")
+    assert many.worker_mb < 3 * few.worker_mb
 
 
 def test_1200_jobs(benchmark, figure):
