@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -38,7 +39,7 @@ def run_checks(toy: Toy, checks: Mapping[str, Callable[[Toy], None]], file: Path
 def fits_and_predicts(toy: ToyFit) -> None:
     model = toy.model
     predict_set(model.predict, toy.val, toy.info.classes)
-    predict_set(model.predict, replace(toy.val, pixels=toy.val.pixels[:1]), toy.info.classes)
+    predict_set(model.predict, toy.val.subset(np.arange(1)), toy.info.classes)
     if isinstance(model, TrainedModel):
         predict_set(lambda x: model.method.validate(model.net, x), toy.val, toy.info.classes)
 
