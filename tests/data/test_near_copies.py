@@ -90,6 +90,13 @@ def test_loose_copies_are_found_where_they_are_common(sources, each, width, jitt
     assert share_kept_whole(among_vectors([x.astype("f4")], classes=2), source) >= 0.95
 
 
+def test_repeated_probabilities_are_found_although_some_underflow():
+    x, source = copies(200, 3, width=10, jitter=0.001)
+    probabilities = softmax(30 * x, 1).astype("f4")
+    assert np.unique(probabilities)[:2].tolist() == [0, np.finfo("f4").smallest_subnormal]
+    assert share_kept_whole(among_vectors([probabilities], classes=10), source) >= 0.95
+
+
 def test_many_small_classes_are_no_copies():
     assert len(set(among_vectors([copies(100, 20, 64, 0.5)[0].astype("f4")], classes=100))) == 2000
 

@@ -26,7 +26,7 @@ from bench.data.own.cliques import COMMON, cliques
 from bench.data.own.neighbours import THINNING, Links, at_once, components, dimension, drawn, neighbourhoods, row_keys
 
 # Raise this when the search would find other samples.
-REVISION = 3
+REVISION = 4
 _GAP, _WIDE_GAP, _TYPICAL_GAP, _CHANCE = 0.5, 0.2, 0.4, 0.002
 _BEYOND, _SIDE, _SAMPLED = 6, 8, 2048
 _LOOKALIKES, _SURE_CHANCE, _FEWEST_MEASURED, _FEWEST_COLUMNS = 0.03, 1e-5, 10, 6
@@ -51,7 +51,7 @@ def among_vectors(parts: Iterable[np.ndarray], classes: int) -> np.ndarray:
     values = torch.from_numpy(np.concatenate(list(parts))).nan_to_num_().clamp_(-1e15, 1e15)
     # Confident probabilities crowd into the corners, and differ only in their logarithms.
     if values.min() >= 0 and (values.sum(1) - 1).abs().max() < 0.01:
-        values.clamp_(min=values[values > 0].min() / 2).log_()
+        values.clamp_(min=max(float(values[values > 0].min()) / 2, torch.finfo(values.dtype).tiny)).log_()
     values -= values[drawn(len(values), _SAMPLED)].median(0).values
     steps = values[drawn(len(values), 1 << 16)].sort(0).values.diff(dim=0)
     steps = steps.where(steps > 0, math.inf).amin(0).nan_to_num(posinf=0)
