@@ -64,11 +64,24 @@ class Selection(StrEnum):
 
     PAPER = "paper"
     ID_ONLY = "id-only"
+    ACCURACY = "accuracy"
     LAST = "last"
 
     __repr__ = str.__repr__
 
     @property
+    def criterion(self) -> str:
+        """What it chooses by. `last` chooses no epoch, so its criterion only chooses the seed of an export."""
+        return "validation " + {Selection.PAPER: "AUROC", Selection.ACCURACY: "accuracy"}.get(self, "NLL")
+
+    @property
     def description(self) -> str:
-        metric = "AUROC" if self is Selection.PAPER else "NLL"
-        return "the last epoch" if self is Selection.LAST else f"the epoch with the best validation {metric}"
+        return "the last epoch" if self is Selection.LAST else f"the epoch with the best {self.criterion}"
+
+    @property
+    def sees_ood(self) -> bool:
+        return self is Selection.PAPER
+
+
+USUAL_SELECTIONS = (Selection.ID_ONLY, Selection.PAPER)
+"""Those of a grid that names none. The first of any list of selections leads the report."""

@@ -3,7 +3,7 @@
 import copy
 import math
 import statistics
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field
 from functools import partial
@@ -17,7 +17,7 @@ from bench.common.errors import BenchError
 from bench.core.backbone import Backbone
 from bench.core.derived import FitData
 from bench.core.method import Batch, Method
-from bench.core.roles import Selection
+from bench.core.roles import USUAL_SELECTIONS, Selection
 from bench.nets.pooled import Pooled
 from bench.training.devices import in_bf16, offload
 from bench.training.epoch import batch_sizes, batches
@@ -32,7 +32,11 @@ from bench.training.seeding import Seeds, seed_everything
 from bench.training.state import Parts, capture, load_finished, restore, snapshot
 
 # The validation metric that each selection maximises, after multiplying by the sign.
-_CRITERIA = {Selection.PAPER: ("val_auroc", 1), Selection.ID_ONLY: ("val_nll", -1)}
+_CRITERIA = {
+    Selection.PAPER: ("val_auroc", 1),
+    Selection.ID_ONLY: ("val_nll", -1),
+    Selection.ACCURACY: ("val_accuracy", 1),
+}
 # Without gradients, a GPU has room for this many training batches at once.
 _VALIDATION_BATCHES = 8
 
@@ -44,9 +48,12 @@ class Trained:
     """The epoch of each selection."""
     weights: dict[str, dict[str, Tensor]] = field(default_factory=dict)
 
-    def add(self, measured: dict[str, float], net: Backbone) -> None:
+    def add(
+        self, measured: dict[str, float], net: Backbone, selections: Iterable[Selection] = USUAL_SELECTIONS
+    ) -> None:
         self.history.append(measured)
-        for selection, (metric, sign) in _CRITERIA.items():
+        for selection in (each for each in selections if each in _CRITERIA):
+            metric, sign = _CRITERIA[selection]
             # A tie goes to the later epoch.
             if metric in measured and all(sign * measured[metric] >= sign * past[metric] for past in self.history):
                 self.keep(selection, net)
@@ -57,11 +64,19 @@ class Trained:
 
 class Trainer:
     def __init__(
-        self, method: Method, net: Backbone, recipe: Recipe, data: TrainingData, ood: OodSource | None, seeds: Seeds
+        self,
+        method: Method,
+        net: Backbone,
+        recipe: Recipe,
+        data: TrainingData,
+        ood: OodSource | None,
+        seeds: Seeds,
+        further_selections: Collection[Selection] = (),
     ) -> None:
         self.method, self.net, self.recipe, self.data, self.ood, self.seeds = method, net, recipe, data, ood, seeds
         self.parameters = [each for each in net.parameters() if each.requires_grad]
         self.optimizer = make_optimizer(self.parameters, recipe)
+        self.selections = [*USUAL_SELECTIONS, *further_selections]
         self.trained = Trained()
 
     @classmethod
@@ -74,13 +89,16 @@ class Trainer:
         ood: OodSource | None,
         seeds: Seeds,
         accelerator: torch.device | None = None,
+        further_selections: Collection[Selection] = (),
     ) -> "Trainer":
         """`build` takes the extra outputs and the dropout rate."""
         seed_everything(seeds("weights"))
-        net = adapted(method, build(method.extra_outputs, method.dropout)).to(data.train.device)
+        net = build(method.extra_outputs, method.dropout)
+        net.input_shape = data.train.take(data.train.labels.new_zeros(1)).shape[1:]
+        net = adapted(method, net).to(data.train.device)
         if accelerator and isinstance(net, Pooled):
             offload(net.body, accelerator)
-        return cls(method, net, recipe, data, ood, seeds)
+        return cls(method, net, recipe, data, ood, seeds, further_selections)
 
     def fit(
         self, on_epoch: Callable[[dict[str, float]], None] = lambda _: None, checkpoint: Checkpoint | None = None
@@ -106,7 +124,7 @@ class Trainer:
         epoch, trained = self.next_epoch, self.trained
         if not math.isfinite(loss):
             raise BenchError(f"the loss is not finite ({loss}) in epoch {epoch}. Lower `lr`, or check `loss`.")
-        trained.add({"epoch": epoch, "train_loss": loss, **self.validate(epoch)}, self.net)
+        trained.add({"epoch": epoch, "train_loss": loss, **self.validate(epoch)}, self.net, self.selections)
         if checkpoint:
             parts: Parts = {"net": self.net, "optimizer": self.optimizer}
             notes = {"history": trained.history, "chosen": trained.chosen}
@@ -116,7 +134,8 @@ class Trainer:
     def finish(self) -> Trained:
         """Each selection's weights, as the method finishes them. Those of `last` are left in `net`."""
         trained = self.trained
-        last = [Selection.LAST] if self.data.val is None or self.recipe.keep_last else []
+        wants_last = self.data.val is None or self.recipe.keep_last or Selection.LAST in self.selections
+        last = [Selection.LAST] if wants_last else []
         for selection in [*(trained.chosen if self.method.keeps_last_epoch else ()), *last]:
             trained.keep(selection, self.net)
         if type(self.method).finish is not Method.finish:
