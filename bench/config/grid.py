@@ -2,7 +2,7 @@
 
 import re
 import tomllib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -14,6 +14,8 @@ from bench.common.words import names_in
 from bench.config import readers
 from bench.config.options import OPTIONS, SETTING_OPTIONS, Options, flag
 from bench.config.readers import TEXT, assignments, flatten
+from bench.core.roles import Selection
+from bench.data.info import DataInfo
 from bench.data.own.request import OwnData
 
 Settings = Mapping[str, object]
@@ -51,6 +53,14 @@ class Grid(Options):
     methods_given: bool = False
     """Whether the command named the rows."""
     sections_given: bool = False
+    selections_given: bool = False
+    """Whether the command, or the user's own file, named the selections."""
+
+    def selections_on(self, data: Iterable[DataInfo]) -> list[Selection]:
+        """A shipped grid leads with a selection that has seen OOD samples only on the paper's own pairs."""
+        if self.selections_given or all(each.of_paper for each in data):
+            return list(self.selections)
+        return sorted(self.selections, key=lambda each: each.sees_ood)
 
     def own(self) -> OwnData | None:
         if self.labels and not self.images:
@@ -89,6 +99,7 @@ class Grid(Options):
         changes["plugins"] = [*self.plugins, *changes.get("plugins", ())]
         changes |= {"new_methods": False, "methods_given": True} if "methods" in given else {}
         changes["sections_given"] = "sections" in given
+        changes["selections_given"] = self.selections_given or "selections" in given
         return replace(self, **_seeds_of_weights(changes, self.weights), overrides=overrides)
 
 
@@ -124,7 +135,7 @@ def _read(path: Path) -> Grid:
     if path.stat().st_size > limits.GRID_BYTES:
         raise BenchError(f"{path} is over the limit of {limits.GRID_BYTES >> 10} KiB for a grid. Is it the right file?")
     try:
-        return _parse(tomllib.loads(_toml_text(path)), path)
+        return replace(_parse(tomllib.loads(_toml_text(path)), path), selections_given=True)
     except RecursionError:
         raise BenchError(f"{path} nests its brackets too deeply to be a grid. Is it the right file?") from None
     except tomllib.TOMLDecodeError as error:

@@ -7,6 +7,7 @@ from typing import Any
 
 from bench.common import limits
 from bench.config import readers
+from bench.core.roles import USUAL_SELECTIONS, Selection
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,13 @@ class Options:
         (), readers.files, list[Path], "FILE", "A checkpoint of --backbone. Repeatable: each file is one seed."
     )
     sweep: str | None = _option(None, readers.sweep, str, "KEY=A,B", "A row for each value of a setting, and a figure.")
+    selections: Sequence[Selection] = _option(
+        USUAL_SELECTIONS,
+        readers.selections,
+        list[str],
+        "A,B",
+        "Which epochs to keep: id-only, accuracy, last or paper. The first leads the report.",
+    )
     images: Path | None = _folder("Your images, with a folder for each class, or with --labels.")
     labels: Path | None = _file(
         "A table for --images, with the columns file and label, and optionally split and group."

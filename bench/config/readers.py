@@ -5,10 +5,11 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from bench.common.errors import BenchError
+from bench.common.errors import BenchError, choose
 from bench.common.files import expand_user
-from bench.common.words import names_in
+from bench.common.words import listed, names_in
 from bench.core.parameters import Parameter, Rules
+from bench.core.roles import Selection
 
 Reader = Callable[[Any, str, Path], Any]
 TEXT = Parameter(str, "", Rules())
@@ -41,6 +42,14 @@ def texts(value: object, key: str, _: Path) -> list[str]:
     if not names_in(items):
         raise BenchError(f"{key} is empty. Name at least one; see `bench list`.")
     return items
+
+
+def selections(value: object, key: str, _: Path) -> list[Selection]:
+    known = list(Selection)
+    hint = f"{key} takes {listed(known)}, and the first that you name leads the report."
+    if not any(names_in(map(str, several(value)))):
+        raise BenchError(f"{key} is empty. {hint}")
+    return list(dict.fromkeys(Selection(choose("selection", each, known, hint)) for each in names(value, key, _)))
 
 
 def sweep(value: object, key: str, _: Path) -> str:
