@@ -1,8 +1,12 @@
-"""A spectral-normalised neural Gaussian process (Liu et al., 2020).
+"""A spectral-normalised neural Gaussian process (Liu et al., 2020), with its authors' settings for CIFAR-10.
 
-Each hidden layer's spectral norm is held under `bound`. The head is z = βφ, on random features φ = cos(Wf / ℓ + b).
-One pass after training gives the precision P = `ridge` · I + Σ φφᵀ, for a Gaussian likelihood. With the variance
-v = φᵀP⁻¹φ and z̃ = z / √(1 + λv), p = softmax z̃ and the score is K / (K + Σ exp z̃). The epistemic value is v.
+After each step, each hidden layer's norm as an operator is held under `bound`. The head is z = βφ, on orthogonal random
+features φ = cos(Wf / ℓ + b). With the precision P = r · I + Σ φφᵀ, for a Gaussian likelihood and r = `ridge`, the
+variance is v = r · φᵀP⁻¹φ. With z̃ = z / √(1 + λv), p = softmax z̃ and the epistemic value is v. The score is the
+paper's K / (K + Σ exp z̃), which the authors' code has as an option.
+
+They sum P during the last epoch. We take one pass after training, since any epoch may be the chosen one. They also
+train with dropout at 0.1 inside their network; ours is the backbone that all rows share.
 """
 
 import math
@@ -20,15 +24,16 @@ class Sngp(Method):
     label = "SNGP"
     bound: float = tunable(6.0, low=1.0, high=10.0, log=True, limits=(0.01, 1e3))
     random_features: int = parameter(1024, low=1, high=8192)
-    length_scale: float = tunable(5.0, low=0.5, high=50.0, log=True, limits=(1e-3, 1e4))
+    length_scale: float = tunable(20.0, low=0.5, high=50.0, log=True, limits=(1e-3, 1e4))
     ridge: float = parameter(1.0, low=1e-9)
-    mean_field: float = tunable(math.pi / 8, low=0.01, high=30.0, log=True, limits=(0, 1e3), retrain=False)
+    mean_field: float = tunable(20.0, low=0.1, high=50.0, log=True, limits=(0, 1e3), retrain=False)
 
     def adapt(self, net: Backbone) -> Backbone:
         weights.track_spectral_norms(net)
         net.register_buffer("covariance", torch.empty(0))
         kernel = RandomFeatures(net.head.in_features, self.random_features, self.length_scale)
-        return net.replace_head(nn.Sequential(kernel, nn.Linear(self.random_features, net.head.out_features)))
+        output = nn.Linear(self.random_features, net.head.out_features, bias=False)
+        return net.replace_head(nn.Sequential(kernel, output))
 
     def loss(self, net: Backbone, batch: Batch) -> Tensor:
         return cross_entropy(net(batch.x), batch.y)
@@ -41,7 +46,7 @@ class Sngp(Method):
         precision = self.ridge * torch.eye(self.random_features, dtype=torch.float64, device=data.train.labels.device)
         for phi, _ in data.train.stream(lambda x: kernel(net.features(x)).double()):
             precision += phi.T @ phi
-        net.register_buffer("covariance", precision.inverse())
+        net.register_buffer("covariance", self.ridge * precision.inverse())
 
     def predict(self, net: Backbone, x: Tensor) -> Prediction:
         kernel, output = net.head.children()
@@ -56,11 +61,13 @@ class Sngp(Method):
 
 
 class RandomFeatures(nn.Module):
-    """Those of an RBF kernel (Rahimi and Recht, 2007). They are not trained."""
+    """Those of an RBF kernel, in orthogonal blocks with a Gaussian's lengths (Yu et al., 2016). None is trained."""
 
     def __init__(self, width: int, count: int, length_scale: float) -> None:
         super().__init__()
-        self.frequencies = nn.Buffer(torch.randn(width, count) / length_scale)
+        blocks = [nn.init.orthogonal_(torch.empty(width, min(width, count))) for _ in range(0, count, width)]
+        lengths = torch.randn(width, count).norm(dim=0)
+        self.frequencies = nn.Buffer(torch.cat(blocks, 1)[:, :count] * lengths / length_scale)
         self.phases = nn.Buffer(2 * math.pi * torch.rand(count))
 
     def forward(self, features: Tensor) -> Tensor:

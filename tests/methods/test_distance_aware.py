@@ -53,18 +53,38 @@ def test_far_from_two_moons_it_is_unsure_where_a_softmax_is_surest(file, params)
     assert auroc > 0.9 > 0.5 > on_moons("ordinary")[1]
 
 
-def test_the_spectral_norm_is_bounded_and_a_smaller_one_is_left_alone():
+def operator_norm(layer, shape):
+    """That of the layer's whole matrix, whose columns are the images of the unit inputs."""
+    units = torch.eye(math.prod(shape)).view(-1, *shape)
+    return torch.linalg.matrix_norm((layer(units) - layer(0 * units[:1])).flatten(1), 2).item()
+
+
+def test_a_convolutions_norm_as_an_operator_is_bounded_and_a_smaller_one_is_left_alone():
     torch.manual_seed(0)
     net = LeNet((3, 32, 32), 10)
+    net.input_shape = (3, 32, 32)
     with torch.no_grad():
-        net.conv2.weight *= 20
+        net.conv2.weight += 0.02
         net.head.weight *= 20
     before = {name: each.clone() for name, each in net.named_parameters()}
+    assert torch.linalg.matrix_norm(net.conv2.weight.flatten(1), 2) < 3 < operator_norm(net.conv2, (6, 14, 14))
     weights.track_spectral_norms(net)
-    for _ in range(200):
+    for _ in range(40):
         weights.bound_spectral_norms(net, 3.0)
-    assert torch.linalg.matrix_norm(net.conv2.weight.flatten(1), 2).item() == pytest.approx(3, rel=0.01)
+    assert operator_norm(net.conv2, (6, 14, 14)) == pytest.approx(3, rel=0.01)
     assert [name for name, each in net.named_parameters() if not each.equal(before[name])] == ["conv2.weight"]
+
+
+def test_ddu_stores_the_bounded_network_that_it_validated():
+    trainer = trainer_of(method := shipped("ddu", bound=0.5), 10)
+    while trainer.next_epoch <= 10:
+        trainer.end_epoch(trainer.train_epoch(trainer.next_epoch), None)
+    x = next(moons(1).batches())
+    validated = method.validate(trainer.net.eval(), x).probs
+    trainer.finish()
+    torch.testing.assert_close(method.predict(trainer.net, x).probs, validated)
+    hidden = [each for each in trainer.net.modules() if isinstance(each, nn.Linear) and each is not trainer.net.head]
+    assert [operator_norm(each, (each.in_features,)) for each in hidden] == pytest.approx([0.5] * len(hidden), rel=0.1)
 
 
 def test_sngps_precision_counts_each_image_once_however_many_epochs():
@@ -100,8 +120,8 @@ def test_duqs_loss_is_the_binary_cross_entropy_of_its_kernels_and_a_centroid_fol
     torch.manual_seed(0)
     method = shipped("duq", penalty=0.0, length_scale=1.0, centroid_momentum=0.0)
     net, batch = method.adapt(head_only(np.eye(2)).net).eval(), Batch(torch.rand(6, 2, 1, 1), torch.arange(6) % 2)
-    expected = nn.functional.binary_cross_entropy(net(batch.x).exp(), one_hot(batch.y).float(), reduction="sum") / 6
+    expected = nn.functional.binary_cross_entropy(net(batch.x).exp(), one_hot(batch.y).float())
     assert method.loss(net, batch).item() == pytest.approx(expected.item(), rel=1e-4)
     with torch.no_grad():
         method.after_step(net, batch)
-    assert net(batch.x[1::2].mean(0, keepdim=True))[0, 1].item() == pytest.approx(0, abs=1e-9)
+    assert net.eval()(batch.x[1::2].mean(0, keepdim=True))[0, 1].item() == pytest.approx(0, abs=1e-9)
