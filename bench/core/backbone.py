@@ -8,6 +8,8 @@ from functools import partial
 import torch
 from torch import Tensor, nn
 
+from bench.core.layer_watch import LayerWatch
+
 _DROPOUT_LAYERS = (nn.Dropout, nn.Dropout1d, nn.Dropout2d)
 
 
@@ -18,6 +20,8 @@ class Backbone(nn.Module):
     # Set by the engine to have the layers run as printed, without rewrites, which is how FLOPs are counted.
     textbook: bool = False
     stage_names: Sequence[str] = ()
+    input_shape: Sequence[int] = ()
+    """C×H×W. The trainer sets it before `adapt`; a network that is only loaded has none."""
 
     def features(self, x: Tensor) -> Tensor:
         raise NotImplementedError
@@ -47,6 +51,19 @@ class Backbone(nn.Module):
         with self._hooked(self.find_stages(x), lambda _, output: summaries.append(summarise(output[: x.shape[0]]))):
             return summaries, self.features(x)
 
+    def layer_maps(
+        self, x: Tensor, summarise: Callable[[Tensor], Tensor] = Tensor.clone, *, activations: bool = True
+    ) -> tuple[list[Tensor], Tensor]:
+        """As `feature_maps`, for every convolution and activation, whether it is a module or a function."""
+        summaries: list[Tensor] = []
+
+        def see(maps: Tensor, is_activation: bool) -> None:
+            if activations or not is_activation:
+                summaries.append(summarise(maps))
+
+        with self._hooked(), LayerWatch(x, see):
+            return summaries, self.features(x)
+
     def features_with(self, x: Tensor, edit: Callable[[Tensor], Tensor]) -> Tensor:
         """The features when the last stage's output is replaced by `edit` of it."""
         with self._hooked(self.find_stages(x)[-1:], lambda _, output: edit(output)):
@@ -65,7 +82,11 @@ class Backbone(nn.Module):
         return self.stage_names
 
     @contextmanager
-    def _hooked(self, layers: Sequence[str], hook: Callable[[str, Tensor], Tensor | None]) -> Iterator[None]:
+    def _hooked(
+        self, layers: Sequence[str] = (), hook: Callable[[str, Tensor], Tensor | None] = lambda *_: None
+    ) -> Iterator[None]:
+        """Also turns rewrites off, since they skip layers."""
+
         def call(name: str, _layer: nn.Module, _inputs: object, output: Tensor) -> Tensor | None:
             return hook(name, output)
 
