@@ -8,7 +8,7 @@ from typing import Any
 
 from bench.common import limits
 from bench.common.errors import BenchError
-from bench.core.roles import Role, Selection
+from bench.core.roles import USUAL_SELECTIONS, Role, Selection
 from bench.data.info import DataInfo
 from bench.data.pairs import PairData
 from bench.data.sets import ImageSet
@@ -39,11 +39,16 @@ class Plan:
     data: Sequence[DataInfo] = ()
 
 
-def plan(pairs: Sequence[tuple[PairData, Sequence[RowTree]]], seeds: int, first_seed: int = 0) -> Plan:
+def plan(
+    pairs: Sequence[tuple[PairData, Sequence[RowTree]]],
+    seeds: int,
+    first_seed: int = 0,
+    selections: Sequence[Selection] = USUAL_SELECTIONS,
+) -> Plan:
     check_size((tree for _, trees in pairs for tree in trees), seeds)
     jobs: dict[str, Job] = {}
     runs = []
-    planners = [(_PairPlanner(data, first_seed), trees) for data, trees in pairs]
+    planners = [(_PairPlanner(data, first_seed, selections), trees) for data, trees in pairs]
     for seed in range(first_seed, first_seed + seeds):
         for planner, every in planners:
             trees = [tree for tree in every if seed == first_seed or not _is_one_network(tree)]
@@ -68,10 +73,12 @@ def check_size(trees: Iterable[RowTree], repeats: int) -> None:
         )
 
 
-def _selections(data: PairData) -> tuple[Selection, ...]:
+def _selections(data: PairData, asked: Sequence[Selection]) -> tuple[Selection, ...]:
+    """Those that the data allows. Timing, tuning and an export need `id-only`, so it is always there."""
     if Role.VAL not in data.sets:
         return (Selection.LAST,)
-    return (Selection.PAPER, Selection.ID_ONLY) if Role.VAL_OOD in data.sets else (Selection.ID_ONLY,)
+    wanted = dict.fromkeys([*asked, Selection.ID_ONLY])
+    return tuple(each for each in wanted if Role.VAL_OOD in data.sets or not each.sees_ood)
 
 
 def _is_one_network(tree: RowTree) -> bool:
@@ -129,13 +136,18 @@ class _Checks:
 
 
 class _PairPlanner:
-    def __init__(self, data: PairData, first_seed: int, val_half: int | None = None) -> None:
+    def __init__(
+        self, data: PairData, first_seed: int, selections: Sequence[Selection], val_half: int | None = None
+    ) -> None:
         self.data, self.first_seed, self.val_half = data, first_seed, val_half
         self.info, self.sets, self.shared = data.info, data.sets, SharedInputs(data)
         self.seen = {role: data.sets[role].fingerprint for role in _FIT_ROLES if role in data.sets}
         if val_half is not None and Role.VAL in self.seen:
             self.seen[Role.VAL] += f", half {val_half}"
-        self.selections = _selections(data)
+        self.selections, usual = _selections(data, selections), set(_selections(data, USUAL_SELECTIONS))
+        # A fit has a file for each selection, so any but the usual files are part of its key.
+        self.further_selections = tuple(sorted(set(self.selections) - usual))
+        self.selections_key = [] if set(self.selections) == usual else sorted(self.selections)
 
     @cached_property
     def lacks_classes(self) -> bool:
@@ -145,7 +157,7 @@ class _PairPlanner:
         """One seed's second fit is enough to choose by."""
         if self.data.second_fit is None or seed != self.first_seed:
             return _Checks()
-        run, evaluation = _PairPlanner(self.data.second_fit, self.first_seed).run(tree, seed)
+        run, evaluation = _PairPlanner(self.data.second_fit, self.first_seed, self.selections).run(tree, seed)
         return _Checks([evaluation], run.evaluations)
 
     def run(self, tree: RowTree, seed: int, sweep_of: str = "") -> tuple[RunSpec, Job]:
@@ -205,13 +217,14 @@ class _PairPlanner:
     def _adopt(self, tree: RowTree, seed: int) -> _Fit:
         title, given, number = self._title("load", tree, seed, 0), None, seed - self.first_seed
         if vectors := self.info.vectors:
-            model = self._model(tree, None, (), [vectors.logits, vectors.mean, vectors.std])
+            model = self._model(tree, None, (), [vectors.logits, vectors.mean, vectors.std, *self.selections_key])
             job = Job(title, AdoptLogits(model, vectors, self.info.class_names, self.selections), [model.fit])
         else:
             given, fetch = self.shared.pretrained(tree, number)
             order = list(matching(tree.row.architecture, tree.row.checkpoint(number), self.data).outputs)
             outputs = None if order == list(range(tree.traits(self.info.shape[1])[number].classes)) else order
-            model = replace(self._model(tree, None, (), [given.weights, *(outputs or ())]), cut=given.cut)
+            deciding = [given.weights, *(outputs or ()), *self.selections_key]
+            model = replace(self._model(tree, None, (), deciding), cut=given.cut)
             job = Job(title, Adopt(model, given.weights, self.selections, outputs), [model.fit], [fetch])
         return _Fit(model, job, [NetWork("predict", 1, model, Recipe.batch_size)], self.selections, given)
 
@@ -228,6 +241,7 @@ class _PairPlanner:
             network += ["output by name"]
         # The labels alone do not show how many classes there are.
         network += [f"{self.info.classes} classes"] if self.lacks_classes else []
+        network += self.further_selections
         outliers, (sets, makers) = self.shared.outliers(tree.ood, row.gan, encoder), self._fit_sets(encoder)
         model = self._model(tree, encoder, (), [recipe.stated(), outliers.key, seed, member, *filter(None, network)])
         checked = sum(self.sets[role].count for role in (Role.VAL, Role.VAL_OOD) if role in self.sets)
@@ -237,7 +251,8 @@ class _PairPlanner:
         ]
         if isinstance(outliers.source, FreshImages):
             work.append(self.shared.gan_work("generate", recipe.epochs, row.gan))
-        task = Train(replace(model, params=row.fit_params), recipe, sets, outliers.source, seed, member, start)
+        fitted = replace(model, params=row.fit_params)
+        task = Train(fitted, recipe, sets, outliers.source, seed, member, start, self.further_selections)
         needs = [*needs, *makers, *outliers.jobs]
         job = Job(self._title("train", tree, seed, member), task, [model.fit], needs, work, recipe.epochs)
         selections = tuple(dict.fromkeys([*self.selections, *([Selection.LAST] if recipe.keep_last else [])]))
@@ -246,7 +261,10 @@ class _PairPlanner:
     def _derive(self, tree: RowTree, seed: int, member: int) -> _Fit:
         names = [parent.row.name for parent in tree.parents]
         # The parents get one half of the validation set, and this row the other.
-        theirs, own = (_PairPlanner(self.data, self.first_seed, half) if tree.halves_val else self for half in (0, 1))
+        theirs, own = (
+            _PairPlanner(self.data, self.first_seed, self.selections, half) if tree.halves_val else self
+            for half in (0, 1)
+        )
         # Each member of this row gets parents of its own, and member 0 begins with the parent row's own fit.
         parents = [
             theirs._fit(parent, seed, member * names.count(name) + names[:index].count(name))
@@ -257,7 +275,7 @@ class _PairPlanner:
         count, most = self.sets[Role.TRAIN].count, self.info.derived_from
         cut = [most] if reads_train and most and count > most else []
         outliers = self.shared.outliers(tree.ood, tree.row.gan, first.model.encoder)
-        further = [*cut, *filter(None, [outliers.key])]
+        further = [*cut, *filter(None, [outliers.key]), *self.selections_key]
         # Earlier releases gave wrong results in these two cases, which must not be reused.
         further += ["measured head"] if tree.measures_head else []
         further += ["absent classes"] if reads_train and self.lacks_classes else []

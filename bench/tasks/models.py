@@ -76,6 +76,8 @@ class Train:
     member: int
     start: Address | None = None
     """The pretrained weights to fine-tune."""
+    further_selections: tuple[Selection, ...] = ()
+    """Those to keep beside the usual ones."""
 
     def run(self, context: Context) -> None:
         with context.resuming(self.model.fit) as (draft, checkpoint):
@@ -89,7 +91,9 @@ class Train:
         loader, seeds = context.loader(), partial(derive_seed, self.seed, self.member)
         method, build = loader.method(self.model), loader.builder(self.model, self.start)
         assert isinstance(method, Method)
-        return Trainer.for_new_net(method, build, self.recipe, data, outliers, seeds, context.accelerator)
+        return Trainer.for_new_net(
+            method, build, self.recipe, data, outliers, seeds, context.accelerator, self.further_selections
+        )
 
     def save(self, trainer: Trainer, trained: Trained, draft: Draft) -> None:
         if trainer.ood and self.model.shape[1] > 1:
