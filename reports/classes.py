@@ -56,7 +56,8 @@ def by_class(comparison: Comparison, row: Row, selection: str) -> Iterator[Table
     columns = [Column("Class", align="left"), *titles, Column("Most often taken for", align="left")]
     who = f"{row.label}, seed {run.spec.seed}"
     caption = wording.caption(comparison, f"{who}, by class", selection)
-    yield Table(f"{comparison.name}-classes", caption, columns, lines, notes=[ABOUT], folded=len(lines) > MOST_DRAWN)
+    notes = [*wording.flag_notes([row], selection), ABOUT]
+    yield Table(f"{comparison.name}-classes", caption, columns, lines, notes=notes, folded=len(lines) > MOST_DRAWN)
     # Among many classes, those with the most errors.
     errors = np.bincount(test.labels, answers != test.labels, len(names))[occurring]
     drawn = np.sort(occurring[np.argsort(-errors, kind="stable")[:MOST_DRAWN]])

@@ -21,9 +21,8 @@ class Exposure(Report):
                 "gen": "from a GAN of the ID images",
                 "syn": "procedural",
             }
-            chooser = (
-                origin(comparison, Role.VAL_OOD) if Selection.PAPER in comparison.rows[0].spec.evaluations else "n/a"
-            )
+            val_ood, leads_with_ood = origin(comparison, Role.VAL_OOD), comparison.selection == Selection.PAPER
+            chooser = val_ood if leads_with_ood else "none"
             lines = []
             for row in comparison.rows:
                 spec = row.spec
@@ -31,7 +30,8 @@ class Exposure(Report):
                 label = wording.flagged(row, comparison.selection)
                 lines.append([label, training, chooser, spec.tuning or "not recorded", recipe(comparison, row)])
             notes = [
-                "Where validation NLL chooses the epoch, no OOD image does. No test set chooses anything.",
+                "OOD images choose the epoch only where validation AUROC does. No test set chooses anything.",
+                *([f"That AUROC is against {val_ood}."] if Selection.PAPER in comparison.selections[1:] else []),
                 *([ABOUT_CALIBRATION] if Role.CALIBRATION in data.sets else []),
                 *(["No image is in two sets."] if Role.TEST in data.sets and not data.overlaps else []),
                 *wording.recipe_notes(comparison),
@@ -40,7 +40,8 @@ class Exposure(Report):
             ]
             columns = [Column(title, align="left") for title in TITLES]
             title = wording.caption(comparison, "what each row saw")
-            yield Table(f"{comparison.name}-exposure", title, columns, lines, notes=[" ".join(notes)])
+            flags = wording.flag_notes(comparison.rows, comparison.selection)
+            yield Table(f"{comparison.name}-exposure", title, columns, lines, notes=[*flags, " ".join(notes)])
 
 
 def origin(comparison: Comparison, role: Role) -> str:

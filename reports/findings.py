@@ -65,6 +65,8 @@ def advice(comparison: Comparison, digits: int) -> Iterator[Text]:
         sentences.append("It is judged by its epistemic value, as its export is; the tables' AUROC is of its score.")
     sentences += [f"On the test images, {where}it is {', and '.join(verdicts)}."] if verdicts else []
     sentences += costs(best, plain, selection, digits)
+    if fault := best.shipped(selection).verdict_fault(selection):
+        sentences.append(f"Do not rely on its verdict unknown: {fault}.")
     if not detects and comparison.all_ood:
         sentences.append("To choose a row for detecting OOD images without the test set, give --val-ood.")
     caution = "" if detects else " to classify"
@@ -116,9 +118,15 @@ def leaders(comparison: Comparison, digits: int) -> Iterator[Text]:
         yield Text(verdict(comparison, "auroc", selection, ood_set, digits), lead=f"Detecting OOD ({name}).")
     finished = [row for row in comparison.rows if row.done]
     blind = [row for row in finished if "av" not in row.spec.ood]
-    differs = selection != Selection.ID_ONLY or blind != finished
-    if summary and blind and differs and Selection.ID_ONLY in comparison.selections and finished[0].trained:
-        text = verdict(replace(comparison, rows=blind), "auroc", Selection.ID_ONLY, comparison.all_ood, digits)
+    fair = Selection.ID_ONLY if selection == Selection.PAPER else selection
+    if (
+        summary
+        and blind
+        and (fair, blind) != (selection, finished)
+        and fair in comparison.selections
+        and finished[0].trained
+    ):
+        text = verdict(replace(comparison, rows=blind), "auroc", fair, comparison.all_ood, digits)
         if tuned := [row.label for row in blind if row.spec.tuning not in ("", "none")]:
             text += f" The tuning of {wording.some(tuned, 3)} may have used such images."
         yield Text(text, lead="With no real OOD image in training or in choosing the epoch.")
@@ -134,14 +142,15 @@ def verdict(comparison: Comparison, metric: str, selection: str, ood_set: str, d
     best, value = ranked[0][0], wording.number(ranked[0][0].mean(metric, selection, ood_set), digits)
     if metric == "auroc" and best.mean(metric, selection, ood_set) < 0.6:
         value += " (0.5 is guessing)"
+    names = [named(each, selection if about.needs_ood else "") for each in ranked[:2]]
     if len(ranked) == 1:
-        return f"{named(ranked[0])} has {name} {value}."
+        return f"{names[0]} has {name} {value}."
     second = ranked[1][0]
     gap = comparison.gap(*((best, second) if about.higher_is_better else (second, best)), metric, selection, ood_set)
     digits = enough(digits, gap)
     outcome = ": a clear lead" if gap.is_clear else "" if math.isnan(gap.margin) else ": too close to call"
     return (
-        f"{named(ranked[0])} leads with {name} {value}, ahead of {named(ranked[1])} by "
+        f"{names[0]} leads with {name} {value}, ahead of {names[1]} by "
         f"{wording.number(gap.mean, digits)}{outcome} ({wording.gap(gap, digits)})."
     )
 
@@ -152,8 +161,9 @@ def sets_of(row: Row, selection: str, digits: int) -> str:
     return f"{row.label}: coverage {coverage} for a target of {target:g}, with {size} classes on average."
 
 
-def named(equals: list[Row]) -> str:
-    return equals[0].label + (f" (like {wording.counted(len(equals) - 1, 'other row')})" if equals[1:] else "")
+def named(equals: list[Row], flags_under: str) -> str:
+    label = wording.flagged(equals[0], flags_under) if flags_under else equals[0].label
+    return label + (f" (like {wording.counted(len(equals) - 1, 'other row')})" if equals[1:] else "")
 
 
 def setting(comparison: Comparison, selection: Selection, sections: Sequence[str]) -> Iterator[str]:
@@ -174,6 +184,6 @@ def setting(comparison: Comparison, selection: Selection, sections: Sequence[str
     if collapsed := [row.label for row in rows if row.collapsed(selection)]:
         yield f"Learnt nothing in some seed (†), and so never named the best: {wording.some(collapsed)}."
     if faulty := [row.label for row in rows if row.score_faults(selection)]:
-        yield f"The score is upside down or constant on validation data (§) in {wording.some(faulty)}."
+        yield f"The score is worse than chance or constant on validation data (§) in {wording.listed(faulty)}."
     if short := [row.label for row in rows if len(row.done) < len(row.runs)]:
         yield f"Seeds are failed or missing in {wording.some(short)}."

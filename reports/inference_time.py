@@ -22,7 +22,7 @@ class InferenceTime(Report):
             for row in comparison.rows:
                 timing = row.timing
                 if timing is None:
-                    lines.append([row.label, *["n/a"] * (len(columns) - 1)])
+                    lines.append([wording.flagged(row, comparison.selection), *["n/a"] * (len(columns) - 1)])
                     continue
                 where = timing["provenance"]
                 setup = f"{where['device']}, one thread, torch {where['torch']}, {timing['implementation']}"
@@ -30,7 +30,8 @@ class InferenceTime(Report):
                 lines.append([wording.flagged(row, comparison.selection), f"{timing['flops'] / 1e6:.2f}"])
                 for batch in (timing["batches"][size] for size in BATCH_SIZES):
                     lines[-1] += [f"{batch[key]:.2f}" for key in ("median_ms", "p95_ms", "ratio")]
-            notes = [
+            notes = wording.flag_notes(comparison.rows, comparison.selection)
+            notes += [
                 f"{wording.listed(rows) if len(setups) > 1 else 'Timed'} on {setup}." for setup, rows in setups.items()
             ]
             notes += [

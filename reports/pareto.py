@@ -32,7 +32,7 @@ class Pareto(Report):
             figure, every = figures.panels(titles, 2, 2.8, "× Ordinary's inference time", legend_width=1.9)
             for (metric, ood_set), axes in zip(shown, every, strict=True):
                 draw(axes, rows, metric, selection, ood_set, comparison.metrics[metric].higher_is_better)
-            figures.row_legend(figure, rows, markers=True)
+            figures.row_legend(figure, rows, markers=True, selection=selection)
             yield Figure(f"pareto-{comparison.name}", wording.figure_caption(comparison, SUBJECT, selection), figure)
 
 

@@ -25,7 +25,7 @@ class Published(Report):
 
     def build(self, results: Results) -> Iterator[Table]:
         for comparison in results.comparisons:
-            comparable = any(row.name in PUBLISHED and row.done for row in comparison.rows)
+            comparable = any(row.name in PUBLISHED and row.having(Selection.PAPER).done for row in comparison.rows)
             if comparison.data.pair == "svhn-cifar10" and Selection.PAPER in comparison.selections and comparable:
                 yield table(comparison, results.view.digits)
 
@@ -38,7 +38,7 @@ def holds(comparison: Comparison, metric: str, ours: float, mean: float, std: fl
 
 def table(comparison: Comparison, digits: int) -> Table:
     lines, verdicts = [], []
-    for row in comparison.rows:
+    for row in (row.having(Selection.PAPER) for row in comparison.rows):
         if row.name not in PUBLISHED or not row.done:
             continue
         theirs, ours, gaps = (

@@ -29,7 +29,7 @@ class RiskCoverage(Report):
             if any(np.isfinite(line.get_ydata()).any() for line in both[1].lines):
                 figures.log_scale(both[1], "y", steps=(1, 2, 5))
             both[1].set_xlim(both[0].get_xlim())
-            figures.row_legend(figure, rows)
+            figures.row_legend(figure, rows, selection=selection)
             yield Figure(
                 f"risk-coverage-{comparison.name}", wording.figure_caption(comparison, SUBJECT, selection), figure
             )

@@ -28,7 +28,7 @@ class Roc(Report):
                         axes.plot(ALARM_RATES, caught, **figures.line_of(row))
                 figures.log_scale(both[1], "x")
                 both[1].set_xlim(1e-3, 1)
-                figures.row_legend(figure, rows)
+                figures.row_legend(figure, rows, selection=selection)
                 subject = f"ROC curves against {ood_set}, averaged over seeds; the grey line is chance"
                 yield Figure(
                     f"roc-{comparison.name}-{ood_set}", wording.figure_caption(comparison, subject, selection), figure

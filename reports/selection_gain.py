@@ -27,15 +27,27 @@ class SelectionGain(Report):
             ]
             lines = [
                 [
-                    wording.flagged(row, comparison.selection),
+                    flagged(row),
                     *(gain(row, *each, results.view.digits) for each in shown),
                     wording.seeds_of(row),
                 ]
                 for row in comparison.rows
             ]
             title = wording.caption(comparison, "the gain from choosing the epoch with OOD images")
-            notes = [*wording.caveats(comparison, comparison.selection), NOTE]
+            others = [
+                f"{note.removesuffix('.')}, at {each.description}."
+                for each in SELECTIONS
+                for note in wording.flag_notes(comparison.rows, each)
+                if each != comparison.selection
+            ]
+            notes = [*others, *wording.caveats(comparison, comparison.selection), NOTE]
             yield Table(f"{comparison.name}-selection-gain", title, [*columns, Column("n")], lines, notes=notes)
+
+
+def flagged(row: Row) -> str:
+    """A flag under either selection concerns their difference."""
+    marks = "".join(wording.flagged(row, each).removeprefix(row.label) for each in SELECTIONS)
+    return " ".join([row.label, *sorted(set(marks.split()), reverse=True)])
 
 
 def gain(row: Row, metric: str, ood_set: str, digits: int) -> str:

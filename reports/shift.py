@@ -74,14 +74,13 @@ def against_severity(comparison: Comparison, levels: dict[int, list[str]]) -> Fi
         for row, curve in each.items():
             axes.plot([0, *levels], curve, **figures.style_of(looks[row]))
         axes.set_xticks([0, *levels])
-    figures.row_legend(figure, looks.values())
+    figures.row_legend(figure, looks.values(), selection=selection)
     kinds = wording.counted(len(next(iter(levels.values()))), "kind")
     subject = (
         f"the mean over {kinds} of corruption and over the seeds, as in Ovadia et al. (2019). Severity 0 is the test "
         f"set, and a grey line a target. A panel has the first {MOST_LINES} rows whose lines differ; --plot "
         "chooses others"
     )
-    caption = " ".join(
-        [wording.caption(comparison, subject, selection), *comparison.data.shift_caveats(levels[min(levels)])]
-    )
+    notes = [*wording.flag_notes(shown, selection), *comparison.data.shift_caveats(levels[min(levels)])]
+    caption = " ".join([wording.caption(comparison, subject, selection), *notes])
     return Figure(f"shift-{comparison.name}", caption, figure)

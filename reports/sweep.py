@@ -45,10 +45,7 @@ def figure_of(comparison: Comparison, key: str, lines: list[Line], metrics: Sequ
     values = list(dict.fromkeys(value for line in lines for value, _ in line))
     numeric = all(type(value) in (int, float) for value in values)
     values = sorted(values) if numeric else values
-    looks = [
-        replace(row, label=row.label.removesuffix(row.suffix), suffix="swept", look=look)
-        for look, row in enumerate(line[0][1] for line in lines)
-    ]
+    looks = [merged([row for _, row in line], look) for look, line in enumerate(lines)]
     for (metric, ood_set), axes in zip(shown, every, strict=True):
         for line, look in zip(lines, looks, strict=True):
             places = sorted((values.index(value), row.values(metric, selection, ood_set)) for value, row in line)
@@ -57,8 +54,14 @@ def figure_of(comparison: Comparison, key: str, lines: list[Line], metrics: Sequ
             spreads = [float(np.std(seeds, ddof=1)) if len(seeds) > 1 else 0 for _, seeds in places]
             axes.errorbar([place for place, _ in places], means, spreads, capsize=2, **figures.style_of(look))
         axes.set_xticks(range(len(values)), [f"{value:g}" if numeric else str(value) for value in values])
-    figures.row_legend(figure, looks)
+    figures.row_legend(figure, looks, selection=selection)
     subject = f"the test metrics over {key}, as mean ± standard deviation. To choose a value, use `bench tune`"
-    if collapsed := [row.label for line in lines for _, row in line if row.collapsed(selection)]:
-        subject += f". Learnt nothing in some seed: {wording.some(collapsed)}"
-    return Figure(f"sweep-{comparison.name}-{key}", wording.caption(comparison, subject, selection), figure)
+    flags = wording.flag_notes(list(dict.fromkeys(row for line in lines for _, row in line)), selection)
+    caption = " ".join([wording.caption(comparison, subject, selection), *flags])
+    return Figure(f"sweep-{comparison.name}-{key}", caption, figure)
+
+
+def merged(rows: Sequence[Row], look: int) -> Row:
+    """Stands for a line in the legend, and has the flags of all its points."""
+    first, runs = rows[0], [run for row in rows for run in row.runs]
+    return replace(first, label=first.label.removesuffix(first.suffix), runs=runs, suffix="swept", look=look)

@@ -50,4 +50,5 @@ class TrainingTime(Report):
                 note += " The features of a frozen backbone, which all its rows share, are not counted."
             if lines:
                 caption = f"{comparison.data.label}: training time."
-                yield Table(f"{comparison.name}-training-time", caption, COLUMNS, lines, notes=[note])
+                notes = [*wording.flag_notes(rows, comparison.selection), note]
+                yield Table(f"{comparison.name}-training-time", caption, COLUMNS, lines, notes=notes)

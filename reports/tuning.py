@@ -32,15 +32,14 @@ class Tuning(Report):
             order = [name for each in searches for name in (each.row, f"{each.row}-tuned")]
             paired = replace(comparison, rows=[row for name in order for row in comparison.rows if row.name == name])
             for_ood = any(each.objective == "auroc" for each in searches)
-            selection = comparison.selections[0 if for_ood else -1]
+            selection = comparison.selection if for_ood else comparison.shipped_selection
             title = wording.caption(comparison, "tuned beside default rows, on the test sets", selection)
             stale, name = list(edited_since(searches, paired)), comparison.name
             yield tables.metric_table(f"{name}-tuned", title, paired, selection, view.metrics, view.digits, notes=stale)
             summary = tables.search_table(f"{name}-searches", comparison.data.label, searches, view.digits)
             yield replace(summary, notes=[*stale, *summary.notes])
-            yield Figure(
-                f"search-history-{comparison.name}", wording.caption(comparison, HISTORY), history(searches, comparison)
-            )
+            caption = " ".join([wording.caption(comparison, HISTORY), *tables.trial_notes(s.best for s in searches)])
+            yield Figure(f"search-history-{name}", caption, history(searches, comparison))
             yield trials(searches, comparison, view.digits)
 
 
@@ -52,7 +51,10 @@ def edited_since(searches: Sequence[Search], comparison: Comparison) -> Iterator
 
 
 def history(searches: Sequence[Search], comparison: Comparison) -> "matplotlib.figure.Figure":
-    titles = [f"{each.label}: {comparison.metrics[each.objective].title}" for each in searches]
+    labels = [each.label + (" §" if each.best and each.best.is_below_chance else "") for each in searches]
+    titles = [
+        f"{label}: {comparison.metrics[each.objective].title}" for label, each in zip(labels, searches, strict=True)
+    ]
     figure, every = figures.panels(titles, min(4, len(titles)), 1.5, "trial")
     for search, axes in zip(searches, every, strict=True):
         sign = 1 if comparison.metrics[search.objective].higher_is_better else -1
@@ -82,7 +84,7 @@ def trials(searches: Sequence[Search], comparison: Comparison, digits: int) -> T
         [
             search.label,
             str(trial.number),
-            *(wording.number(trial.measured.get(each, np.nan), digits) for each in shown),
+            *(tables.trial_cell(trial, each, digits) for each in shown),
             trial.setting,
             trial.note,
         ]
@@ -91,4 +93,5 @@ def trials(searches: Sequence[Search], comparison: Comparison, digits: int) -> T
     ]
     ranges = [f"{each.label}: {'; '.join(f'{k} from {v}' for k, v in each.ranges.items())}." for each in searches]
     title = wording.caption(comparison, "every trial")
-    return Table(f"{comparison.name}-trials", title, columns, lines, notes=ranges, folded=True)
+    flags = tables.trial_notes(trial for search in searches for trial in search.trials)
+    return Table(f"{comparison.name}-trials", title, columns, lines, notes=[*flags, *ranges], folded=True)

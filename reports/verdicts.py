@@ -30,12 +30,18 @@ class Verdicts(Report):
             for role, title in sets.items():
                 columns += [Column(each, group=title) for each in (*VERDICTS, *([] if role.is_ood else ["errors"]))]
             lines: list[list[Cell | str]] = []
+            notes = wording.flag_notes(rows, selection)
             for row in rows:
                 run = row.shipped(selection)
                 cells = (cell for role in sets for cell in shares(run, selection, role))
-                lines.append([Cell(wording.flagged(row, selection), bold=row == best), *cells])
+                label = wording.flagged(row, selection)
+                # Where a row has an epistemic value, the verdicts go by that and not by its score.
+                if label == row.label and (fault := run.verdict_fault(selection)):
+                    label += " §"
+                    notes.append(f"§ {row.label}, with its epistemic value as the score: {fault}.")
+                lines.append([Cell(label, bold=row == best), *cells])
             caption = wording.caption(comparison, "each row's verdicts, in percent", selection)
-            yield Table(f"{comparison.name}-verdicts", caption, columns, lines, notes=[ABOUT])
+            yield Table(f"{comparison.name}-verdicts", caption, columns, lines, notes=[*notes, ABOUT])
 
 
 def titles(comparison: Comparison) -> dict[Role, str]:

@@ -13,7 +13,9 @@ def export(
     ] = None,
     pair: Annotated[str | None, Option(metavar="NAME", help="Needed if the folder has several pairs.")] = None,
     variant: Annotated[int | None, Option(metavar="N", help="Needed if the row ran with several settings.")] = None,
-    selection: Annotated[str, Option(metavar="id-only|paper", help="What chooses the epoch and the seed.")] = "id-only",
+    selection: Annotated[
+        str, Option(metavar="NAME", help="What chooses the epoch and the seed: id-only, accuracy, last or paper.")
+    ] = "id-only",
     keep: Annotated[
         float, Option(metavar="SHARE", help="The share of ID validation images that each threshold keeps.")
     ] = 0.95,

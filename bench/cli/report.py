@@ -24,7 +24,9 @@ def report(
         list[str] | None, Option(metavar="ROW=LATEX", help="A row's name in raw LaTeX. Repeatable.")
     ] = None,
     plot: Annotated[list[str] | None, Option(metavar="A,B", help="The figures' rows.  [default: ten leaders]")] = None,
-    selection: Annotated[str, Option(metavar="paper|id-only", help="Only this selection, also in the figures.")] = "",
+    selection: Annotated[
+        str, Option(metavar="NAME", help="Only this one of the run's selections, also in the figures.")
+    ] = "",
     sections: options.Sections = None,
     out: Annotated[
         Path | None, Option(metavar="DIR", help="Write DIR/report.  [default: OUT, or runs/merged for a merge]")

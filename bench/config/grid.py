@@ -5,7 +5,7 @@ import tomllib
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from bench.common import limits
 from bench.common.errors import BenchError, canonical, choose
@@ -15,8 +15,10 @@ from bench.config import readers
 from bench.config.options import OPTIONS, SETTING_OPTIONS, Options, flag
 from bench.config.readers import TEXT, assignments, flatten
 from bench.core.roles import Selection
-from bench.data.info import DataInfo
 from bench.data.own.request import OwnData
+
+if TYPE_CHECKING:
+    from bench.data.info import DataInfo
 
 Settings = Mapping[str, object]
 """Values under the keys of `--set`, such as `epochs`, `gan.width` or `ae-dnn.lam`."""
@@ -56,7 +58,7 @@ class Grid(Options):
     selections_given: bool = False
     """Whether the command, or the user's own file, named the selections."""
 
-    def selections_on(self, data: Iterable[DataInfo]) -> list[Selection]:
+    def selections_on(self, data: Iterable["DataInfo"]) -> list[Selection]:
         """A shipped grid leads with a selection that has seen OOD samples only on the paper's own pairs."""
         if self.selections_given or all(each.of_paper for each in data):
             return list(self.selections)

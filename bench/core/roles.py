@@ -23,7 +23,7 @@ class Role(str):
 
     @classmethod
     def aside(cls, name: str) -> "Role":
-        """A part of an OOD set that chooses the recommended row, and nothing else."""
+        """A part of an OOD set that chooses the recommended row and shows a faulty score, and nothing else."""
         return cls(_ASIDE + name)
 
     @classmethod
@@ -44,6 +44,11 @@ class Role(str):
     def ood_set(self) -> str:
         """The name of an OOD test set; empty for the other roles."""
         return self.removeprefix(_OOD_TEST) if self.startswith(_OOD_TEST) else ""
+
+    @property
+    def aside_from(self) -> str:
+        """The name of the OOD set that it was set aside from; empty for the other roles."""
+        return self.removeprefix(_ASIDE) if self.startswith(_ASIDE) else ""
 
     @property
     def stage(self) -> "Role":

@@ -26,6 +26,7 @@ from bench.reporting.layout import TableLayout
 from bench.reporting.nouns import reworded, wording_for
 from bench.reporting.sections import Section, build_section, write_page
 from bench.reporting.terminal import print_table
+from bench.reporting.wording import flag_notes, flagged
 from bench.results.comparisons import Comparison
 from bench.results.measures import METRIC_FAILED
 from bench.results.memo import metrics_code, write_memo
@@ -141,6 +142,8 @@ def _key(results: Results, plugins: Sequence[LoadedPlugin[Report]]) -> str:
     own = [*package.glob("*.py"), *(package / "reporting").glob("*.*"), *(package / "results").glob("*.py")]
     runs = [
         [run.spec.key, run.spec.label, run.spec.tuning, run.status, run.reason, run.data.label, run.data.caveats()]
+        # A hash of `evaluations` ignores their order, which says which selection leads.
+        + list(run.spec.evaluations)
         + (
             [
                 run.fit["finished"],
@@ -198,9 +201,9 @@ def _rebuild(results: Results, plugins: Sequence[LoadedPlugin[Report]], folder: 
 def _advice(comparison: Comparison) -> str:
     if not comparison.data.is_own or len(comparison.rows) < 2 or not (found := comparison.recommendation):
         return ""
-    return (
-        f"Recommended for {comparison.data.label}: {found.row.label}, by its {found.metric.upper()} on {found.basis}."
-    )
+    label, why = flagged(found.row, found.selection), f"by its {found.metric.upper()} on {found.basis}"
+    flags = flag_notes([found.row], found.selection)
+    return " ".join([f"Recommended for {comparison.data.label}: {label}, {why}.", *flags])
 
 
 def _section(found: LoadedPlugin[Report], results: Results, folder: Path) -> Section:

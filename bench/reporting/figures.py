@@ -6,6 +6,8 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from bench.reporting.wording import flagged
+
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
@@ -121,14 +123,16 @@ def log_scale(axes: "Axes", which: str, steps: Sequence[float] = (1,)) -> None:
     axis.set_minor_locator(ticker.NullLocator())
 
 
-def row_legend(figure: "Figure", rows: Iterable["Row"], *, markers: bool = False) -> None:
-    """To the right of the panels. The labels are passed as such, or one that starts with `_` would be dropped."""
+def row_legend(figure: "Figure", rows: Iterable["Row"], *, markers: bool = False, selection: str = "") -> None:
+    """To the right of the panels, with the rows' flags under `selection`."""
     from matplotlib.lines import Line2D
 
     rows = list(rows)
     handles = [Line2D([], [], **(style_of(row) | {"linestyle": ""} if markers else line_of(row))) for row in rows]
     size = "small" if len(rows) <= 16 else "x-small"
-    figure.legend(handles, [row.label for row in rows], loc="center right", fontsize=size)
+    # The labels are passed as such, or one that starts with `_` would be dropped.
+    labels = [flagged(row, selection) if selection else row.label for row in rows]
+    figure.legend(handles, labels, loc="center right", fontsize=size)
 
 
 def save_figure(figure: "Figure", stem: Path) -> None:

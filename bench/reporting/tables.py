@@ -1,19 +1,19 @@
 """The tables that several sections and commands share."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from bench.common.words import counted
-from bench.core.report import Cell, Column, Table
+from bench.core.report import Cell, Column, Note, Table
 from bench.core.roles import Role
 from bench.curves import shared_histograms
 from bench.reporting import wording
 from bench.results.comparisons import Comparison
-from bench.results.measures import METRICS
+from bench.results.measures import BELOW_CHANCE, METRICS
 from bench.results.rows import Row
-from bench.store.searches import Search
+from bench.store.searches import Search, Trial
 
-__all__ = ["metric_cells", "metric_table", "row_table", "search_table"]
+__all__ = ["metric_cells", "metric_table", "row_table", "search_table", "trial_cell", "trial_notes"]
 
 _SPREAD = "Mean ± sample standard deviation over n seeds, which all share one split{gan}."
 _MARKS = {
@@ -53,7 +53,7 @@ def metric_table(
         columns[Column(f"{title} (%)" if percent else title, group=group)] = cells
         if histograms and metric == "auroc" and ood_set in data.ood_sets:
             columns[Column("Scores", group=group)] = [_histogram(row, selection, ood_set) for row in comparison.rows]
-    columns[Column("n")] = [Cell(wording.seeds_of(row)) for row in comparison.rows]
+    columns[Column("n")] = [Cell(wording.seeds_of(row.having(selection))) for row in comparison.rows]
     return row_table(name, caption, comparison, selection, columns, notes)
 
 
@@ -112,15 +112,29 @@ def search_table(name: str, label: str, searches: Sequence[Search], digits: int 
     for search in searches:
         best, failed = search.best, sum(trial.objective_value is None for trial in search.trials)
         count = f"{len(search.trials)} ({failed} failed)" if failed else str(len(search.trials))
-        sides = search.trials[0].measured, best.measured if best else {}
-        values = [wording.number(side.get(metric, math.nan), digits) for metric in shown for side in sides]
+        values = [trial_cell(side, metric, digits) for metric in shown for side in (search.trials[0], best)]
         lines.append([search.label, count, str(best.number) if best else "none", *values])
-    notes = [f"{search.label}: {_outcome(search)}" for search in searches]
+    notes = trial_notes(each for search in searches for each in (search.trials[0], search.best))
+    notes += [f"{search.label}: {_outcome(search)}" for search in searches]
     notes += [f"The best trial has {rule}." for rule in dict.fromkeys(search.rule for search in searches)]
     budgets = sorted({len(search.trials) for search in searches})
     budget = f"Every row had {counted(budgets[0], 'trial')}" if len(budgets) == 1 else "The budgets differ"
     notes.append(f"{budget}, each with the seed 0. The best trial's values are optimistic: compare on the test sets.")
     return Table(name, f"{label}: the searches, on validation data.", columns, lines, notes=notes)
+
+
+def trial_cell(trial: Trial | None, metric: str, digits: int) -> str:
+    """A trial's value on validation data."""
+    if trial is None:
+        return "n/a"
+    flag = " §" if metric == "auroc" and trial.is_below_chance else ""
+    return wording.number(trial.measured.get(metric, math.nan), digits) + flag
+
+
+def trial_notes(trials: Iterable[Trial | None]) -> list[str]:
+    """What the mark of `trial_cell` means, if one of these has it."""
+    flagged = any(each and each.is_below_chance for each in trials)
+    return [Note(f"§ A trial with a {BELOW_CHANCE}.", explains_mark=True)] if flagged else []
 
 
 def _outcome(search: Search) -> str:
@@ -135,7 +149,7 @@ def _outcome(search: Search) -> str:
 
 
 def _histogram(row: Row, selection: str, ood_set: str) -> Cell:
-    if not row.stored or selection not in row.spec.evaluations:
+    if not row.stored or selection not in row.stored[0].spec.evaluations:
         return Cell("")
     scores = (row.stored[0].predictions(selection, role).score for role in (Role.TEST, Role.ood_test(ood_set)))
     _, known, unknown = shared_histograms(next(scores), next(scores))

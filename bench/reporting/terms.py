@@ -26,7 +26,7 @@ _TERMS = {
     "Ordinary": "the plain network, with its largest probability as its confidence",
     "Validation": "images that are set aside for making choices; the test images choose nothing",
     "Epoch": "one pass over the training images",
-    "Selection": "the rule for which epoch is kept: paper by validation AUROC, id-only by validation NLL",
+    "Selection": "the rule for which epoch is kept, such as that with the best validation NLL, accuracy or AUROC",
     "Collapsed": "giving nearly every image the same class",
     "Near": "OOD images that look like the ID ones; far ones do not",
     "Post-hoc": "computed from a network that is already trained",
@@ -45,7 +45,7 @@ _TERMS = {
     "syn.": "trained with synthetic patterns as OOD images",
 }
 # These are also plain words, or parts of other terms.
-_PATTERNS = {"Selection": r"Selection (?:paper|id-only)", "Near": r"\bnear\b(?! chance| 1|-cop)"}
+_PATTERNS = {"Selection": r"Selection (?:paper|id-only|accuracy|last)", "Near": r"\bnear\b(?! chance| 1|-cop)"}
 
 
 def terms_in(texts: Iterable[str]) -> dict[str, str]:

@@ -9,7 +9,7 @@ from bench.common.words import counted, duration, listed, plural, some
 from bench.core.report import Note
 from bench.core.roles import Selection
 from bench.results.comparisons import Comparison
-from bench.results.measures import COLLAPSED
+from bench.results.measures import BELOW_CHANCE, COLLAPSED
 from bench.results.rows import Row
 from bench.results.runs import Status
 from bench.stats import Gap
@@ -23,6 +23,7 @@ __all__ = [
     "departures",
     "duration",
     "figure_caption",
+    "flag_notes",
     "flagged",
     "gap",
     "interval",
@@ -57,9 +58,9 @@ def figure_caption(comparison: Comparison, subject: str, selection: str = "") ->
     """For a figure of `comparison.figure_rows`."""
     shown, stored = len(comparison.figure_rows), len(comparison.stored_rows)
     how = "as chosen with --plot" if comparison.style.plot else "the leaders on the test images; --plot chooses others"
-    return caption(comparison, subject, selection) + (
-        f" Of {stored} rows, {shown} are shown: {how}." if shown < stored else ""
-    )
+    some_shown = [f"Of {stored} rows, {shown} are shown: {how}."] if shown < stored else []
+    flags = flag_notes(comparison.figure_rows, selection or comparison.selection)
+    return " ".join([caption(comparison, subject, selection), *some_shown, *flags])
 
 
 def _selection(comparison: Comparison, selection: str, *, explained: bool = False) -> str:
@@ -112,7 +113,12 @@ def seeds_of(row: Row) -> str:
 
 
 def flagged(row: Row, selection: str) -> str:
-    return row.label + (" †" if row.collapsed(selection) else " §" if row.score_faults(selection) else "")
+    return row.label + " †" * bool(row.collapsed(selection)) + " §" * bool(row.score_faults(selection))
+
+
+def flag_notes(rows: Sequence[Row], selection: str) -> list[str]:
+    """What the marks of `flagged` mean for these rows."""
+    return [*_collapses(rows, selection), *_score_faults(rows, selection)]
 
 
 def caveats(comparison: Comparison, selection: str) -> list[str]:
@@ -121,9 +127,9 @@ def caveats(comparison: Comparison, selection: str) -> list[str]:
     said = dict.fromkeys(f"{row.label}: {note}" for row in rows for run in row.stored for note in run.notes)
     notes = [Note(each, "methods' own notes") for each in said]
     return [
-        *_collapses(rows, selection),
-        *_score_faults(rows, selection),
+        *flag_notes(rows, selection),
         *absent_seeds(rows),
+        *_without_selection(rows, selection),
         *replaced_weights(rows),
         *_unequal_seeds(rows),
         *_mixed_devices(rows),
@@ -154,8 +160,17 @@ def _score_faults(rows: Sequence[Row], selection: str) -> Iterator[Note]:
     labels: dict[str, list[str]] = {}
     for row in rows:
         for fault, count in Counter(row.score_faults(selection)).items():
-            labels.setdefault(f"{fault}, in {count} of {counted(len(row.done), 'seed')}", []).append(row.label)
+            sets = row.faulty_sets(selection)
+            where = f", against {some(sets)}" if 0 < len(sets) < len(row.runs[0].data.ood_sets) else ""
+            doubt = "; noise could explain it" if fault == BELOW_CHANCE else ""
+            text = f"{fault}{where}, in {count} of {counted(len(row.done), 'seed')}{doubt}"
+            labels.setdefault(text, []).append(row.label)
     return (Note(f"§ {listed(names)}: {text}.", explains_mark=True) for text, names in labels.items())
+
+
+def _without_selection(rows: Sequence[Row], selection: str) -> list[str]:
+    names = [row.label for row in rows if any(selection not in run.spec.evaluations for run in row.done)]
+    return [f"{some(names)}: run without this selection in some seed, so it cannot lead the report."] if names else []
 
 
 def _unequal_seeds(rows: Sequence[Row]) -> list[str]:

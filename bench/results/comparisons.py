@@ -43,7 +43,7 @@ class Comparison:
 
     @property
     def selection(self) -> Selection:
-        """The one to show where there is room for only one."""
+        """The one that leads: it is shown first, and alone where there is room for only one."""
         return self.selections[0]
 
     @property
@@ -133,9 +133,18 @@ def compare(runs: Sequence[AnyRun], metrics: Metrics = METRICS) -> Iterator[Comp
             count = sum(each.count for role, each in info.sets.items() if not role.is_ood and not role.shift)
             size = f", {count:,} ID images" if count else ""
             info = replace(info, label=f"{info.label} (version {key[:6]}{size})")
-        selections = dict.fromkeys(s for seeds in variants.values() for run in seeds for s in run.spec.evaluations)
         rows = [replace(row, look=look) for look, row in enumerate(_rows(list(variants.values())))]
-        yield Comparison(name, info, rows, list(selections), metrics=metrics)
+        yield Comparison(name, info, rows, _selections([run for row in rows for run in row.runs]), metrics=metrics)
+
+
+def _selections(runs: Sequence[AnyRun]) -> list[Selection]:
+    """The first leads, so every run must have it. Where merged runs disagree, it is one that has seen no OOD image."""
+    every = list(dict.fromkeys(each for run in runs for each in run.spec.evaluations))
+    asked = [list(run.spec.evaluations) for run in runs if not run.spec.outdated]
+    shared = [each for each in every if all(each in own for own in asked)]
+    leads = [own[0] for own in asked if own[0] in shared]
+    lead = min(leads or shared or every, key=lambda each: Selection(each).sees_ood, default=None)
+    return sorted(every, key=lambda each: each != lead)
 
 
 def _rows(variants: Sequence[list[AnyRun]]) -> Iterator[Row]:

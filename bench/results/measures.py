@@ -1,6 +1,6 @@
 """What is measured of a run: its metrics, and the signs that it has failed."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,7 +16,12 @@ from bench.plugins.registry import Registry
 # `results.csv` marks a run that learnt nothing by one of these notes, so their words are part of the format.
 COLLAPSED, AT_CHANCE = "collapsed to one class", "near chance"
 CONSTANT, UPSIDE_DOWN = "score constant on validation data", "score upside down on validation data"
+BELOW_CHANCE = "score worse than chance on validation data"
+SCORE_FAULTS = (CONSTANT, UPSIDE_DOWN, BELOW_CHANCE)
+"""From the gravest. Noise can explain the last, and not the others."""
 METRIC_FAILED = "the metric failed: "
+# A score that knows nothing lies this many standard deviations below 0.5 in 0.6% of validation sets.
+_CLEARLY = 2.5
 
 
 @dataclass(frozen=True)
@@ -67,7 +72,11 @@ def collapse_of(test: Predictions) -> str:
 
 
 def score_fault(val: Predictions, val_ood: Predictions | None) -> str:
-    """`CONSTANT`, `UPSIDE_DOWN`, or else empty. Without OOD images, the errors should have the higher scores."""
+    """One of `SCORE_FAULTS`, or else empty.
+
+    Without OOD images, the errors should have the higher scores. They are few, and no OOD score is made to find them,
+    so only a clear failure counts there.
+    """
     wrong = val.probs.argmax(1) != val.labels
     low, high = (val.score, val_ood.score) if val_ood else (val.score[~wrong], val.score[wrong])
     if len(low) + len(high) > 1 and np.ptp(np.concatenate([low, high])) == 0:
@@ -77,7 +86,14 @@ def score_fault(val: Predictions, val_ood: Predictions | None) -> str:
     # The standard deviation of the AUROC of a score that knows nothing.
     lows, highs = (_units(val), _units(val_ood)) if val_ood else (_units(val, ~wrong), _units(val, wrong))
     noise = ((lows + highs + 1) / (12 * lows * highs)) ** 0.5
-    return UPSIDE_DOWN if metrics.auroc(low, high) < 0.5 - max(0.1, 2.5 * noise) else ""
+    if (auroc := metrics.auroc(low, high)) < 0.5 - _CLEARLY * noise:
+        return UPSIDE_DOWN
+    return BELOW_CHANCE if val_ood and auroc < 0.5 else ""
+
+
+def gravest(notes: Iterable[str]) -> str:
+    """The gravest of the `SCORE_FAULTS` among these notes, or else empty."""
+    return min(set(notes) & set(SCORE_FAULTS), key=SCORE_FAULTS.index, default="")
 
 
 def _units(predictions: Predictions, rows: np.ndarray | slice = slice(None)) -> float:

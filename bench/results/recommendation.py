@@ -65,7 +65,8 @@ class Recommendation:
 
 def recommend(rows: Sequence[Row], selection: Selection) -> Recommendation | None:
     """None where no row is fit to ship."""
-    rows = [row for row in rows if row.stored and Role.VAL in row.spec.evaluations.get(selection, ())]
+    rows = [row for row in rows if all(Role.VAL in run.spec.evaluations.get(selection, ()) for run in row.runs)]
+    rows = [row for row in rows if row.stored]
     # A conformal row has its parent's probabilities and score.
     rows = [row for row in rows if not row.values("set_size", selection)] or rows
     if not (rows := _sound(rows, selection)):

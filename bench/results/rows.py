@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from bench.nets.names import HUBS
-from bench.results.measures import CONSTANT, UPSIDE_DOWN
+from bench.results.measures import SCORE_FAULTS, gravest
 from bench.results.runs import AnyRun, Run, Status
 from bench.store.manifest import RunSpec
 from bench.training.recipe import paper_recipe
@@ -88,6 +88,11 @@ class Row:
         """Also one that `settings` leaves out for being at its default."""
         return self.settings.get(key, paper_recipe().get(key))
 
+    def having(self, selection: str) -> "Row":
+        """Without the seeds that another command ran, and that lack this selection."""
+        runs = [run for run in self.runs if selection in run.spec.evaluations]
+        return self if len(runs) == len(self.runs) else replace(self, runs=runs)
+
     def shipped(self, selection: str) -> Run:
         """The seed that `export` takes. It is chosen as the epoch was."""
         # Conformal sets keep their coverage only if their calibration samples chose nothing.
@@ -132,9 +137,15 @@ class Row:
         return sum(any(m.collapsed and m.selection == selection for m in run.measurements) for run in self.done)
 
     def score_faults(self, selection: str) -> list[str]:
-        """For each seed whose score is constant or upside down on validation data, which of the two."""
-        notes = ({m.note for m in run.measurements if m.selection == selection} for run in self.done)
-        return [fault for each in notes for fault in each & {CONSTANT, UPSIDE_DOWN}]
+        """For each seed whose score is constant or worse than chance on validation data, its gravest fault."""
+        faults = (gravest(m.note for m in run.measurements if m.selection == selection) for run in self.done)
+        return list(filter(None, faults))
+
+    def faulty_sets(self, selection: str) -> list[str]:
+        """The OOD test sets that those faults concern."""
+        measured = (m for run in self.done for m in run.measurements if m.selection == selection)
+        flagged = {m.ood_set for m in measured if m.note in SCORE_FAULTS}
+        return [name for name in self.runs[0].data.ood_sets if name in flagged]
 
     def can_lead(self, selection: str) -> bool:
         """A network that has learnt nothing can be well calibrated, and a failed seed may have been the worst."""

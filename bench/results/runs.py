@@ -3,7 +3,7 @@
 import inspect
 import itertools
 import statistics
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import astuple, dataclass, field, replace
 from enum import StrEnum
 from functools import cached_property
@@ -19,9 +19,9 @@ from bench.core.predictions import Predictions
 from bench.core.roles import Role, Selection
 from bench.data.info import DataInfo
 from bench.plugins.loading import describe_failure
-from bench.results.measures import METRIC_FAILED, METRICS, Measurement, Metrics, collapse_of, score_fault
+from bench.results.measures import METRIC_FAILED, METRICS, Measurement, Metrics, collapse_of, gravest, score_fault
 from bench.results.memo import Memo, metrics_code
-from bench.results.verdicts import KEEP, Thresholds, fit_thresholds, verdicts
+from bench.results.verdicts import KEEP, Thresholds, fit_thresholds, unknown_score, verdicts
 from bench.store.folder import Address, Failure, Store
 from bench.store.manifest import RunSpec
 from bench.store.near_copies import NearCopies
@@ -155,10 +155,13 @@ class Run:
         return verdicts(self.predictions(selection, role), self.thresholds(selection))
 
     def validation_score(self, selection: str) -> float:
-        """What the selection maximises on validation data: AUROC for `paper`, and else −NLL."""
+        """What the selection maximises on validation data: AUROC for `paper`, accuracy for `accuracy`, else −NLL."""
         known = self.predictions(selection, Role.VAL)
         if selection == Selection.PAPER:
             return metrics.auroc(known.score, self.predictions(selection, Role.VAL_OOD).score)
+        if selection == Selection.ACCURACY:
+            accuracy = metrics.balanced_accuracy if self.spec.recipe.get("balance") else metrics.accuracy
+            return accuracy(known.probs, known.labels)
         return -metrics.nll(known.probs, known.labels)
 
     def pictures(self, selection: str, role: str) -> dict[str, np.ndarray]:
@@ -216,28 +219,45 @@ class Run:
     def measure(self) -> list[Measurement]:
         """Fills the memo. Threads call this, since Python 3.11 runs a cached property in one at a time."""
         every = []
-        for selection, sets in self.spec.evaluations.items():
-            memo, key = (self.memo, self._memo_key(sets)) if self.status == Status.DONE else ({}, "")
+        for selection in self.spec.evaluations:
+            memo, key = (self.memo, self._memo_key(selection)) if self.status == Status.DONE else ({}, "")
             if key not in memo:
                 memo[key] = [astuple(each)[1:] for each in self._measure(selection)]
             every += [Measurement(selection, *each) for each in memo[key]]
         return every
 
-    def _memo_key(self, sets: Mapping[Role, Address]) -> str:
+    def _memo_key(self, selection: Selection) -> str:
         """Selections that chose the same weights have the same files."""
-        files = {role: self.store.record(each)["files"][PREDICTIONS_FILE] for role, each in sets.items()}
+        files = [
+            {role: self.store.record(each)["files"][PREDICTIONS_FILE] for role, each in sets.items()}
+            for sets in (self.spec.evaluations[selection], self.spec.second_fit.get(selection, {}))
+        ]
         return digest(files, self.data.groups, bool(self.spec.sweep_of), self._shifted, metrics_code(self.metrics))
 
     def fault(self, selection: str) -> str:
         """What its validation predictions show to be wrong with it, if anything."""
-        return collapse_of(self.predictions(selection, Role.VAL)) or self._score_fault(selection)
+        return collapse_of(self.predictions(selection, Role.VAL)) or gravest(self._score_faults(selection).values())
 
-    def _score_fault(self, selection: str) -> str:
-        sets = self.spec.evaluations[Selection(selection)]
-        val, val_ood = (
-            self.predictions(selection, role) if role in sets else None for role in (Role.VAL, Role.VAL_OOD)
-        )
-        return score_fault(val, val_ood) if val else ""
+    def verdict_fault(self, selection: str) -> str:
+        """The fault, if any, of the value that the verdict unknown goes by. That need not be its score."""
+        return gravest(self._score_faults(selection, of_verdict=True).values())
+
+    def _score_faults(self, selection: str, *, of_verdict: bool = False) -> dict[str, str]:
+        """By the OOD set whose set-aside part shows the fault. What concerns every set is under the empty name."""
+
+        def read(address: Address) -> Predictions:
+            made = load_predictions(self.store.path(address))
+            return replace(made, score=unknown_score(made)) if of_verdict else made
+
+        own, second = self.spec.evaluations[Selection(selection)], self.spec.second_fit.get(Selection(selection), {})
+        if Role.VAL not in own:
+            return {}
+        val, unknown = read(own[Role.VAL]), [role for role in own if role.stage == Role.VAL and role.is_ood]
+        faults = {role.aside_from: score_fault(val, read(own[role])) for role in unknown} or {
+            "": score_fault(val, None)
+        }
+        held_out = (score_fault(read(second[Role.VAL]), read(each)) for role, each in second.items() if role.is_ood)
+        return faults | {"": gravest([faults.get("", ""), *held_out])}
 
     @cached_property
     def _shifted(self) -> dict[Role, str]:
@@ -252,19 +272,21 @@ class Run:
         done = self.status == Status.DONE
         test = self.predictions(selection) if done else None
         collapse = collapse_of(test) if test else ""
-        fault = self._score_fault(selection) if done else ""
+        faults = self._score_faults(selection) if done else {}
         wanted = {
             name: each for name, each in self.metrics.items() if not self.spec.sweep_of or name in ("nll", "auroc")
         }
 
         def measured(known: Predictions | None, ood_set: str = "", shift: str = "") -> Iterator[Measurement]:
             unknown = [self.predictions(selection, Role.ood_test(ood_set))] if known and ood_set else []
+            # Without OOD test sets, only the lines of the ID set can carry the flag.
+            fault = gravest(faults.get(each, "") for each in ("", ood_set)) if ood_set or not self.data.ood_sets else ""
             for name, metric in wanted.items():
                 if metric.needs_ood == bool(ood_set) and all(
                     getattr(known, each, None) is not None for each in metric.needs
                 ):
                     value, failure = _computed(metric, known, *unknown) if known else (np.nan, "")
-                    note = failure or collapse or (fault if ood_set else "") or self.reason
+                    note = failure or collapse or fault or self.reason
                     yield Measurement(selection, ood_set, name, value, note, bool(collapse), shift)
 
         yield from measured(test)
@@ -272,7 +294,8 @@ class Run:
         yield from itertools.chain(*by_set.values())
         for group, members in self.data.groups.items():
             for same in zip(*(by_set[name] for name in members), strict=True):
-                yield replace(same[0], ood_set=group, value=statistics.fmean(each.value for each in same))
+                note = gravest(each.note for each in same) or same[0].note
+                yield replace(same[0], ood_set=group, value=statistics.fmean(each.value for each in same), note=note)
         for role in self._shifted:
             yield from measured(self.predictions(selection, role) if done else None, shift=role.shift)
 

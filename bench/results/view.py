@@ -5,9 +5,22 @@ from dataclasses import dataclass, field, replace
 
 from bench.common.errors import BenchError, choose
 from bench.common.words import listed
+from bench.core.roles import Selection
 from bench.results.comparisons import Comparison, Style
 from bench.results.measures import POSTER_METRICS
 from bench.results.rows import FAMILIES
+
+
+def chosen_selection(name: str, known: Sequence[str], holder: str) -> Selection:
+    """`holder` begins the sentence that lists the `known` ones."""
+    hint = f"{holder} {listed(known)}."
+    selection = Selection(choose("selection", name, list(Selection), hint))
+    if selection not in known:
+        needs = ", which needs validation OOD samples" if selection.sees_ood else ""
+        raise BenchError(
+            f"the selection {selection} was not run. {hint} Run the grid again with --selections {selection}{needs}."
+        )
+    return selection
 
 
 @dataclass(frozen=True)
@@ -42,7 +55,7 @@ class View(Style):
             mark=choose("mark", self.mark, ("best", "ties"), "It is best or ties."),
             metrics=list(dict.fromkeys(pick("metric", name, metrics) for name in self.metrics or POSTER_METRICS)),
             pairs=[pick("pair", name, list(dict.fromkeys(c.data.pair for c in comparisons))) for name in self.pairs],
-            selection=self.selection and pick("selection", self.selection, selections),
+            selection=self.selection and chosen_selection(self.selection, selections, "These results have"),
         )
         view._refuse_what_is_not_shown(comparisons)
         return view
@@ -71,10 +84,10 @@ class View(Style):
         if self.pairs and comparison.data.pair not in self.pairs:
             return replace(comparison, rows=[])
         rows = [row for name in self.rows for row in comparison.rows if row.name == name]
+        rows = rows if self.rows else list(comparison.rows)
+        rows = [row.having(self.selection) for row in rows] if self.selection else rows
         relabelled = [
-            replace(row, label=self.labels.get(row.name, row.spec.label) + row.suffix)
-            for row in (rows if self.rows else comparison.rows)
-            if self.selection in ("", *row.spec.evaluations)
+            replace(row, label=self.labels.get(row.name, row.spec.label) + row.suffix) for row in rows if row.runs
         ]
         if self.families:
             relabelled.sort(key=lambda row: FAMILIES.index(row.family))

@@ -41,7 +41,7 @@ class RunSpec:
     """A hash of the engine's revision, the method's code and its parents'."""
     model: ModelSpec
     evaluations: Mapping[Selection, Mapping[Role, Address]]
-    """By selection, then by the role of the image set."""
+    """By selection, then by the role of the image set. The first selection is the one to lead the report."""
     generators: Sequence[Address]
     """The GANs and image banks that it was trained with."""
     jobs: Sequence[str]
@@ -79,6 +79,10 @@ class RunSpec:
         """The version of each model whose name does not fix its weights, as that of a folder does not."""
         models = (each for each in self.model.lineage() if each.backbone.startswith(HUBS) and each.definition)
         return {each.backbone: digest(each.definition)[:8] for each in models}
+
+    def led_by(self, selection: Selection | None) -> "RunSpec":
+        order = sorted(self.evaluations, key=lambda each: each != selection)
+        return replace(self, evaluations={each: self.evaluations[each] for each in order})
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "RunSpec":
@@ -121,12 +125,14 @@ class Manifest:
         # A row that is not asked for again is outdated too, if it rests on a method or a network that has been edited.
         asked = {(run.data, *plugin) for run in runs for plugin in run.model.plugins().items()}
         names = {(data, name) for data, _, name in asked}
+        # The command that ran last on some data says which selection leads there.
+        leads = {run.data: next(iter(run.evaluations), None) for run in runs}
         merged = {}
         for old in _with_versions(_with_replacements(self.runs, runs), runs):
             plugins = old.model.plugins().items()
             edited = any((old.data, name) in names and (old.data, key, name) not in asked for key, name in plugins)
             outdated = codes[old.variant] != old.code if old.variant in codes else old.outdated or edited
-            merged[old.variant, old.seed] = replace(old, outdated=outdated)
+            merged[old.variant, old.seed] = replace(old.led_by(leads.get(old.data)), outdated=outdated)
         merged |= {(run.variant, run.seed): run for run in runs}
         infos = dict(self.data)
         for info in data:

@@ -31,6 +31,10 @@ class Trial:
         return self.objective_value is not None and not self.note
 
     @property
+    def is_below_chance(self) -> bool:
+        return self.measured.get("auroc", 0.5) < 0.5
+
+    @property
     def setting(self) -> str:
         return ", ".join(f"{name} = {value:g}" for name, value in self.values.items())
 

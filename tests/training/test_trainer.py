@@ -1,15 +1,18 @@
 import itertools
 from functools import partial
+from pathlib import Path
 
 import pytest
 import torch
 from torch import nn
 
-from bench import Basis
+from bench import Basis, Selection
 from bench.common.hashing import derive_seed
 from bench.nets.gan import Generator
 from bench.nets.lenet import LeNet
 from bench.nets.mlp import Mlp
+from bench.store.checkpoint import CheckpointFile
+from bench.store.folder import Store
 from bench.training import ood
 from bench.training.images import DeviceImages, TrainingData
 from bench.training.models import DerivedModel, TrainedModel
@@ -47,6 +50,24 @@ def test_each_selection_keeps_the_weights_of_its_best_epoch_and_ties_go_to_the_l
         trained.add({"val_auroc": auroc, "val_nll": nll}, net)
     assert trained.chosen == {"paper": 3, "id-only": 2}
     assert {name: each["weight"].item() for name, each in trained.weights.items()} == trained.chosen
+
+
+def test_accuracy_is_kept_on_request_and_survives_an_interruption(monkeypatch):
+    monkeypatch.setenv("BENCH_CHECKPOINT_SECONDS", "0")
+    accuracies, images = [0.5, 0.9, 0.9, 0.7, 0.8], noise(8)
+
+    def trainer(epochs, further):
+        recipe, seeds = Recipe(epochs=epochs, batch_size=4), partial(derive_seed, 0, 0)
+        data, build = TrainingData(images, images, None), lambda *_: Mlp((3, 32, 32), 4)
+        made = Trainer.for_new_net(shipped("ordinary"), build, recipe, data, None, seeds, None, further)
+        made.validate = lambda epoch: {"val_accuracy": accuracies[epoch - 1], "val_nll": -epoch}
+        return made
+
+    checkpoint = CheckpointFile(Store(Path("out")), "fit", pytest.fail)
+    trainer(4, [Selection.ACCURACY]).fit(checkpoint=checkpoint)
+    resumed, third = trainer(5, [Selection.ACCURACY]).fit(checkpoint=checkpoint), trainer(3, []).fit()
+    assert (resumed.chosen, third.chosen) == ({"id-only": 5, "accuracy": 3}, {"id-only": 3})
+    torch.testing.assert_close(resumed.weights["accuracy"], third.weights["id-only"], rtol=0, atol=0)
 
 
 def test_a_small_ood_set_is_used_whole_before_it_repeats():

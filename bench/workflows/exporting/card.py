@@ -16,7 +16,7 @@ from bench.reporting.layout import TableLayout
 from bench.reporting.markdown import escape, table_to_markdown
 from bench.reporting.nouns import of_samples
 from bench.results.bound import Bound
-from bench.results.measures import METRICS, collapse_of
+from bench.results.measures import METRICS, SCORE_FAULTS, collapse_of
 from bench.results.rows import Row
 from bench.results.runs import Run
 from bench.results.verdicts import Rate, Thresholds, rates, unknown_score
@@ -79,9 +79,13 @@ def model_card(
 ) -> str:
     spec, data, limits, noun = run.spec, run.data, info.thresholds, info.noun
     settings = ", ".join(f"{key} = {value}" for key, value in {**spec.recipe, **spec.params}.items())
-    best = "validation AUROC" if selection == Selection.PAPER else "validation NLL"
+    best, seeds = Selection(selection).criterion, f"seed {spec.seed} among {counted(len(row.stored), 'seed')}"
+    chosen = f"The epoch, and {seeds}, were chosen"
+    if selection == Selection.LAST:
+        chosen = f"It has its last epoch, and {seeds} was chosen"
     measured = [
         f"{METRICS[m.metric].label}{f' on {m.ood_set}' if m.ood_set else ''} {wording.number(m.value, 3)}"
+        + (f" (§ {m.note})" if m.ood_set and m.note in SCORE_FAULTS else "")
         for m in run.measurements
         if m.selection == selection and m.metric in ("ece", "nll", "brier", "auroc", "set_size") and not m.shift
     ]
@@ -105,9 +109,8 @@ def model_card(
         "## Training",
         escape(f"The method is {spec.model.method}, with {settings}. Tuning: {spec.tuning}."),
         escape(
-            f"It learned from {counted(data.sets[Role.TRAIN].count, noun)} of {data.sets[Role.TRAIN].origin}. The "
-            f"epoch, and seed {spec.seed} among {counted(len(row.stored), 'seed')}, were chosen by the best {best}. No "
-            f"test {noun} chose anything."
+            f"It learned from {counted(data.sets[Role.TRAIN].count, noun)} of {data.sets[Role.TRAIN].origin}. "
+            f"{chosen} by the best {best}. No test {noun} chose anything."
             if row.trained
             else f"The model is used as it was given. Among {counted(len(row.stored), 'checkpoint')}, number "
             f"{spec.seed} had the best {best}."
@@ -177,7 +180,7 @@ def _cautions(run: Run, selection: str) -> Iterator[str]:
     validation, noun = run.predictions(selection, Role.VAL), run.data.noun
     if collapse := collapse_of(validation):
         yield f"This network has learnt nothing ({collapse}): do not use it."
-    elif fault := run.fault(selection):
+    elif fault := run.verdict_fault(selection):
         yield f"Do not rely on the verdict unknown: {fault}."
     if np.allclose(unknown_score(validation), curves.one_minus_max(validation.probs)):
         yield (

@@ -24,6 +24,7 @@ from bench.results.results import Results
 from bench.results.rows import Row
 from bench.results.runs import Run
 from bench.results.verdicts import KEEP, Noise, Thresholds, fit_thresholds
+from bench.results.view import chosen_selection
 from bench.store.folder import Store
 from bench.store.manifest import Manifest
 from bench.store.samples import load_samples
@@ -85,8 +86,9 @@ def export(out: Path, choice: Choice, target: Path | None, registry: Registry, *
     comparisons = _comparisons(Results(out), choice, list(manifest.data))
     recommended = None if choice.method else _recommended(comparisons, choice, out)
     row = recommended.row if recommended else _named_row(comparisons, choice, out)
-    known = list(row.stored[0].spec.evaluations)
-    selection = choose("selection", choice.selection, known, f"This row has {listed(known)}.")
+    known = list(dict.fromkeys(each for run in row.stored for each in run.spec.evaluations))
+    selection = chosen_selection(choice.selection, known, "This row has")
+    row = row.having(selection)
     run = row.shipped(selection)
     if not choice.force and (collapse := collapse_of(run.predictions(selection, Role.VAL))):
         raise BenchError(
@@ -188,8 +190,7 @@ def _recommended(comparisons: Sequence[Comparison], choice: Choice, out: Path) -
         raise BenchError(f"this folder has {listed(each.data.pair for each in comparisons)}. Choose one with --pair.")
     if not comparisons or not comparisons[0].stored_rows:
         raise BenchError(f"no run has finished. See `bench status {as_typed(out)}`.")
-    known = comparisons[0].selections
-    selection = Selection(choose("selection", choice.selection, known, f"This folder has {listed(known)}."))
+    selection = chosen_selection(choice.selection, comparisons[0].selections, "This folder has")
     if not (found := recommend(comparisons[0].rows, selection)):
         raise BenchError(
             "no row can be recommended: each lacks a seed, has learnt nothing, or has a faulty score on the validation "

@@ -71,6 +71,8 @@ def _blocks(comparison: Comparison, rows: list[Row], readings: StudyTable) -> It
     subject = f"test results against λ, with {comparison.data.ood_sets[0]} as OOD. A band spans the seeds"
     if collapsed := [row.label for row in comparison.rows if row.collapsed(SELECTION)]:
         subject += f". A low ECE means nothing where a network collapsed to one class: {'; '.join(collapsed)}"
+    if faulty := [row.label for row in comparison.rows if row.score_faults(SELECTION)]:
+        subject += f". The score is worse than chance or constant on validation data (§) in: {'; '.join(faulty)}"
     yield Figure("lambda", wording.caption(comparison, subject), figure)
     lines = [
         [
