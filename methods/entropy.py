@@ -1,4 +1,7 @@
-"""The entropy of the softmax (Chan et al., 2021): score = −Σ p ln p."""
+"""The entropy of the softmax (Chan et al., 2021): score = −Σ p ln p.
+
+The authors divide by ln K, which ranks images alike. We keep the usual unit.
+"""
 
 import torch
 from torch import Tensor

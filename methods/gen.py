@@ -1,4 +1,7 @@
-"""Generalised entropy, GEN (Liu et al., 2023): score = Σ p^γ (1 − p)^γ over the `top` most probable classes."""
+"""Generalised entropy, GEN (Liu et al., 2023): score = Σ p^γ (1 − p)^γ over the `top` most probable classes.
+
+The authors' 1 − p rounds to 0 for a confident image. We keep its digits, since a small γ reads them.
+"""
 
 import torch
 from torch import Tensor

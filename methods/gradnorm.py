@@ -1,6 +1,7 @@
 """GradNorm (Huang et al., 2021): the L1 norm of the gradient of KL(uniform ‖ p) at the head's weights.
 
-That norm has a closed form, so score = −‖f‖₁ · ‖p − 1/K‖₁.
+That norm has a closed form, so score = −‖f‖₁ · ‖p − 1/K‖₁. The authors' code sums over the classes where the
+paper takes the mean, so its score is K times ours.
 """
 
 from torch import Tensor

@@ -1,7 +1,8 @@
 """SCALE (Xu et al., 2024): score = −ln Σ exp head(f · exp r).
 
-r is the sum of an image's features over the sum of those above their own `quantile`. The probabilities are the
-network's own.
+r is the sum of an image's features over the sum of those above their own `quantile`. Where the features are signed, as
+in a transformer, r is near 0 and the score is nearly the energy. The probabilities are the network's own, where the
+authors' are those of the scaled features.
 """
 
 from torch import Tensor
@@ -13,7 +14,7 @@ class Scale(Derived):
     name = "scale"
     label = "SCALE"
     quantile: float = tunable(
-        0.85, low=0.5, high=0.99, limits=(0, 1), retrain=False, grid=(0.65, 0.7, 0.75, 0.8, 0.85, 0.9, 0.95)
+        0.85, low=0.5, high=0.95, limits=(0, 1), retrain=False, grid=(0.65, 0.7, 0.75, 0.8, 0.85, 0.9, 0.95)
     )
 
     def predict(self, basis: Basis, x: Tensor) -> Prediction:

@@ -1,11 +1,16 @@
 """Variational rectified activation, VRA (Xu et al., 2023): score = −ln Σ exp head(g(f)).
 
 g sets a feature to 0 below its `low` quantile on the training set, and caps it at its `high` one. The probabilities are
-the network's own.
+the network's own, where the authors' are those of g(f).
+
+OpenOOD's VRA is another function, which `variant="clip"` gives: it clips every feature to the same two quantiles of all
+validation activations. Its `low` is 0.1.
 """
 
-import math
+from typing import Literal
 
+import numpy as np
+import torch
 from torch import Tensor
 
 from bench import Basis, Derived, FitData, Prediction, embeddings, tunable
@@ -14,17 +19,21 @@ from bench import Basis, Derived, FitData, Prediction, embeddings, tunable
 class Vra(Derived):
     name = "vra"
     label = "VRA"
-    low: float = tunable(0.6, low=0.0, high=0.7, limits=(0, 1))
-    high: float = tunable(0.95, low=0.8, high=0.999, limits=(0, 1))
+    variant: Literal["zero", "clip"] = "zero"
+    # The grids have the values that the authors use on CIFAR.
+    low: float = tunable(0.6, low=0.5, high=0.6, limits=(0, 1), grid=(0.5, 0.6))
+    high: float = tunable(0.9, low=0.85, high=0.95, limits=(0, 1), grid=(0.85, 0.9, 0.95))
 
     def derive(self, basis: Basis, data: FitData) -> dict[str, Tensor]:
-        features = embeddings.thinned(data.train.stream(basis.net.features), len(data.train.labels), basis.notes)
-        ranks = {
-            name: max(1, math.ceil(share * len(features))) for name, share in (("low", self.low), ("high", self.high))
-        }
-        return {name: features.kthvalue(rank, 0).values for name, rank in ranks.items()}
+        images, axis = (data.train, 0) if self.variant == "zero" else (data.val, None)
+        features = embeddings.thinned(images.stream(basis.net.features), len(images.labels), basis.notes)
+        low, high = map(features.new_tensor, np.quantile(features.cpu().numpy(), [self.low, self.high], axis))
+        # In the authors' code, the quantiles 0 and 1 mean that there is no such limit.
+        largest = torch.full_like(low, torch.finfo(low.dtype).max)
+        return {"low": low if self.low > 0 else -largest, "high": high if self.high < 1 else largest}
 
     def predict(self, basis: Basis, x: Tensor) -> Prediction:
-        features = basis.net.features(x)
-        rectified = features.minimum(basis.state["high"]) * (features >= basis.state["low"])
+        features, low = basis.net.features(x), basis.state["low"]
+        capped = features.minimum(basis.state["high"])
+        rectified = capped * (features >= low) if self.variant == "zero" else capped.maximum(low)
         return Prediction.from_logits(basis.head(features)).with_score(-basis.head(rectified).double().logsumexp(1))
