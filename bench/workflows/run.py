@@ -9,6 +9,7 @@ from rich.console import Console
 
 from bench.common.words import counted, listed
 from bench.config.grid import Grid
+from bench.core.roles import Role
 from bench.data.pairs import PairData
 from bench.planning.job import Job
 from bench.planning.plan import plan
@@ -34,7 +35,12 @@ class Outcome:
 class GridRun(Setup):
     def __init__(self, grid: Grid, console: Console, *, download: bool = True) -> None:
         super().__init__(grid, console, download=download)
-        self.plan = plan([(self._data_of(each), each.trees) for each in self.pairs], grid.seeds, grid.first_seed)
+        selections = grid.selections_on(each.data.info for each in self.pairs)
+        pairs = [(self._data_of(each), each.trees) for each in self.pairs]
+        self.plan = plan(pairs, grid.seeds, grid.first_seed, selections)
+        for each in self.pairs if grid.selections_given and selections[0].sees_ood else ():
+            if Role.VAL_OOD not in each.data.sets:
+                self.say(f"warning: {each.pair.name} has no validation OOD set, so the selection paper is left out.")
 
     def _data_of(self, on_pair: PairRows) -> PairData:
         """A second fit only serves a choice among rows, and a given model cannot forget a class."""

@@ -83,7 +83,7 @@ def flag_rate(auroc, right, errors, draws=1000):
     return np.mean([bool(score_fault(scored(random.randn(len(shift)) + shift, errors), None)) for _ in range(draws)])
 
 
-@pytest.mark.parametrize(("right.csv", "errors"), [(19, 1), (17, 3), (25, 5), (90, 10)])
+@pytest.mark.parametrize(("right", "errors"), [(19, 1), (17, 3), (25, 5), (90, 10)])
 def test_noise_hardly_ever_removes_a_row_from_the_recommendation(right, errors):
     assert flag_rate(0.7, right, errors) <= 0.001
     assert flag_rate(0.5, right, errors) <= 0.012

@@ -16,29 +16,32 @@ SHARE_OF_ORDINARY = 0.95
 class Objective:
     metric: str
     floor: float = 0.0
+    lead: Selection = Selection.PAPER
+    """The selection that leads the grid's report. AUROC is tuned under it, so on the very networks that are shown."""
 
     @property
     def rule(self) -> str:
         """These words are part of a search's key."""
         if self.metric == "nll":
             return "the lowest validation NLL, under the selection id-only"
-        return f"the highest validation AUROC under the selection paper, at an accuracy of at least {self.floor:.3f}"
+        floor = f"at an accuracy of at least {self.floor:.3f}"
+        return f"the highest validation AUROC under the selection {self.lead}, {floor}"
 
     def judge(self, run: Run) -> tuple[dict[str, float], float, str]:
         """The measurements, the objective's value, and why the trial cannot win, if so."""
-        selection = Selection.ID_ONLY if self.metric == "nll" else Selection.PAPER
+        selection = Selection.ID_ONLY if self.metric == "nll" else self.lead
         known = run.predictions(selection, Role.VAL)
         accuracy, nll = metrics.accuracy(known.probs, known.labels), metrics.nll(known.probs, known.labels)
         if self.metric == "nll":
             return {"accuracy": accuracy, "nll": nll}, -nll, ""
-        auroc = run.validation_score(selection)
+        auroc = metrics.auroc(known.score, run.predictions(selection, Role.VAL_OOD).score)
         fault = "below the accuracy floor" if accuracy < self.floor else ""
         fault = collapse_of(known) or fault
         # Below zero the value still rises with accuracy, which leads the search out of a collapse.
         return {"accuracy": accuracy, "nll": nll, "auroc": auroc}, accuracy - 2 if fault else auroc, fault
 
 
-def accuracy_floor(ordinary: Run) -> float:
+def accuracy_floor(ordinary: Run, selection: Selection) -> float:
     """From the selection that trials are judged under, so that Ordinary itself always reaches it."""
-    known = ordinary.predictions(Selection.PAPER, Role.VAL)
+    known = ordinary.predictions(selection, Role.VAL)
     return SHARE_OF_ORDINARY * metrics.accuracy(known.probs, known.labels)

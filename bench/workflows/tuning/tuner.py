@@ -12,7 +12,7 @@ from bench.common.files import as_typed
 from bench.common.hashing import digest
 from bench.common.words import counted, listed
 from bench.config.grid import Grid
-from bench.core.roles import Role
+from bench.core.roles import Role, Selection
 from bench.planning.job import Job
 from bench.planning.plan import Plan, check_size, plan
 from bench.planning.rows import Rows
@@ -40,11 +40,12 @@ class _RowSearch:
     tree: RowTree
     space: Space
     objective: Objective
+    selections: Sequence[Selection]
     trials: list[Trial] = field(default_factory=list)
 
     @cached_property
     def default(self) -> RunSpec:
-        return _planned(self.on_pair, self.tree).runs[0]
+        return _planned(self.on_pair, self.tree, self.selections).runs[0]
 
     @property
     def name(self) -> str:
@@ -95,7 +96,9 @@ class Tuner(Setup):
         if floor is not None and self.metric != "auroc":
             raise BenchError("--min-accuracy goes with the objective auroc. NLL needs no floor: leave the option out.")
         check_size((replace(tree, sweep=()) for each in self.pairs for tree in each.trees), trials)
-        self.base = without_overrides(self.rows, [each.pair for each in self.pairs])
+        self.selections = grid.selections_on(each.data.info for each in self.pairs)
+        base = without_overrides(self.rows, [each.pair for each in self.pairs])
+        self.base = replace(base, selections=self.selections)
         self.searches, untuned = [], []
         for on_pair in self.pairs:
             for tree in on_pair.trees:
@@ -105,7 +108,8 @@ class Tuner(Setup):
                 if taken := set(space.rows(tree.row.name + SUFFIX, space.defaults)) & set(self.rows.names):
                     raise BenchError(f"the grid has a row {min(taken)} already. Tune the original grid, or rename it.")
                 if space.dimensions:
-                    self.searches.append(_RowSearch(on_pair, tree, space, Objective(self.metric)))
+                    judge = Objective(self.metric, lead=self.selections[0])
+                    self.searches.append(_RowSearch(on_pair, tree, space, judge, self.selections))
                 else:
                     untuned.append(tree.row.name)
         if untuned:
@@ -162,7 +166,7 @@ class Tuner(Setup):
         floors = dict.fromkeys((each.pair for each in self.pairs), self.floor or 0.0)
         if self.floor is None:
             plans = [
-                _planned(each, row_tree("ordinary", each.pair, self.rows, each.data.info, sweep=False))
+                _planned(each, row_tree("ordinary", each.pair, self.rows, each.data.info, sweep=False), self.selections)
                 for each in self.pairs
             ]
             todo = self.runner.announce("Ordinary, for the accuracy floor", _jobs(plans), count="--trials")
@@ -172,9 +176,9 @@ class Tuner(Setup):
                 Run(each.runs[0], on_pair.data.info, self.store)
                 for each, on_pair in zip(plans, self.pairs, strict=True)
             )
-            floors = dict(zip(floors, map(accuracy_floor, runs), strict=True))
+            floors = {pair: accuracy_floor(run, self.selections[0]) for pair, run in zip(floors, runs, strict=True)}
         for search in self.searches:
-            search.objective = Objective("auroc", floors[search.on_pair.pair])
+            search.objective = replace(search.objective, floor=floors[search.on_pair.pair])
 
     def _round(self, numbers: range, storage: OptunaStorage, mirror: Mirror) -> None:
         points = [self._points(each, storage.points(each.name), len(numbers)) for each in self.searches]
@@ -207,11 +211,8 @@ class Tuner(Setup):
         for number, values in enumerate(points, start=len(search.trials) + 1):
             name = f"{search.tree.row.name}-trial-{number}"
             rows = Rows(replace(self.base, rows={**self.base.rows, **search.space.rows(name, values)}), self.registry)
-            plans.append(
-                _planned(
-                    search.on_pair, row_tree(name, search.on_pair.pair, rows, search.on_pair.data.info, sweep=False)
-                )
-            )
+            tree = row_tree(name, search.on_pair.pair, rows, search.on_pair.data.info, sweep=False)
+            plans.append(_planned(search.on_pair, tree, self.selections))
         return plans
 
     def _tuned_grid(self, results: Sequence[Search]) -> Grid:
@@ -242,8 +243,8 @@ class Tuner(Setup):
         return f"{counted(len(result.trials), 'trial')} for validation {aim}{start}"
 
 
-def _planned(on_pair: PairRows, tree: RowTree) -> Plan:
-    return plan([(on_pair.data.without_tests(), [replace(tree, sweep=())])], seeds=1)
+def _planned(on_pair: PairRows, tree: RowTree, selections: Sequence[Selection]) -> Plan:
+    return plan([(on_pair.data.without_tests(), [replace(tree, sweep=())])], seeds=1, selections=selections)
 
 
 def _jobs(plans: Sequence[Plan]) -> list[Job]:
