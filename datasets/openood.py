@@ -46,10 +46,11 @@ class Cifar100(Pair):
 
 
 class ImageNet200(Pair):
-    """The same for 200 of ImageNet's classes."""
+    """The same for 200 of ImageNet's classes. Its network is openood-resnet18-imagenet200."""
 
     name = "openood-imagenet200"
     label = "ImageNet-200, OpenOOD's protocol"
+    note = "OpenOOD's own figures are from openood-resnet18-imagenet200, trained with random resized crops."
     train, val, test = (listed("imagenet200", split) for split in ("train", "val", "test"))
     val_ood = listed("imagenet200", "val", "openimage_o")
     groups = IMAGENET_GROUPS
@@ -59,10 +60,11 @@ class ImageNet200(Pair):
 
 
 class ImageNet(Pair):
-    """The same for ImageNet-1k."""
+    """The same for ImageNet-1k. Its network is torchvision/resnet50.IMAGENET1K_V1."""
 
     name = "openood-imagenet"
     label = "ImageNet-1k, OpenOOD's protocol"
+    note = "OpenOOD's own figures are from torchvision/resnet50.IMAGENET1K_V1; without that tag, the name means V2."
     train, val, test = (listed("imagenet", split) for split in ("train", "val", "test"))
     val_ood = listed("imagenet", "val", "openimage_o")
     groups = IMAGENET_GROUPS

@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageDraw
 
+from bench.data.image_lists import AbsentSet
 from bench.data.pairs import PairData
 
 _PER_ROW, _TILE, _MARGIN = 16, 64, 170
@@ -17,7 +18,7 @@ def draw_contact_sheet(data: PairData, path: Path) -> None:
         top = row * (_TILE + 6) + 3
         pen.text((6, top + 16), f"{role}\n{data.info.sets[role].origin}", fill="black", font_size=13)
         spread = np.unique(np.linspace(0, images.count - 1, _PER_ROW).astype(int))
-        for column, pixels in enumerate(images.images()[spread]):
+        for column, pixels in enumerate(() if isinstance(images, AbsentSet) else images.images()[spread]):
             tile = Image.fromarray(pixels.squeeze()).resize((_TILE, _TILE), Image.Resampling.NEAREST)
             sheet.paste(tile, (_MARGIN + column * (_TILE + 2), top))
     path.parent.mkdir(parents=True, exist_ok=True)

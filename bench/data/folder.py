@@ -12,7 +12,7 @@ from bench.common.words import listed
 from bench.core.pair import Images
 from bench.data import openood
 from bench.data.bundles import Bundle, bundle_path, open_bundle, write_bundle
-from bench.data.image_lists import ImageList, read_list
+from bench.data.image_lists import ImageList
 from bench.data.sets import SetCache
 from bench.data.sources import SOURCES
 
@@ -44,13 +44,15 @@ class DataFolder:
 
     def local_split(self, images: Images, *, ood_only: bool) -> str | None:
         """The split that serves without a download, if any. For an OOD-only source the other split may stand in."""
-        if self._list(images):
+        if (found := self._list(images)) and found.has_first_image:
             return images.split
         splits = [images.split, *([_OTHER_SPLIT[images.split]] if ood_only and images.split in _OTHER_SPLIT else [])]
         source = SOURCES.get(images.source)
         for split in splits:
-            if self._bundle_file(images.source, split) or (source and source.is_present(self.path, split)):
+            if self._has(images.source, split):
                 return split
+        if found:
+            return images.split
         if not images.image_list and (source is None or images.split not in source.sizes):
             raise BenchError(
                 f"there is no {bundle_path(self.path, images.source, images.split)}. Put that bundle there, give "
@@ -60,17 +62,24 @@ class DataFolder:
 
     def open(self, images: Images, split: str | None) -> Bundle | ImageList:
         """`split` is what `local_split` gave."""
-        if found := self._list(images):
-            return read_list(*found)
+        found = self._list(images)
+        if found and (found.has_first_image or not self._has(images.source, split or images.split)):
+            return found
         if split or not images.image_list:
             return self.bundle(images.source, split or images.split)
         self.writable.mkdir(parents=True, exist_ok=True)
         with locked(self.writable, wait=self.say):
-            return read_list(*openood.fetch(self.writable, images.image_list, self.say))
+            return openood.fetch(self.writable, images.image_list, self.say)
 
-    def _list(self, images: Images) -> tuple[Path, Path] | None:
+    def _has(self, name: str, split: str) -> bool:
+        """Whether it has the bundle, or the publisher's files to make it from."""
+        return bool(self._bundle_file(name, split)) or (name in SOURCES and SOURCES[name].is_present(self.path, split))
+
+    def _list(self, images: Images) -> ImageList | None:
+        """One that no download would add to. It may still lack files."""
         folders = dict.fromkeys([self.path, self.writable]) if images.image_list else ()
-        return next(filter(None, (openood.locate(folder, images.image_list) for folder in folders)), None)
+        found = filter(None, (openood.locate(folder, images.image_list) for folder in folders))
+        return max(found, key=lambda each: each.has_first_image, default=None)
 
     def bundle(self, name: str, split: str) -> Bundle:
         if (found := self._bundle_file(name, split)) is not None:

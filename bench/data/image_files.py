@@ -5,9 +5,10 @@ import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
-from PIL import ExifTags, Image, PngImagePlugin, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageFile, PngImagePlugin, UnidentifiedImageError
 
 from bench.common import limits
 from bench.common.errors import BenchError
@@ -144,7 +145,7 @@ def _on_white(picture: Image.Image) -> Image.Image:
     return flat
 
 
-def opened(path: Path) -> Image.Image:
+def opened(path: Path | BinaryIO) -> ImageFile.ImageFile:
     Image.init()
     # Pillow's own limit refuses at twice its value, which a phone's 200-megapixel photo would pass.
     if Image.MAX_IMAGE_PIXELS is not None:

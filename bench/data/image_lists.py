@@ -1,16 +1,20 @@
 """OpenOOD's image lists, and the sets that are made from them."""
 
 import hashlib
+import io
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 import joblib
 import numpy as np
+from PIL import Image, UnidentifiedImageError
 
 from bench.common.errors import BenchError
 from bench.common.files import read_text
@@ -24,6 +28,8 @@ from bench.data.sets import ImageSet, Pixels, SetCache, array_digest
 # Larger images stay in their files: ImageNet as one array would take 190 GB.
 _LARGEST_STORED = 64
 _FILES_AT_ONCE = 256
+_JPEG_START, _JPEG_END = b"\xff\xd8", b"\xff\xd9"
+Square = Callable[[Image.Image], Image.Image]
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,22 +49,41 @@ class ImageFiles:
         return len(self.names)
 
     def __getitem__(self, rows: Any) -> np.ndarray:
+        names = self.names[rows]
+        return self.read(names, [self.resize] * len(names))
+
+    def read(self, names: Iterable[bytes], squares: Sequence[Square]) -> np.ndarray:
+        """Each whole picture is made square by its own function."""
         with ThreadPoolExecutor(min(8, joblib.cpu_count())) as pool:
-            return np.stack(list(pool.map(self._read, self.names[rows])))
+            return np.stack(list(pool.map(self._read, names, squares)))
 
     def in_order(self) -> Iterator[np.ndarray]:
         for start in range(0, len(self), _FILES_AT_ONCE):
             yield from self[start : start + _FILES_AT_ONCE]
 
-    def _read(self, name: bytes) -> np.ndarray:
+    def _read(self, name: bytes, square: Square) -> np.ndarray:
         """As OpenOOD reads it, without the turning and flattening that users' photos get."""
         path = self.root / os.fsdecode(name)
         try:
-            with opened(path) as picture:
-                return np.asarray(self.resize(picture.convert("RGB")))
+            return np.asarray(square(_as_far_as_it_goes(path.read_bytes()).convert("RGB")))
+        except UnidentifiedImageError:
+            raise BenchError(f"{path} is not an image. Delete it to download it again, or restore it.") from None
         except (OSError, SyntaxError, ValueError) as error:
             cause = getattr(error, "strerror", None) or error
             raise BenchError(f"{path} cannot be read ({cause}). Restore it, or remove it from its list.") from None
+
+
+def _as_far_as_it_goes(content: bytes) -> Image.Image:
+    """The pixels that Pillow gives under `LOAD_TRUNCATED_IMAGES`, which OpenOOD sets.
+
+    That switch holds for the whole process, and would hide the damage of users' own files too.
+    """
+    picture = opened(io.BytesIO(content + _JPEG_END if content.startswith(_JPEG_START) else content))
+    try:
+        picture.load()
+    except OSError:
+        picture.tile = []
+    return picture
 
 
 @dataclass(frozen=True)
@@ -72,6 +97,34 @@ class StreamedSet(ImageSet):
         return ImageFiles(self.root, np.load(self.folder / "names.npy", mmap_mode="r"), self.resize)
 
 
+@dataclass(frozen=True)
+class AbsentSet(ImageSet):
+    """A listed set whose files are missing. It has its labels, and whatever asks for its pixels is refused."""
+
+    size: int
+    reason: str
+    """The cause and the fix."""
+
+    def images(self) -> Pixels:
+        return _NoPixels((self.count, self.size, self.size, 3), self.reason)
+
+    def hashes(self) -> np.ndarray:
+        return np.zeros(0, "<u8")
+
+
+@dataclass(frozen=True)
+class _NoPixels:
+    shape: tuple[int, ...]
+    reason: str
+    dtype = np.dtype(np.uint8)
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __getitem__(self, rows: Any) -> np.ndarray:
+        raise BenchError(self.reason)
+
+
 @dataclass(frozen=True, eq=False)
 class ImageList:
     """Lines of a path under `root`, a space, and a label."""
@@ -81,6 +134,30 @@ class ImageList:
     names: np.ndarray
     labels: np.ndarray
     channels = 3
+
+    @property
+    def has_first_image(self) -> bool:
+        return (self.root / os.fsdecode(self.names[0])).is_file()
+
+    def missing(self) -> Iterator[str]:
+        """The names that have no file. Listing each folder once is much faster than asking for each file."""
+        present: dict[bytes, set[bytes]] = {}
+        for name in self.names:
+            folder, _, file = name.rpartition(b"/")
+            if folder not in present:
+                present[folder] = set()
+                with suppress(OSError), os.scandir(bytes(self.root / os.fsdecode(folder))) as files:
+                    present[folder] = {each.name for each in files}
+            if file not in present[folder] and not (self.root / os.fsdecode(name)).is_file():
+                yield os.fsdecode(name)
+
+    def without_files(self, cache: SetCache, labels: np.ndarray, size: int, reason: str) -> AbsentSet:
+        def fill(draft: Path) -> dict[str, Any]:
+            np.save(draft / "labels.npy", labels)
+            return {}
+
+        origin = ["absent", array_digest(labels.astype("<i8"))]
+        return AbsentSet(cache.folder(origin, fill)[0], len(labels), digest(origin), size, reason)
 
     def to_set(
         self, cache: SetCache, rows: np.ndarray, labels: np.ndarray, resize: Resize, *, hash_pixels: bool = False
@@ -126,5 +203,13 @@ def entries(path: Path) -> Iterator[tuple[str, int]]:
 
 
 def read_list(path: Path, root: Path) -> ImageList:
-    names, labels = zip(*entries(path), strict=True)
-    return ImageList(path, root, np.array(list(map(os.fsencode, names))), np.array(labels, np.int64))
+    return ImageList(path, root, *_parsed(path, _hash(path.read_bytes())))
+
+
+@lru_cache(maxsize=32)
+def _parsed(path: Path, _content: bytes) -> tuple[np.ndarray, np.ndarray]:
+    """One command looks at a list several times, and ImageNet's has over a million lines."""
+    if not (lines := list(entries(path))):
+        raise BenchError(f"{path} lists no image. Delete it to download it again, or restore it.")
+    names, labels = zip(*lines, strict=True)
+    return np.array(list(map(os.fsencode, names))), np.array(labels, np.int64)

@@ -11,10 +11,11 @@ from bench.common.errors import BenchError
 from bench.common.words import counted, listed, plural
 from bench.core.pair import Images, Pair
 from bench.core.roles import Role
-from bench.data import splits
+from bench.data import openood, splits
 from bench.data.bundles import Bundle
+from bench.data.download import DownloadError
 from bench.data.folder import DataFolder
-from bench.data.image_lists import ImageList
+from bench.data.image_lists import AbsentSet, ImageList
 from bench.data.info import DataInfo, SetInfo
 from bench.data.resizing import IMAGE_SIZE, Resize
 from bench.data.sets import ImageSet, Shape, prepare
@@ -78,10 +79,16 @@ def downloads_for(pair: type[Pair], folder: DataFolder) -> list[str]:
 def load_pair(
     pair: type[Pair], folder: DataFolder, resize: Resize | None = None, *, train_seen: bool = False
 ) -> PairData:
-    """Downloads, bundles and resizes whatever is missing. `train_seen` says that given weights have seen `train`."""
+    """Downloads, bundles and resizes whatever is missing. `train_seen` says that given weights have seen `train`.
+
+    Where listed training images cannot be had, that set is an `AbsentSet`, since many rows never read it.
+    """
     resize, roles = resize or Resize(pair.image_size, pair.crop), roles_of(pair, train_seen=train_seen)
     served = {role: _local_split(pair, images, folder) for role, images in roles.items()}
     sources = {role: folder.open(images, served[role]) for role, images in roles.items()}
+    faults = {role: fault for role, each in sources.items() if (fault := _missing_files(each))}
+    for role in (role for role in faults if role != Role.TRAIN):
+        raise DownloadError(faults[role])
     for path in dict.fromkeys(each.path for each in sources.values() if isinstance(each, Bundle) and each.is_dim):
         folder.say(f"note: the pixels of {path} have only a 255th of the usual range, so they are multiplied by 255.")
     divided = None if pair.val else Role.TEST if train_seen else Role.TRAIN
@@ -95,6 +102,8 @@ def load_pair(
 
     def made(source: Opened, role: Role, chosen: np.ndarray) -> ImageSet:
         labels = np.full(len(chosen), -1) if role.is_ood else np.searchsorted(classes, source.labels[chosen])
+        if isinstance(source, ImageList) and role in faults:
+            return source.without_files(folder.prepared, labels, resize.size, faults[role])
         if isinstance(source, ImageList):
             return source.to_set(folder.prepared, chosen, labels, resize, hash_pixels=is_mixed)
         votes = source.votes() if role.shift else None
@@ -124,6 +133,24 @@ def load_pair(
         list(map(str, classes)),
     )
     return PairData(replace(info, groups={name: list(each) for name, each in pair.groups.items()}, resize=resize), sets)
+
+
+def _missing_files(source: Opened) -> str:
+    """The cause and the fix, if it lists a file that is not there."""
+    name = next(source.missing(), "") if isinstance(source, ImageList) else ""
+    return name and f"the list {source.path.name} names {name}, which is missing. {openood.advice(name)}"
+
+
+def outline_without_train(pair: type[Pair], folder: DataFolder, size: int, *, download: bool) -> PairData | None:
+    """If the training images cannot be had, a placeholder that says so. It takes no other set's download or reading."""
+    split = _local_split(pair, pair.train, folder)
+    if not pair.train.image_list or not (split or download):
+        return None
+    if not (fault := _missing_files(train := folder.open(pair.train, split))):
+        return None
+    data, classes = placeholder_pair(pair, size), len(pair.train.classes or np.unique(train.labels))
+    absent = AbsentSet(Path(), len(train.labels), data.sets[Role.TRAIN].fingerprint, size, fault)
+    return replace(data, info=replace(data.info, classes=classes), sets={**data.sets, Role.TRAIN: absent})
 
 
 def sized_label(label: str, size: int, usual: int = IMAGE_SIZE) -> str:
@@ -209,7 +236,8 @@ def _caveat(images: Images, split: str, bundle: Bundle) -> str:
 
 def _about(role: Role, images: Images, split: str, source: Opened, made: ImageSet, left_out: str) -> SetInfo:
     if isinstance(source, ImageList):
-        return SetInfo(f"OpenOOD's list {images.image_list}", made.count, made.fingerprint, left_out)
+        caveat = "its images were not in the data folder" if isinstance(made, AbsentSet) else left_out
+        return SetInfo(f"OpenOOD's list {images.image_list}", made.count, made.fingerprint, caveat)
     credit = f"by {SOURCES[images.source].credit}" if role.shift and images.source in SOURCES else ""
     caveat = "; ".join(filter(None, [_caveat(images, split, source), left_out, credit]))
     return SetInfo(images.source if role.shift else _origin(images, split), made.count, made.fingerprint, caveat)

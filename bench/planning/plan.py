@@ -16,7 +16,7 @@ from bench.planning import keys
 from bench.planning.given_heads import matching
 from bench.planning.job import Job
 from bench.planning.shared_inputs import SharedInputs
-from bench.planning.trees import RowTree, Use, lacks_classes
+from bench.planning.trees import RowTree, Use, check_training_images, lacks_classes
 from bench.store.folder import Address
 from bench.store.manifest import RunSpec
 from bench.tasks.features import Encode, Fetch, Import, StoreFeatures
@@ -161,6 +161,7 @@ class _PairPlanner:
         return _Checks([evaluation], run.evaluations)
 
     def run(self, tree: RowTree, seed: int, sweep_of: str = "") -> tuple[RunSpec, Job]:
+        check_training_images(tree, self.data)
         fit = self._fit(tree, seed, member=0)
         cheaper = f", {tree.row.label}" if sweep_of else ""
         fitting = replace(fit.job, title=fit.job.title + cheaper)
@@ -271,7 +272,7 @@ class _PairPlanner:
             for index, (name, parent) in enumerate(zip(names, tree.parents, strict=True))
         ]
         models, first = tuple(parent.model for parent in parents), parents[0]
-        reads_train = tree.reads_data and getattr(tree.row.method, "reads_train", True)
+        reads_train = tree.derives_from_train
         count, most = self.sets[Role.TRAIN].count, self.info.derived_from
         cut = [most] if reads_train and most and count > most else []
         outliers = self.shared.outliers(tree.ood, tree.row.gan, first.model.encoder)

@@ -97,16 +97,19 @@ class Rows:
         self._grid_layer, self._last_layer = self._layer(grid.settings), self._layer(grid.overrides)
         self._own = grid.own()
         self._per_pair = {self.pair_name(name): self._layer(each) for name, each in grid.per_pair.items()}
-        if grid.weights and self.architecture.name in BACKBONES:
-            raise BenchError(
-                "--weights needs the network that they belong to. Give --backbone, such as resnet20, openood-resnet18 "
-                "or torchvision/resnet50, or describe your own with `bench new network`."
-            )
 
     @property
     def architecture(self) -> Architecture:
         """The backbone of all rows that name none of their own."""
-        return self._architectures[(self._grid_layer | self._last_layer).get(("", "backbone"), Recipe.backbone)]
+        return self._architecture_under({})
+
+    def architecture_on(self, pair: type[Pair]) -> Architecture:
+        """The same after `per_pair`. It decides the pair's pixels, and `--weights` belong to it."""
+        return self._architecture_under(self._per_pair.get(pair.name, {}))
+
+    def _architecture_under(self, for_pair: Layer) -> Architecture:
+        name = (self._grid_layer | for_pair | self._last_layer).get(("", "backbone"), Recipe.backbone)
+        return self._architectures[name]
 
     @property
     def keeps_head(self) -> bool:
@@ -115,7 +118,7 @@ class Rows:
 
     def resize(self, pair: type[Pair], architecture: Architecture | None = None) -> Resize:
         """How a backbone takes its images, or else how the pair has them. All rows get those of the grid's."""
-        architecture = architecture or self.architecture
+        architecture = architecture or self.architecture_on(pair)
         network = architecture.network()
         if isinstance(network, HubNetwork):
             if architecture not in self._own_resizes:
@@ -179,10 +182,18 @@ class Rows:
         gan = {key.removeprefix("gan."): recipe.pop(key) for key in list(recipe) if key.startswith("gan.")}
         label = (self.definitions[name].label if name in self.definitions else found.plugin.label) or name
         architecture = self._architectures[recipe["backbone"]]
-        weights = self.grid.weights if architecture == self.architecture else ()
+        weights = self._weights_on(pair) if architecture == self.architecture_on(pair) else ()
         return ResolvedRow(
             name, label, found, params, Recipe(**recipe), GanRecipe(**gan), tuning, architecture, weights
         )
+
+    def _weights_on(self, pair: type[Pair]) -> Sequence[Path]:
+        if self.grid.weights and self.architecture_on(pair).name in BACKBONES:
+            raise BenchError(
+                "--weights needs the network that they belong to. Give --backbone, such as resnet20, openood-resnet18 "
+                "or torchvision/resnet50, or describe your own with `bench new network`."
+            )
+        return self.grid.weights
 
     def ancestry(self, name: str) -> list[str]:
         """From the method to the row itself."""

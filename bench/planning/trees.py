@@ -15,6 +15,7 @@ from bench.core.derived import Derived
 from bench.core.pair import Pair
 from bench.core.parameters import parameters_of
 from bench.core.roles import Role
+from bench.data.image_lists import AbsentSet
 from bench.data.info import DataInfo
 from bench.data.pairs import PairData
 from bench.data.resizing import IMAGE_SIZE
@@ -39,8 +40,8 @@ _FINETUNE = "--set finetune=true trains the whole network instead."
 class Unsupported(BenchError):
     """A valid row that cannot run on this data or backbone."""
 
-    def __init__(self, row: str, pair: type[Pair], reason: str) -> None:
-        super().__init__(f"the row {row!r} cannot run on {pair.name}. {reason}")
+    def __init__(self, row: str, pair: str, reason: str) -> None:
+        super().__init__(f"the row {row!r} cannot run on {pair}. {reason}")
         self.reason = reason
 
 
@@ -75,6 +76,17 @@ class RowTree:
     @property
     def reads_data(self) -> bool:
         return getattr(self.row.found.plugin, "derive", None) is not Derived.derive
+
+    @property
+    def derives_from_train(self) -> bool:
+        return self.reads_data and bool(getattr(self.row.method, "reads_train", True))
+
+    @property
+    def needs_train(self) -> bool:
+        """Whether it or an ancestor opens the training images: to train, to derive, or to make outliers of them."""
+        if not self.parents:
+            return self.use is not Use.AS_GIVEN
+        return self.derives_from_train or self.ood == "syn" or any(each.needs_train for each in self.parents)
 
     @property
     def halves_val(self) -> bool:
@@ -167,7 +179,7 @@ def _tree(row: ResolvedRow, pair: type[Pair], rows: Rows, data: DataInfo | None,
     if tree.fits > limits.JOBS:
         raise BenchError(f"the row {name!r} needs {tree.fits:,} fits; the limit is {limits.JOBS:,}. Use fewer members.")
     for reason in _reasons_against(tree, pair, rows, data):
-        raise Unsupported((*above, name)[0], pair, reason)
+        raise Unsupported((*above, name)[0], pair.name, reason)
     return replace(tree, measures_head=_has_unusual_head(tree, rows.resize(pair).size) and trials.reads_weights(tree))
 
 
@@ -179,7 +191,12 @@ def lacks_classes(data: PairData) -> bool:
 def check_absent_classes(tree: RowTree, pair: type[Pair]) -> None:
     if any(each.reads_data and trials.needs_every_class(each) for each in tree.lineage()):
         reason = "It needs training samples of every class that the model can answer. Add some for the other classes."
-        raise Unsupported(tree.row.name, pair, reason)
+        raise Unsupported(tree.row.name, pair.name, reason)
+
+
+def check_training_images(tree: RowTree, data: PairData) -> None:
+    if isinstance(train := data.sets.get(Role.TRAIN), AbsentSet) and tree.needs_train:
+        raise Unsupported(tree.row.name, data.info.pair, f"It needs the training images, but {train.reason}")
 
 
 def _own_cuts(tree: RowTree, size: int) -> list[Cut]:

@@ -1,11 +1,20 @@
 """Random flips and crops of training batches."""
 
 from collections.abc import Sequence
+from functools import partial
 
+import numpy as np
 import torch
+from PIL import Image
 from torch import Tensor
 
+from bench.data.image_lists import ImageFiles
+from bench.data.resizing import Resize
+from bench.training.images import Batches, HostImages, to_inputs
 from bench.training.recipe import Recipe
+
+# The defaults of torchvision's `RandomResizedCrop`: the share of the area, and the width over the height.
+_AREAS, _RATIOS, _TRIES = (0.08, 1.0), (3 / 4, 4 / 3), 10
 
 
 class Augmenter:
@@ -22,7 +31,7 @@ class Augmenter:
 
     def __call__(self, x: Tensor) -> Tensor:
         recipe, (count, _, height, width) = self.recipe, x.shape
-        if not recipe.augments:
+        if not (recipe.flip or recipe.crop or recipe.pad):
             return x
         if self._draws is None:
             randoms = [torch.Generator().manual_seed(seed) for seed in self.seeds]
@@ -46,6 +55,58 @@ class Augmenter:
         shifts = [torch.randint(low, high + 1, (count,), generator=random) for low, high in spans]
         mirrored = torch.rand(count, generator=random) < 0.5 if recipe.flip else torch.zeros(count, dtype=torch.bool)
         return torch.stack([*shifts, mirrored], 1)
+
+
+class ResizedCrops:
+    """The random resized crop of ImageNet training (Szegedy et al., 2015), with torchvision's distribution."""
+
+    def __init__(self, *seeds: int) -> None:
+        """With a seed for each of several members, a batch holds equally many images for each in turn."""
+        self.randoms = [torch.Generator().manual_seed(seed) for seed in seeds]
+
+    def take(self, images: Batches, index: Tensor) -> Tensor:
+        """Images that are read from files are cropped from the whole picture, and others from their stored square."""
+        if not (isinstance(images, HostImages) and isinstance(files := images.pixels, ImageFiles)):
+            return self(images.take(index))
+        crops = [partial(_resized_crop, files.resize, each) for each in self._draw(len(index))]
+        return to_inputs(torch.from_numpy(files.read(files.names[index.cpu().numpy()], crops)).to(images.device))
+
+    def __call__(self, x: Tensor) -> Tensor:
+        """A crop is never larger than its image, so the bilinear filter needs no antialiasing."""
+        count, _, height, width = x.shape
+        left, top, widths, heights = torch.from_numpy(crop_boxes(self._draw(count), width, height)).to(x).T[:, :, None]
+        columns, rows = _sampled_at(left, widths, width), _sampled_at(top, heights, height)
+        grid = torch.stack(torch.broadcast_tensors(columns[:, None], rows[:, :, None]), 3)
+        return torch.nn.functional.grid_sample(x, grid, align_corners=False).clamp_(0, 1)
+
+    def _draw(self, count: int) -> np.ndarray:
+        shape = count // len(self.randoms), _TRIES + 1, 2
+        return torch.cat([torch.rand(shape, generator=each, dtype=torch.float64) for each in self.randoms]).numpy()
+
+
+def crop_boxes(draws: np.ndarray, width: int, height: int) -> np.ndarray:
+    """N×4: left, top, width and height. The uniform `draws` have an area and a ratio for each try, and then a place."""
+    areas = width * height * (_AREAS[0] + (_AREAS[1] - _AREAS[0]) * draws[:, :-1, 0])
+    ratios = _RATIOS[0] * (_RATIOS[1] / _RATIOS[0]) ** draws[:, :-1, 1]
+    tries, whole = np.sqrt(np.stack([areas * ratios, areas / ratios], 2)).round(), np.array([width, height])
+    fits = ((tries > 0) & (tries <= whole)).all(2)
+    sides = tries[np.arange(len(draws)), fits.argmax(1)]
+    boxes = np.hstack([np.floor(draws[:, -1] * (whole - sides + 1)), sides])
+    # Where no try fits, it is the largest central crop of an allowed ratio.
+    largest = np.minimum(whole, np.round([height * _RATIOS[1], width / _RATIOS[0]]))
+    boxes[~fits.any(1)] = *(whole - largest) // 2, *largest
+    return boxes.astype(int)
+
+
+def _resized_crop(resize: Resize, draws: np.ndarray, picture: Image.Image) -> Image.Image:
+    left, top, width, height = crop_boxes(draws[None], *picture.size)[0].tolist()
+    return Resize(resize.size, None, resize.interpolation)(picture.crop((left, top, left + width, top + height)))
+
+
+def _sampled_at(starts: Tensor, lengths: Tensor, size: int) -> Tensor:
+    """Where the `size` pixels of each resized span lie, on `grid_sample`'s scale. None reads outside its span."""
+    centres = (torch.arange(size, device=starts.device) + 0.5) * lengths / size
+    return 2 * (starts + centres.clamp(min=0.5).minimum(lengths - 0.5)) / size - 1
 
 
 def _reflected(places: Tensor, size: int) -> Tensor:

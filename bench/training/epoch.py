@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from torch import nn
 
 from bench.core.method import Batch
-from bench.training.augment import Augmenter
+from bench.training.augment import Augmenter, ResizedCrops
 from bench.training.images import Batches, side_by_side
 from bench.training.ood import OodSource
 from bench.training.recipe import Recipe
@@ -30,9 +30,11 @@ def batches(
 
     outliers = ood(sizes, *seeds("ood")) if ood else None
     augment = Augmenter(recipe, [size for size in sizes for _ in range(2 if ood else 1)], *seeds("augment"))
+    crops = ResizedCrops(*seeds("resized crop")) if recipe.resized_crop else None
     indices = side_by_side(list(map(train.balanced if recipe.balance else train.shuffled, seeds("order"))), sizes)
     for step, index in enumerate(indices, start=(epoch - 1) * len(sizes) + 1):
-        x = augment(train.take(index))
+        x = augment(crops.take(train, index) if crops else train.take(index))
         # OOD images get the same, or the marks of a crop would tell them from ID ones.
-        x_ood, steps = augment(next(outliers)) if outliers else None, recipe.epochs * len(sizes)
+        x_ood = augment(crops(next(outliers)) if crops else next(outliers)) if outliers else None
+        steps = recipe.epochs * len(sizes)
         yield Batch(x, train.labels[index], x_ood, epoch, step=step, steps=steps, train_size=len(train))

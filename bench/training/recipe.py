@@ -28,10 +28,11 @@ class Recipe:
     keep_last: bool = False
     balance: bool = False
     precision: Literal["float32", "bf16"] = "float32"
+    resized_crop: bool = False
 
     @property
     def augments(self) -> bool:
-        return self.flip or self.crop or self.pad > 0
+        return self.flip or self.crop or self.pad > 0 or self.resized_crop
 
     def stated(self) -> dict[str, Any]:
         return _stated(self, always=("backbone", "epochs", "batch_size", "lr", "weight_decay"))

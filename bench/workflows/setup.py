@@ -13,19 +13,29 @@ from bench.common.errors import BenchError, disk_errors
 from bench.common.hashing import digest
 from bench.config.grid import Grid
 from bench.core.pair import Pair
+from bench.core.roles import Role
 from bench.data.corruptions import with_corruptions
 from bench.data.download import DownloadError
 from bench.data.folder import DataFolder
+from bench.data.image_lists import AbsentSet
 from bench.data.own.pair import OwnPair, declared, load_own
 from bench.data.own.request import OwnData
-from bench.data.pairs import PairData, downloads_for, load_pair, placeholder_pair
+from bench.data.pairs import PairData, downloads_for, load_pair, outline_without_train, placeholder_pair
 from bench.execution.machines import machines_for
 from bench.execution.runner import Runner
 from bench.planning.given_heads import further_classes, matching
 from bench.planning.plan import check_size
 from bench.planning.rows import Rows
 from bench.planning.shared_inputs import SharedInputs
-from bench.planning.trees import RowTree, Unsupported, Use, check_absent_classes, lacks_classes, row_tree
+from bench.planning.trees import (
+    RowTree,
+    Unsupported,
+    Use,
+    check_absent_classes,
+    check_training_images,
+    lacks_classes,
+    row_tree,
+)
 from bench.plugins.registry import Registry
 from bench.reporting.build import chosen_sections
 from bench.reporting.terminal import warn_of_broken
@@ -61,8 +71,9 @@ class Setup:
         self._names, own = self.rows.asked(), grid.own()
         pairs = [] if own else list(dict.fromkeys(map(self.rows.pair, grid.pairs)))
         # Whether a published head is used, and so which rows can run, depends on the data's classes.
-        for pair in [] if self.rows.architecture.from_hub else [declared(own)] if own else pairs:
-            check_size(self._row_trees(pair, None)[0] * (len(pairs) or 1), grid.seeds)
+        for pair in [declared(own)] if own else pairs:
+            if not self.rows.architecture_on(pair).from_hub:
+                check_size(self._row_trees(pair, None)[0] * (len(pairs) or 1), grid.seeds)
         self.tracking = Tracking.choose(grid.tracking, self.store.root)
         self.registry.load_all()
         self.view = View(sections=chosen_sections(grid.sections, self.registry))
@@ -114,8 +125,11 @@ class Setup:
     def _load(self, *, download: bool) -> Iterator[PairRows]:
         def load(pair: type[Pair], train_seen: bool, _further: Sequence[str]) -> tuple[type[Pair], PairData]:
             resize = self.rows.resize(pair)
+            if outline := outline_without_train(pair, self.folder, resize.size, download=download):
+                # A refusal must not wait until the other sets are downloaded and read.
+                self._row_trees(pair, outline)
             if self.downloads[pair] and not download:
-                return pair, placeholder_pair(pair, resize.size)
+                return pair, outline or placeholder_pair(pair, resize.size)
             return pair, load_pair(pair, self.folder, resize, train_seen=train_seen)
 
         for pair in self.downloads:
@@ -171,13 +185,18 @@ class Setup:
                 variants = [row_tree(name, pair, rows, data.info if data else None) for rows in self._swept]
                 for each in variants if has_absent else ():
                     check_absent_classes(each, pair)
+                if data:
+                    for each in variants:
+                        check_training_images(each, data)
                 trees += {digest(each.params(), each.recipe()): each for each in variants}.values()
             except Unsupported as error:
                 if self.grid.methods_given:
                     raise
                 left_out[name] = error.reason
         if not trees:
-            raise BenchError(f"no row can run on {pair.name}. {' '.join(dict.fromkeys(left_out.values()))}")
+            # Missing images cost only this pair, as a failed download does.
+            kind = DownloadError if data and isinstance(data.sets[Role.TRAIN], AbsentSet) else BenchError
+            raise kind(f"no row can run on {pair.name}. {' '.join(dict.fromkeys(left_out.values()))}")
         if len({rows.resize(pair) for rows in self._swept}) > 1:
             raise BenchError(
                 "the backbones of --sweep take different images. Run them one by one, with the same --out."

@@ -17,6 +17,13 @@ def server(monkeypatch):
         thread.join()
 
 
+@pytest.fixture
+def drive(server, monkeypatch):
+    """The server, in the place of OpenOOD's Google Drive."""
+    monkeypatch.setattr("bench.data.openood.DRIVE", server.url)
+    return server
+
+
 @pytest.fixture(autouse=True)
 def one_attempt(monkeypatch):
     monkeypatch.setattr("bench.data.download.RETRIES", 0)

@@ -16,6 +16,8 @@ class Reply:
     """Send nothing at all, and keep the connection open."""
     stalls: bool = False
     """Keep the connection open after the body."""
+    breaks_at: int | None = None
+    """Send the body only up to this byte."""
     then: "Reply | None" = None
     """The reply to later requests."""
 
@@ -26,6 +28,7 @@ class Server(ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}/"
         self.replies = {}
         self.requests = []
+        self.resumed_at = []
         self.stalled = threading.Event()
         self.closing = threading.Event()
 
@@ -42,12 +45,16 @@ class Handler(BaseHTTPRequestHandler):
         reply = self.server.replies.get(path, Reply(status=404))
         self.server.replies[path] = reply.then or reply
         if not reply.silent:
-            self.send_response(reply.status)
-            self.send_header("Content-Length", str(reply.length or len(reply.body)))
+            start, length = int(self.headers.get("Range", "0").strip("bytes=-")), reply.length or len(reply.body)
+            self.send_response(206 if start else reply.status)
+            self.send_header("Content-Length", str(length - start))
+            if start:
+                self.server.resumed_at.append(start)
+                self.send_header("Content-Range", f"bytes {start}-{length - 1}/{length}")
             if reply.location:
                 self.send_header("Location", reply.location)
             self.end_headers()
-            self.wfile.write(reply.body)
+            self.wfile.write(reply.body[start : reply.breaks_at])
         if reply.silent or reply.stalls:
             self.server.stalled.set()
             self.server.closing.wait()

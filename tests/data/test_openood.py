@@ -1,39 +1,27 @@
-"""OpenOOD's data folder, in miniature."""
+"""How OpenOOD's pairs read its data folder."""
 
-import io
-import zipfile
+import shutil
 from pathlib import Path
 
 import numpy as np
 import pytest
-from PIL import Image
-from torchvision import transforms
+import torch
+from PIL import Image, ImageFile
+from torchvision import models, transforms
 
 import bench
+from bench.config.grid import asked_grid
 from bench.data.folder import DataFolder
-from bench.data.pairs import load_pair, roles_of
+from bench.data.image_files import read_image
+from bench.data.image_lists import read_list
+from bench.data.pairs import load_pair
 from bench.data.resizing import Resize
+from bench.planning.rows import Rows
 from bench.plugins.registry import Registry
-from tests.data.server import Reply
-from tests.support import noise_bundle, run, write
+from tests.data.openood_folder import miniature
+from tests.support import cli, noise_bundle, planned, run, write
 
-
-def miniature(name, root="data"):
-    """Six photos of unequal sizes for each list, some of them grey."""
-    pair, random, files = Registry().pairs[name].plugin, np.random.RandomState(0), {}
-    for role, images in roles_of(pair).items():
-        split, _, source = images.image_list.partition("/")[2].partition("_")
-        source = {"textures": "texture", "imagenet": "imagenet_1k", "imagenet200": "imagenet_1k"}.get(source, source)
-        home = Path(root, "images_classic" if "cifar" in name or source == "texture" else "images_largescale")
-        names = [f"{source}/{split} {number}.jpg" for number in range(6)]
-        files[role] = [home / each for each in names]
-        for number, file in enumerate(files[role]):
-            file.parent.mkdir(parents=True, exist_ok=True)
-            pixels = random.randint(256, size=(40 + 9 * number, 61, 3), dtype=np.uint8)
-            Image.fromarray(pixels if number % 3 else pixels[:, :, 0]).save(file)
-        lines = (f"{each} {-1 if role.is_ood else number % 2}\n" for number, each in enumerate(names))
-        write(f"{root}/benchmark_imglist/{images.image_list}.txt", "".join(lines))
-    return pair, files
+pytestmark = pytest.mark.usefixtures("drive")
 
 
 @pytest.mark.parametrize(
@@ -51,11 +39,21 @@ def test_a_pair_reads_the_folder_as_openood_does(name, shorter, size):
         assert max(file.stat().st_size for file in Path("prepared").rglob("*.npy")) < size * size
 
 
-def test_a_missing_image_is_named_before_any_job():
-    pair, files = miniature("openood-imagenet")
-    files["test"][3].unlink()
-    with pytest.raises(bench.BenchError, match=r"test 3\.jpg, which is missing"):
-        load_pair(pair, DataFolder.at(Path("data")))
+@pytest.mark.parametrize(
+    "options", [{"format": "JPEG"}, {"format": "JPEG", "progressive": True}, {"format": "PNG"}], ids=str
+)
+def test_a_truncated_listed_file_gives_openoods_pixels_and_a_users_own_is_still_refused(options, monkeypatch):
+    Image.fromarray(np.random.RandomState(0).randint(256, size=(48, 48, 3), dtype=np.uint8)).save("whole", **options)
+    content = Path("whole").read_bytes()
+    files = [Path(f"{size}.jpg") for size in range(700, len(content) - 30, 13)]
+    for file in files:
+        file.write_bytes(content[: int(file.stem)])
+    images, rows = read_list(write("list.txt", "".join(f"{file} 0\n" for file in files)), Path()), np.arange(len(files))
+    ours = images.to_set(DataFolder.at(Path("data")).prepared, rows, images.labels, Resize(48)).images()
+    with pytest.raises(bench.BenchError, match="truncated"):
+        read_image(files[5], Resize(48))
+    monkeypatch.setattr(ImageFile, "LOAD_TRUNCATED_IMAGES", True)
+    np.testing.assert_array_equal(ours, [Image.open(file).convert("RGB") for file in files])
 
 
 def test_a_streamed_set_is_known_by_what_its_files_hold():
@@ -89,28 +87,110 @@ def test_cifar_c_loses_the_corrupted_copies_of_validation_images_whether_those_a
         load_pair(pair, DataFolder.at(Path("data")))
 
 
-def test_what_is_missing_is_downloaded_and_a_dead_link_leaves_nothing(server, monkeypatch):
-    from bench.data import openood
-
-    pair, _ = miniature("openood-cifar10", "theirs")
-    monkeypatch.setattr(openood, "DRIVE", server.url)
-    with pytest.raises(bench.BenchError, match="could not download benchmark_imglist"):
-        load_pair(pair, DataFolder.at(Path("data")))
-    assert not list(Path("data").glob("*benchmark_imglist*"))
-    for folder in [Path("theirs/benchmark_imglist"), *Path("theirs/images_classic").iterdir()]:
-        with zipfile.ZipFile(packed := io.BytesIO(), "w") as archive:
-            for file in folder.rglob("*.*"):
-                archive.write(file, file.relative_to(folder.parent if "imglist" in folder.name else folder))
-        server.offer(openood._ARCHIVES[folder.name], Reply(packed.getvalue()))
-    ours, theirs = (load_pair(pair, DataFolder.at(Path(each))).sets for each in ("data", "theirs"))
-    assert all(np.array_equal(ours[role].images(), theirs[role].images()) for role in theirs)
-
-
 @pytest.mark.parametrize("name", ["openood-imagenet200", pytest.param("openood-imagenet", marks=pytest.mark.slow)])
 @pytest.mark.slow
 def test_an_imagenet_pair_trains_from_its_files_and_gives_openoods_table(name):
     miniature(name)
-    results = run(methods="energy", pairs=name, data="data", backbone="mlp", sections="openood")
+    recipe = {"backbone": "mlp", "set": "resized_crop=true"}
+    results = run(methods="energy", pairs=name, data="data", sections="openood", **recipe)
     assert set(results.frame.status) == {"done"}
     table = (results.out / f"report/tables/{name}-openood-auroc.md").read_text()
     assert "near<br>ninco | near<br>mean | far<br>inaturalist" in table
+
+
+SMALL = """
+from torch import nn
+from bench import Network
+
+
+class Small(Network):
+    name = "small"
+    image_size = 72
+
+    def build(self, outputs):
+        return nn.Sequential(nn.Conv2d(3, 8, 24, 24), nn.ReLU(), nn.Flatten(), nn.Linear(72, outputs))
+"""
+WITHOUT_TRAIN = ["ordinary", "energy", "max-logit", "gen", "ash", "scale", "temperature-scaling", "odin"]
+
+
+@pytest.fixture
+def downloaded():
+    """The options for given weights, and two folders: `whole`, and `data` as OpenOOD's script leaves it."""
+    miniature("openood-imagenet", "whole")
+    shutil.copytree("whole", "data", ignore=shutil.ignore_patterns("train"))
+    write("backbones/small.py", SMALL)
+    torch.manual_seed(0)
+    torch.save(Registry().networks["small"].plugin().build(2).state_dict(), "small.pt")
+    return {"pairs": "openood-imagenet", "data": "data", "backbone": "small", "weights": "small.pt"}
+
+
+def test_without_training_images_a_grid_plans_just_the_rows_that_never_open_them(downloaded, drive):
+    needing = ["knn", "mahalanobis", "edl", "outlier-odds-post-hoc", "after-knn"]
+    row = '[rows.after-knn]\nmethod = "temperature-scaling"\nparams = { of = "knn" }'
+    plan = planned(write("grid.toml", f"methods = {WITHOUT_TRAIN + needing}\n{row}"), **downloaded)
+    assert list(dict.fromkeys(each.row for each in plan.runs)) == WITHOUT_TRAIN
+    assert list(plan.data[0].left_out) == needing
+    assert all("image-net.org" in reason for reason in plan.data[0].left_out.values())
+    assert not drive.requests
+
+
+@pytest.mark.parametrize("options", [{"methods": "energy,knn"}, {"methods": "energy", "set": "new_head=true"}], ids=str)
+def test_a_named_row_that_needs_them_is_refused_before_any_other_set_is_fetched(downloaded, drive, options):
+    shutil.rmtree("data/images_largescale")
+    with pytest.raises(bench.BenchError, match=r"imagenet_1k/train/photo 0\.jpg.*images_largescale/imagenet_1k/train"):
+        run(**downloaded | options)
+    assert not drive.requests
+    assert not Path("out").exists()
+
+
+def test_a_training_set_that_is_only_partly_there_is_not_used(downloaded):
+    Path("whole/images_largescale/imagenet_1k/train/photo 4.jpg").unlink()
+    plan = planned(write("grid.toml", 'methods = ["energy", "knn"]'), **downloaded | {"data": "whole"})
+    assert "photo 4.jpg, which is missing" in plan.data[0].left_out["knn"]
+
+
+def test_a_pair_on_which_no_row_can_run_costs_the_others_nothing(downloaded):
+    plan = planned(
+        write("grid.toml", 'methods = ["ordinary"]'), pairs="openood-imagenet,digits", data="data", backbone="mlp"
+    )
+    assert {each.pair for each in plan.runs} == {"digits"}
+
+
+@pytest.mark.slow
+def test_without_training_images_rows_give_the_same_values_and_a_report_and_an_export(downloaded):
+    grid = write("grid.toml", f"methods = {[*WITHOUT_TRAIN, 'knn']}")
+    ours = run(grid, **downloaded, sections=None)
+    whole = run(grid, **downloaded | {"data": "whole", "out": "of-whole"})
+    expected = {
+        each.spec.row: each.predictions("id-only", "test").score for each in whole.runs if not each.spec.sweep_of
+    }
+    scores = {each.spec.row: each.predictions("id-only", "test").score for each in ours.runs if not each.spec.sweep_of}
+    assert list(expected) == [*scores, "knn"]
+    np.testing.assert_equal(scores, {row: expected[row] for row in WITHOUT_TRAIN})
+    assert cli("report", "out")[0] == 0
+    assert "Left out: knn" in Path("out/report/index.html").read_text(encoding="utf-8")
+    status, output = cli("export", "out", "--method", "energy", "--force")
+    assert status == 0, output
+    assert cli("data", "info", "--pairs", "openood-imagenet", "--data", "data")[0] == 0
+
+
+def test_per_pair_gives_imagenet_the_v1_weights_with_their_own_preprocessing():
+    grid = 'backbone = "openood-resnet18"\n[per_pair.openood-imagenet]\nbackbone = "torchvision/resnet50.IMAGENET1K_V1"'
+    rows = Rows(asked_grid(write("grid.toml", grid)), Registry())
+    pair = rows.pair("openood-imagenet")
+    network = rows.resolve("ordinary", pair).architecture.network()
+    assert network.weights is models.ResNet50_Weights.IMAGENET1K_V1
+    photo = Image.fromarray(np.random.RandomState(0).randint(256, size=(250, 301, 3), dtype=np.uint8))
+    ours = (np.asarray(rows.resize(pair)(photo)) / 255 - network.mean) / network.std
+    steps = [transforms.Resize(256), transforms.CenterCrop(224), transforms.ToTensor()]
+    steps.append(transforms.Normalize((0.485, 0.456, 0.406), (0.229, 0.224, 0.225)))
+    np.testing.assert_allclose(ours.transpose(2, 0, 1), transforms.Compose(steps)(photo), atol=1e-5)
+    assert rows.resize(rows.pair("openood-cifar10")).size == 32
+
+
+def test_given_weights_belong_to_the_backbone_that_per_pair_names(downloaded):
+    grid = write("grid.toml", 'methods = ["ordinary"]\n[per_pair.openood-imagenet]\nbackbone = "small"')
+    (only,) = planned(grid, **downloaded | {"backbone": None}).runs
+    assert (only.recipe["backbone"], only.recipe["trained"], only.model.shape) == ("small", False, (3, 72, 72))
+    with pytest.raises(bench.BenchError, match="--weights needs the network"):
+        planned(grid, pairs="digits", weights="small.pt")

@@ -1,9 +1,21 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 import torch
+from PIL import Image
+from scipy.stats import ks_2samp
 from torch.nn.functional import pad
+from torchvision import transforms
+from torchvision.transforms.functional import resized_crop, to_tensor
 
-from bench.training.augment import Augmenter
+from bench.common.hashing import derive_seed
+from bench.data.image_lists import ImageFiles
+from bench.data.resizing import Resize
+from bench.training import ood
+from bench.training.augment import Augmenter, ResizedCrops, crop_boxes
+from bench.training.epoch import batches
+from bench.training.images import DeviceImages, HostImages
 from bench.training.procedural import pink_noise, procedural_images, shuffled_patches
 from bench.training.recipe import Recipe
 
@@ -53,3 +65,57 @@ def test_crops_and_flips_are_windows_of_the_reflected_image():
     assert drawn(flip=True) == as_set([x[0], x[0].flip(2)])
     assert drawn(crop=True) == as_set(windows)
     assert drawn(crop=True, flip=True) == as_set([*windows, *(each.flip(2) for each in windows)])
+
+
+@pytest.mark.parametrize(("width", "height"), [(500, 375), (32, 32), (60, 400), (900, 40)])
+def test_resized_crops_have_torchvisions_distribution(width, height):
+    """In the narrow pictures, many or all draws fall back to the central crop."""
+    torch.manual_seed(0)
+    theirs, picture = transforms.RandomResizedCrop(224), Image.new("L", (width, height))
+    expected = np.array([theirs.get_params(picture, theirs.scale, theirs.ratio) for _ in range(3000)])[:, [1, 0, 3, 2]]
+    ours = crop_boxes(np.random.RandomState(0).rand(30_000, 11, 2), width, height)
+
+    def measures(boxes):
+        left, top, across, down = boxes.T
+        return left, top, across, down, across * down, across / down, width - left - across, height - top - down
+
+    assert (
+        min(ks_2samp(a, b, method="asymp").pvalue for a, b in zip(measures(ours), measures(expected), strict=True))
+        > 1e-3
+    )
+
+
+def boxes_of(seed, count, width, height):
+    """In the order of torchvision's arguments."""
+    return crop_boxes(ResizedCrops(seed)._draw(count), width, height)[:, [1, 0, 3, 2]].tolist()
+
+
+def test_a_resized_crop_of_a_file_is_torchvisions_of_the_whole_picture():
+    (picture := Image.fromarray(noise(150, 260, 3))).save("photo.png")
+    files = HostImages(ImageFiles(Path(), np.array([b"photo.png"] * 20), Resize(72, 0.875)), torch.zeros(20).long())
+    expected = [to_tensor(resized_crop(picture, *box, [72, 72])) for box in boxes_of(3, 20, 260, 150)]
+    assert torch.equal(ResizedCrops(3).take(files, torch.arange(20)), torch.stack(expected))
+
+
+def test_a_resized_crop_of_a_stored_image_is_torchvisions():
+    images = DeviceImages(torch.from_numpy(noise(20, 24, 32, 3)), torch.zeros(20).long())
+    pairs = zip(images.take(torch.arange(20)), boxes_of(3, 20, 32, 24), strict=True)
+    expected = torch.stack([resized_crop(image, *box, [24, 32]) for image, box in pairs])
+    torch.testing.assert_close(ResizedCrops(3).take(images, torch.arange(20)), expected, atol=1e-5, rtol=0)
+
+
+@pytest.mark.parametrize("from_files", [False, True])
+def test_resized_crops_depend_on_the_seed_and_the_epoch_alone_and_reach_the_outliers(from_files):
+    Image.fromarray(noise(16, 16, 3)).save("photo.png")
+    files, labels = ImageFiles(Path(), np.array([b"photo.png"] * 6), Resize(16)), torch.zeros(6).long()
+    stored = DeviceImages(torch.from_numpy(files[:]), labels)
+
+    def drawn(epoch, *seeds):
+        """ID or OOD, step, member, image, and then the pixels."""
+        members = [lambda *purpose, seed=seed: derive_seed(seed, 0, *purpose) for seed in seeds]
+        train, recipe = HostImages(files, labels) if from_files else stored, Recipe(resized_crop=True)
+        steps = list(batches(train, ood.stored(stored), recipe, [3, 3], epoch, members))
+        return torch.cat([each.x for each in steps] + [each.x_ood for each in steps]).reshape(2, 2, len(seeds), 3, -1)
+
+    assert torch.equal(drawn(1, 0, 1), torch.cat([drawn(1, 0), drawn(1, 1)], 2))
+    assert len(torch.cat([drawn(1, 0), drawn(1, 1), drawn(2, 0)]).flatten(0, 3).unique(dim=0)) == 36
