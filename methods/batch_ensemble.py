@@ -1,7 +1,11 @@
-"""BatchEnsemble (Wen et al., 2020): the members share each layer's W, and member m uses W ∘ s_m r_mᵀ.
+"""BatchEnsemble (Wen et al., 2020): the members share each layer's W, and member m uses W ∘ s_m r_mᵀ and its own bias.
 
 In training, a batch's images are dealt to the members in turn. Prediction averages the members' probabilities. A row
 that is derived from this one sees the first member.
+
+The authors' CIFAR script instead gives every member every image, so its epoch costs M times as much as ours. It halves
+the gradients of r, s and the biases, which Adam would undo, so we do not. It exempts r and s from weight decay, where
+ours decay to their start. A member's bias is written s_m ∘ b + c_m, so that a pretrained layer keeps its b.
 """
 
 from typing import Any
@@ -24,9 +28,11 @@ class BatchEnsemble(Method):
         for layer in list(net.modules()):
             if isinstance(layer, nn.Linear | nn.Conv2d):
                 outputs, inputs = layer.weight.shape[0], layer.weight.shape[1] * getattr(layer, "groups", 1)
+                pixels = (1, 1) if isinstance(layer, nn.Conv2d) else ()
                 for name, width in (("r", inputs), ("s", outputs)):
-                    shape = (width, 1, 1) if isinstance(layer, nn.Conv2d) else (width,)
-                    layer.add_module(name, Factors(1 + self.spread * torch.randn(self.members, *shape)))
+                    layer.add_module(name, Factors(1 + self.spread * torch.randn(self.members, width, *pixels)))
+                if layer.bias is not None:
+                    layer.add_module("c", Offsets(torch.zeros(self.members, outputs, *pixels)))
                 layer.register_forward_pre_hook(scale_input)
                 layer.register_forward_hook(scale_output)
         return net
@@ -51,11 +57,19 @@ class Factors(nn.Module):
         self.start, self.change, self.member = nn.Buffer(start), nn.Parameter(torch.zeros_like(start)), 0
 
     def forward(self, x: Tensor) -> Tensor:
+        return x * self.of_each_image(x)
+
+    def of_each_image(self, x: Tensor) -> Tensor:
         factors = self.start + self.change
         if not self.training:
-            return x * factors[self.member]
+            return factors[self.member]
         dealt = factors[torch.arange(len(x), device=x.device) % len(factors)]
-        return x * dealt.view(len(x), *[1] * (x.ndim - dealt.ndim), *dealt.shape[1:])
+        return dealt.view(len(x), *[1] * (x.ndim - dealt.ndim), *dealt.shape[1:])
+
+
+class Offsets(Factors):
+    def forward(self, x: Tensor) -> Tensor:
+        return x + self.of_each_image(x)
 
 
 def scale_input(layer: Any, inputs: tuple[Tensor]) -> Tensor:
@@ -63,4 +77,4 @@ def scale_input(layer: Any, inputs: tuple[Tensor]) -> Tensor:
 
 
 def scale_output(layer: Any, _: object, output: Tensor) -> Tensor:
-    return layer.s(output)
+    return layer.s(output) if layer.bias is None else layer.c(layer.s(output))

@@ -1,4 +1,7 @@
-"""Mixup (Zhang et al., 2018): the cross-entropy of λx + (1 − λ)x′ to λy + (1 − λ)y′, with λ ~ Beta(α, α)."""
+"""Mixup (Zhang et al., 2018): the cross-entropy of λx + (1 − λ)x′ to λy + (1 − λ)y′, with λ ~ Beta(α, α).
+
+α = 1 is the authors' setting for CIFAR-10. OpenOOD has 0.2.
+"""
 
 from torch import Tensor, nn
 from torch.distributions import Beta
@@ -10,7 +13,7 @@ from bench import Batch, Method, Prediction, tunable
 class Mixup(Method):
     name = "mixup"
     label = "Mixup"
-    alpha: float = tunable(0.2, low=0.05, high=2.0, log=True, limits=(1e-3, 1e3))
+    alpha: float = tunable(1.0, low=0.05, high=2.0, log=True, limits=(1e-3, 1e3))
 
     def loss(self, net: nn.Module, batch: Batch) -> Tensor:
         # A batch is in random order, so each image's neighbour is a random partner.

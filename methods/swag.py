@@ -1,11 +1,16 @@
 """SWA-Gaussian (Maddox et al., 2019): a Gaussian over the weights, from the last part of the training's path.
 
 After the share `start` of the steps, the learning rate stays at `rate` times the recipe's, and R = `rank` evenly spaced
-weight vectors are kept. With their mean μ, their variances σ² and their deviations D from μ, a member is
+weight vectors are kept. They have the mean μ and the variances σ², and D has each one's deviation from the mean of
+those up to it. A member is
 
     μ + √`scale` · (σ ∘ z₁ + D z₂ / √(R − 1)),  with z₁ and z₂ standard normal.
 
 The members are drawn once, each gets its own batch norm statistics, and their probabilities are averaged.
+
+The authors collect a vector in each of the last 139 of 300 epochs, and keep the last R deviations. We collect R in
+all, and start later, since our recipes have fewer epochs and a network is far from trained halfway through them.
+They lower SGD's initial rate to between 0.1 and 0.5 of it. We keep `rate` at 1, for the reason given in `swa`.
 """
 
 import math
@@ -47,9 +52,11 @@ class Swag(Method):
     def finish(self, net: Backbone, data: FitData) -> None:
         path, members = net.get_buffer("path"), []
         mean, std = path.mean(0), path.std(0, correction=0)
+        counts = torch.arange(1, self.rank + 1, device=path.device)
+        deviations = path - path.cumsum(0) / counts[:, None]
         # The last vector is the mean, which the network keeps for the rows that are derived from it.
         for scale in [*[self.scale] * self.members, 0]:
-            low_rank = torch.randn_like(path[:, 0]) @ (path - mean) / math.sqrt(self.rank - 1)
+            low_rank = torch.randn_like(path[:, 0]) @ deviations / math.sqrt(self.rank - 1)
             weights.load(net, mean + math.sqrt(scale) * (std * torch.randn_like(std) + low_rank))
             weights.refresh_batch_norm(net, data.train.mixed_batches())
             members.append(weights.vector(net))

@@ -1,12 +1,20 @@
 """A variational Bayesian last layer (Harrison et al., 2024), in its discriminative form with a diagonal covariance.
 
-The head's weights are Gaussian, with variances S. With v_k = Σ_d S_kd f_d², the loss bounds the negative ELBO:
+The head's weights are Gaussian, with means W and variances S, under a prior N(0, s²). Logit k also has noise, whose
+precision τ_k has a Wishart prior. Its variance is then v_k = Σ_d S_kd f_d² + 1 / τ_k. For N training images, the loss
+bounds the negative ELBO:
 
-    −z_y + ln Σ_k exp(z_k + v_k / 2).
+    −z_y + ln Σ_k exp(z_k + v_k / 2)  +  (KL(N(W, S) ‖ N(0, s²)) + Σ_k (τ_k / 2 − ν ln τ_k)) / N,  with ν = 1 + K / 2.
 
-For a given mean, the ELBO is highest at 1 / S_kd = 1 / s² + Σ_n p_nk f_nd², with p = softmax(z + v / 2) and the prior's
-variance s². S follows that as a running mean, where weight decay would distort a trained one; the decay is the mean's
-prior. Prediction averages softmax(z + √v ∘ ε) over fixed draws of ε.
+Prediction averages softmax(z + √v ∘ ε) over draws of ε. Ours are fixed, so that an image always gets the same answer.
+
+The authors train S and τ by gradient, and exempt the layer from weight decay. A recipe's decay acts on every
+parameter and would distort them, so ours follow the loss's minimum, with running means for the sums over images:
+
+    1 / S_kd = 1 / s² + Σ_n p_nk f_nd²,   τ_k = ν + √(ν² + Σ_n p_nk),   with p = softmax(z + v / 2).
+
+The decay still acts on W, and the head keeps its bias, which theirs lacks. The diagonal covariance is that of their
+classification tutorial; their library also has a dense one.
 """
 
 import torch
@@ -26,19 +34,29 @@ class Vbll(Method):
 
     def adapt(self, net: Backbone) -> Backbone:
         net.register_buffer("precision", torch.full_like(net.head.weight, self.prior_precision(net)))
+        net.register_buffer("class_mass", torch.zeros(net.head.out_features))
         # Each draw comes with its opposite, so that their mean shifts no class.
         noise = torch.randn(self.draws, 1, net.head.out_features)
         net.register_buffer("noise", torch.cat([noise, -noise]))
         return net
 
     def loss(self, net: Backbone, batch: Batch) -> Tensor:
-        features, precision = net.features(batch.x), net.get_buffer("precision")
+        features, precision, mass = net.features(batch.x), net.get_buffer("precision"), net.get_buffer("class_mass")
         logits = net.head(features)
         raised = logits + variances(net, features) / 2
         if net.training:
-            curvature = raised.detach().softmax(1).T @ features.detach().square() * batch.train_size / len(features)
+            shares = raised.detach().softmax(1) * batch.train_size / len(features)
+            curvature = shares.T @ features.detach().square()
             precision += (1 - MOMENTUM) * (self.prior_precision(net) + curvature - precision)
-        return (raised.logsumexp(1) - logits.gather(1, batch.y[:, None])[:, 0]).mean()
+            mass += (1 - MOMENTUM) * (shares.sum(0) - mass)
+        expected_nll = (raised.logsumexp(1) - logits.gather(1, batch.y[:, None])[:, 0]).mean()
+        return expected_nll + self.prior_terms(net) / batch.train_size
+
+    def prior_terms(self, net: Backbone) -> Tensor:
+        prior, tau = self.prior_precision(net), noise_precision(net)
+        ratios = prior / net.get_buffer("precision")
+        divergence = (prior * net.head.weight.square() + ratios - ratios.log() - 1).sum() / 2
+        return divergence + (tau / 2 - wishart_exponent(net) * tau.log()).sum()
 
     def prior_precision(self, net: Backbone) -> float:
         return net.head.in_features / (2 * self.prior_scale)
@@ -50,4 +68,14 @@ class Vbll(Method):
 
 
 def variances(net: Backbone, features: Tensor) -> Tensor:
-    return features.square() @ (1 / net.get_buffer("precision")).T
+    return features.square() @ (1 / net.get_buffer("precision")).T + 1 / noise_precision(net)
+
+
+def noise_precision(net: Backbone) -> Tensor:
+    nu = wishart_exponent(net)
+    return nu + (nu**2 + net.get_buffer("class_mass")).sqrt()
+
+
+def wishart_exponent(net: Backbone) -> float:
+    """ν, at the authors' one degree of freedom."""
+    return 1 + net.head.out_features / 2
