@@ -1,9 +1,14 @@
 """Energy-bounded fine-tuning (Liu et al., 2020). The score is the energy, E = −ln Σ exp z.
 
 The share `start` of the steps has the cross-entropy alone; for weights that are already trained, set it to 0. The rest
-let the learning rate fall on a cosine, and add
+let the learning rate fall on a cosine from `rate` times the recipe's, and add
 
     λ · (mean over ID of max(0, E − m_in)²  +  mean over OOD of max(0, m_out − E)²).
+
+The margins depend on the size of a network's logits. The authors' are −23 and −5 for a Wide ResNet on CIFAR-10, and
+ours are for LeNet's smaller logits. They add 10 epochs to a trained network, at a hundredth of SGD's initial rate. Our
+fine-tuning is part of the recipe's epochs, and the default recipe's rate is already one to end on, so `rate` is 1.
+They draw two outliers for each ID image, where every method here gets one.
 """
 
 import math
@@ -19,10 +24,10 @@ class EnergyBounded(Method):
     name = "energy-bounded"
     label = "Energy-bounded"
     weight: float = tunable(0.1, low=0.005, high=1.0, log=True, limits=(0, 1e3))
-    # The paper takes them near the energies that the network has before, which are −25 and −7 for its large one.
     m_in: float = tunable(-8.0, low=-30.0, high=-5.0, limits=(-1e3, 1e3))
     m_out: float = tunable(-3.0, low=-7.0, high=0.0, limits=(-1e3, 1e3))
     start: float = tunable(0.75, low=0.0, high=0.95, limits=(0, 0.999))
+    rate: float = tunable(1.0, low=0.01, high=1.0, log=True, limits=(0, 100))
     ood: Literal["av", "gen", "syn"] = "av"
     keeps_last_epoch = True
 
@@ -35,7 +40,7 @@ class EnergyBounded(Method):
 
     def rate_factor(self, batch: Batch) -> float | None:
         progress = ((batch.step - 1) / batch.steps - self.start) / (1 - self.start)
-        return (1 + math.cos(math.pi * progress)) / 2 if progress >= 0 else None
+        return self.rate * (1 + math.cos(math.pi * progress)) / 2 if progress >= 0 else None
 
     def predict(self, net: nn.Module, x: Tensor) -> Prediction:
         logits = net(x).double()

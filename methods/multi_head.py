@@ -1,6 +1,9 @@
 """Several heads on a shared trunk (Lee et al., 2015). The loss is the mean of their cross-entropies.
 
 Each head has a hidden layer, since linear ones would all reach the same optimum. Their probabilities are averaged.
+
+The paper's TreeNets branch at a layer of one's choice, and copy the network from there on. A backbone here is any
+network, known only by its features, so we branch at those and add the hidden layers.
 """
 
 import torch

@@ -1,4 +1,9 @@
-"""Outlier Exposure (Hendrycks et al., 2019): cross-entropy on ID, plus λ · cross-entropy to the uniform on OOD."""
+"""Outlier Exposure (Hendrycks et al., 2019): cross-entropy on ID, plus λ · cross-entropy to the uniform on OOD.
+
+This is the authors' training from scratch. They and OpenOOD draw two outliers for each ID image, where every method
+here gets one. Each term is a mean, so its weight is the same, but outliers are a larger share of their batch norm's
+statistics.
+"""
 
 from typing import Literal
 

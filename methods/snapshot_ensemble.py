@@ -1,6 +1,10 @@
 """Snapshot ensembles (Huang et al., 2017): one training, whose learning rate falls on a cosine and restarts.
 
 Each cycle starts at `peak` times the recipe's rate and ends in one member. Their probabilities are averaged.
+
+The authors' example starts each cycle at twice SGD's usual rate. Our `peak` of 1 was chosen for Adam, on SVHN's
+validation sets. A cycle here need not be whole epochs, so that any recipe has room for the members. Its first step has
+the full rate, as in the paper; the authors' code is one step further along the cosine.
 """
 
 import math

@@ -1,7 +1,11 @@
 """Stochastic weight averaging (Izmailov et al., 2018).
 
 After the share `start` of the steps, the learning rate stays at `rate` times the recipe's, and the weights after each
-step are averaged. Batch norm's statistics are then measured for the average.
+step are averaged. Batch norm's statistics are then measured for the average, on at most 50 batches.
+
+The authors average once an epoch, from between 0.54 and 0.8 of the training. We average at every step, so that a short
+recipe has enough vectors too. Before that they lower SGD's high initial rate to between 0.1 and 0.5 of it. The default
+recipe's rate is constant, and already one to end on, so `rate` is 1. Lower it for a recipe whose rate falls.
 """
 
 import math

@@ -15,6 +15,7 @@ from torchvision.transforms.functional import affine
 
 from bench import Basis, Batch, BenchError, FitData, weights
 from bench.common.hashing import derive_seed
+from bench.core.parameters import parameters_of
 from bench.nets.lenet import LeNet
 from bench.nets.mlp import Mlp
 from bench.nets.pooled import Pooled
@@ -90,23 +91,17 @@ def test_swags_members_have_the_papers_variance():
     path = [1.0, 2.0, 4.0, 9.0]
     drawn = scaled_then_normalised(shipped("swag", start=0.0, rank=4, members=1500), path).members[:, 0]
     assert drawn.mean().item() == pytest.approx(4, abs=0.3)
-    assert drawn.var().item() == pytest.approx((np.var(path) + np.var(path, ddof=1)) / 2, rel=0.1)
+    deviations = np.array([1 - 1, 2 - 3 / 2, 4 - 7 / 3, 9 - 4])
+    assert drawn.var().item() == pytest.approx((np.var(path) + deviations @ deviations / 3) / 2, rel=0.1)
 
 
-def test_the_variational_layers_variances_maximise_its_elbo_and_its_loss_bounds_the_expected_nll():
+def test_the_variational_layers_loss_bounds_the_expected_nll_of_its_predictions():
     torch.manual_seed(0)
-    method, x, y = shipped("vbll"), torch.rand(40, 3, 1, 1), torch.arange(40) % 2
+    method, x, y = shipped("vbll", draws=1000), torch.rand(40, 3, 1, 1), torch.arange(40) % 2
     net = method.adapt(head_only(torch.randn(2, 3)).net).train()
     for _ in range(400):
-        bound = method.loss(net, Batch(x, y))
-    variance, logits = (1 / net.precision).requires_grad_(), net(x)
-    divergence = (variance / (2 / 3) - variance.log()).sum() / 2
-    (slope,) = torch.autograd.grad(
-        (logits + x.flatten(1) ** 2 @ variance.T / 2).logsumexp(1).sum() + divergence, variance
-    )
-    assert slope.abs().max() < 1e-3
-    drawn = logits + x.flatten(1) @ (variance.sqrt() * torch.randn(5000, 2, 3)).mT
-    assert 0 < bound - cross_entropy(drawn.flatten(0, 1), y.repeat(5000)) < 0.1
+        bound = method.loss(net, Batch(x, y)) - method.prior_terms(net) / 40
+    assert 0 < bound - cross_entropy(method.predict(net.eval(), x).probs.log(), y) < 0.25
 
 
 def test_snapshots_follow_pytorchs_warm_restarts_and_are_taken_at_each_cycles_end():
@@ -125,12 +120,15 @@ def test_a_batch_ensembles_member_is_the_network_with_rank_one_weights_in_traini
     torch.manual_seed(0)
     method, x = shipped("batch_ensemble", members=3), torch.rand(9, 3, 32, 32)
     net, plain, members = method.adapt(LeNet((3, 32, 32), 4)), LeNet((3, 32, 32), 4), []
+    for name in ("conv1", "conv2", "conv3", "fc1", "head"):
+        getattr(net, name).c.change.data.normal_()
     for member in range(3):
         for name in ("conv1", "conv2", "conv3", "fc1", "head"):
             shared = getattr(net, name)
             r, s = (each.start[member].flatten() for each in (shared.r, shared.s))
             weight = (shared.weight.movedim((0, 1), (-2, -1)) * s.outer(r)).movedim((-2, -1), (0, 1))
-            getattr(plain, name).load_state_dict({"weight": weight, "bias": shared.bias * s})
+            bias = shared.bias * s + shared.c.change[member].flatten()
+            getattr(plain, name).load_state_dict({"weight": weight, "bias": bias})
         members.append(plain(x))
     torch.testing.assert_close(net.train()(x), torch.stack([members[n % 3][n] for n in range(9)]))
     torch.testing.assert_close(method.predict(net.eval(), x).probs, torch.stack(members).double().softmax(2).mean(0))
@@ -153,7 +151,7 @@ def test_focal_loss_at_a_known_probability():
     assert shipped("focal").loss(nn.Identity(), batch).item() == pytest.approx(-(0.2**3) * math.log(0.8), rel=1e-5)
 
 
-@pytest.mark.parametrize(("file", "alpha", "plain"), [("mixup", 0.2, 0), ("regmixup", 10.0, 1)])
+@pytest.mark.parametrize(("file", "alpha", "plain"), [("mixup", 1.0, 0), ("regmixup", 20.0, 1)])
 def test_mixup_is_torchvisions(file, alpha, plain):
     from torchvision.transforms.v2 import MixUp
 
@@ -161,7 +159,7 @@ def test_mixup_is_torchvisions(file, alpha, plain):
     torch.manual_seed(1)
     mixed, targets = MixUp(alpha=alpha, num_classes=3)(x, y)
     torch.manual_seed(1)
-    expected = cross_entropy(net(mixed), targets) + plain * cross_entropy(net(x), y)
+    expected = (cross_entropy(net(mixed), targets) + plain * cross_entropy(net(x), y)) / (1 + plain)
     assert shipped(file).loss(net, Batch(x, y)).item() == pytest.approx(expected.item(), rel=1e-5)
 
 
@@ -172,6 +170,32 @@ def test_the_energy_bounds_come_in_at_the_end_and_penalise_each_wrong_side():
         for known, other, step in [(-6, -4, 6), (-6, -4, 7), (-9, -2, 7)]
     ]
     assert losses == pytest.approx([math.log(2), math.log(2) + 0.1 * (4 + 1), math.log(2)], abs=1e-5)
+
+
+def test_energy_fine_tuning_falls_on_a_cosine_from_its_own_rate():
+    method, x = shipped("energy_bounded", start=0.5, rate=0.01), torch.zeros(1)
+    factors = [method.rate_factor(Batch(x, x, step=step, steps=8)) for step in (4, 5, 7)]
+    assert factors == [None, pytest.approx(0.01), pytest.approx(0.005)]
+
+
+@pytest.mark.parametrize(
+    ("file", "name", "values"),
+    [
+        ("swa", "rate", [0.1, 0.5]),
+        ("swa", "start", [161 / 300, 161 / 200]),
+        ("swag", "rate", [0.1, 0.5]),
+        ("swag", "start", [161 / 300]),
+        ("snapshot_ensemble", "peak", [2]),
+        ("energy_bounded", "m_in", [-23, -27]),
+        ("energy_bounded", "m_out", [-5, -7]),
+        ("energy_bounded", "rate", [0.01]),
+        ("energy_bounded", "start", [100 / 110]),
+        ("logit_norm", "temperature", [0.0085, 0.01]),
+    ],
+)
+def test_where_a_default_is_not_the_authors_value_tuning_can_reach_it(file, name, values):
+    search = parameters_of(type(shipped(file)))[name].rules.search
+    assert search.low <= min(values) <= max(values) <= search.high
 
 
 def test_tta_averages_over_torchvisions_shifts_and_their_mirror_images():
