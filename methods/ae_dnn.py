@@ -3,6 +3,9 @@
 The logits z are log-evidence: α = exp z + 1, p = α / α₀, u_a = H[p] / ln K and u_e = K / α₀. The loss is
 
     (1 − λ) · mean over ID of −ln(α_y / α₀)  +  λ · mean over OOD of KL(Dir(α) ‖ Dir(1)).
+
+The authors' code adds the prior twice in the ID term, and tunes λ for each pair. The paper's pairs set `id_prior=2` and
+those values of λ. Elsewhere the prior is the poster's, and λ lies among the three tuned values.
 """
 
 import math

@@ -2,6 +2,10 @@
 
 The last output is ln σ². Training adds N(0, σ²) noise to the logits twice, averages the two probabilities of the
 true class, and sums their negative logarithms over the batch. Prediction averages softmax z with dropout on.
+
+This is the baseline as Huseljic et al. wrote it. The paper's pairs set their own rates. The default is below the 0.3 of
+their network and the 0.5 of their script, because dropping many of LeNet's six first channels makes the mean of the
+passes underconfident. OpenOOD's MC Dropout is another method: it drops only the last features, and averages logits.
 """
 
 import math

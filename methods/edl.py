@@ -5,6 +5,10 @@
     Σ_k (y_k − p_k)² + p_k (1 − p_k) / (α₀ + 1)  +  w · KL(Dir(α̃) ‖ Dir(1)),
 
 where α̃ is α with the true class set to 1, and w = min(epoch / 10, `kl_ceiling`).
+
+The evidence and the schedule of w are those of Huseljic et al., since the row reproduces their table. Sensoy's notebook
+takes relu(z) or exp(z / 10) as the evidence, and raises w at every step. The variance term is Sensoy's: Huseljic et
+al.'s code divides by α₀, which does not give a Dirichlet's variance.
 """
 
 from torch import Tensor, nn

@@ -1,6 +1,8 @@
 """Deep ensembles, without adversarial training (Lakshminarayanan et al., 2017).
 
 The mean of the members' probabilities. Each member has its own seed and its own chosen epoch.
+
+OpenOOD's ensemble averages the logits instead. We average the probabilities, as the authors do.
 """
 
 import torch

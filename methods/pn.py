@@ -1,7 +1,10 @@
-"""Prior Network (Malinin and Gales, 2018).
+"""Prior Network (Malinin and Gales, 2018), with the reverse KL loss of their 2019 paper.
 
 α = exp z. The loss is KL(Dir(α) ‖ Dir(t)) on ID, where t is `target` for the true class and 1 for the rest,
 plus γ · KL(Dir(α) ‖ Dir(1)) on OOD. The score is the mutual information.
+
+This is the baseline as Huseljic et al. ran it, since the row reproduces their table. Malinin's own code has a target of
+101, divides the loss by 100, and clips the gradient's norm at 10.
 """
 
 import math
