@@ -3,6 +3,10 @@
 The posterior over the head is N(θ, (H + δI)⁻¹), where H is the training loss's full Gauss–Newton matrix. The prior
 precision δ maximises the marginal likelihood. With v the logits' variances, p = softmax(z / √(1 + πv / 8)), and the
 score is 1 − max p. For a large head, H is Kronecker-factored (Ritter et al., 2018).
+
+This is the form of the authors' library, laplace-torch (Daxberger et al., 2021); the 2020 paper samples the logits, and
+tunes δ with noise images. The library factors H for any head, as `kronecker` does. We keep the exact H where it is
+small enough, since the factors only approximate it.
 """
 
 import math
@@ -20,12 +24,15 @@ MOST_WEIGHTS = 6000
 class Laplace(Derived):
     name = "laplace"
     label = "Last-layer Laplace"
+    kronecker: bool = False
 
     def derive(self, basis: Basis, data: FitData) -> dict[str, Tensor]:
         classes, (weight, bias) = basis.classes, basis.linear
         size = weight.square().sum() + bias.square().sum()
-        if weight.numel() + classes > MOST_WEIGHTS:
-            basis.notes.add("Its curvature is Kronecker-factored, for the size of the head.")
+        if self.kronecker or weight.numel() + classes > MOST_WEIGHTS:
+            basis.notes.add(
+                f"Its curvature is Kronecker-factored{'' if self.kronecker else ', for the size of the head'}."
+            )
             return factored(basis, data, size)
         features = data.train.map(basis.net.features)
         curvature = sum(gauss_newton(with_bias(part), basis.head(part)) for part in features.split(CHUNK))
@@ -58,13 +65,13 @@ def gauss_newton(inputs: Tensor, logits: Tensor) -> Tensor:
 
 
 def factored(basis: Basis, data: FitData, size: Tensor) -> dict[str, Tensor]:
-    """H ≈ Σ ffᵀ ⊗ the mean of (diag p − ppᵀ)."""
+    """H ≈ Σ ffᵀ ⊗ the mean of (diag p − ppᵀ), with one block for the weights and one for the bias."""
     of_inputs, of_outputs = torch.zeros_like(size), torch.zeros_like(size)
     for features, _ in data.train.stream(basis.net.features):
         inputs, p = with_bias(features), basis.head(features).double().softmax(1)
         of_inputs, of_outputs = of_inputs + inputs.T @ inputs, of_outputs + p.sum(0).diag() - p.T @ p
     (first, axes), (second, directions) = (
-        torch.linalg.eigh(of_inputs),
+        torch.linalg.eigh(torch.block_diag(of_inputs[:-1, :-1], of_inputs[-1:, -1:])),
         torch.linalg.eigh(of_outputs / len(data.train.labels)),
     )
     strengths = first.clamp(min=0).outer(second.clamp(min=0))

@@ -1,6 +1,9 @@
 """Temperature scaling (Guo et al., 2017): p = softmax(z / T), with the T that minimises the validation NLL.
 
 With few errors among the validation images, the NLL would drive T to zero, so a prior then holds it near 1.
+
+The authors' code and OpenOOD's take 200 and 50 short steps of L-BFGS from T = 1.5, and so stop before the minimum. We
+find the minimum, as the paper says. Set `lbfgs_steps` to fit T as they do, without the prior.
 """
 
 import math
@@ -9,7 +12,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from bench import Basis, Derived, FitData, Prediction
+from bench import Basis, Derived, FitData, Prediction, parameter
 
 ENOUGH_ERRORS, PRIOR_STD = 10, 0.2
 
@@ -17,12 +20,15 @@ ENOUGH_ERRORS, PRIOR_STD = 10, 0.2
 class TemperatureScaling(Derived):
     name = "temperature-scaling"
     label = "Temperature scaling"
+    lbfgs_steps: int | None = parameter(None, low=1)
     reads_train = False
 
     def derive(self, basis: Basis, data: FitData) -> dict[str, Tensor]:
         from scipy.optimize import minimize_scalar
 
         logits = data.val.map(basis.logits).double()
+        if self.lbfgs_steps:
+            return {"temperature": descended(logits, data.val.labels, self.lbfgs_steps)}
 
         errors = int((logits.argmax(1) != data.val.labels).sum())
         if prior := max(0, 1 - errors / ENOUGH_ERRORS) / (2 * PRIOR_STD**2 * len(logits)):
@@ -41,3 +47,16 @@ class TemperatureScaling(Derived):
 
     def predict(self, basis: Basis, x: Tensor) -> Prediction:
         return Prediction.from_logits(self.head(basis, basis.net.features(x)))
+
+
+def descended(logits: Tensor, labels: Tensor, steps: int) -> Tensor:
+    temperature = logits.new_tensor(1.5, requires_grad=True)
+    optimizer = torch.optim.LBFGS([temperature], lr=0.01, max_iter=steps)
+
+    def nll() -> Tensor:
+        optimizer.zero_grad()
+        (value := cross_entropy(logits / temperature, labels)).backward()
+        return value.detach()
+
+    optimizer.step(nll)
+    return temperature.detach()

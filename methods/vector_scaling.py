@@ -2,6 +2,9 @@
 
 w = 1 + t + δ and b minimise the summed validation NLL plus `ridge` · (t² + 10‖δ‖² + ‖b‖²). That prior matters only
 where the images are few for the classes.
+
+The paper has no prior, as with `ridge=0`, and it scales the logits themselves. Ours are those less their mean, so that
+a parent without logits, such as an ensemble, can be calibrated too.
 """
 
 from collections.abc import Mapping

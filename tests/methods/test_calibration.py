@@ -54,8 +54,15 @@ def test_eight_right_answers_do_not_ruin_it(file):
 def test_without_its_prior_dirichlet_calibration_is_scikit_learns_regression_on_the_log_probabilities():
     logits, labels = drawn(2000, 0)
     theirs = LogisticRegression(C=1e9, tol=1e-10, max_iter=5000).fit(log_softmax(logits, 1), labels)
-    ours = predicted(fitted("dirichlet_calibration", logits, labels, ridge=0.0, off_diagonal=0.0), logits)
+    free = {"ridge": 0.0, "off_diagonal": 0.0, "intercept": 0.0}
+    ours = predicted(fitted("dirichlet_calibration", logits, labels, **free), logits)
     np.testing.assert_allclose(ours.probs, theirs.predict_proba(log_softmax(logits, 1)), atol=2e-3)
+
+
+def test_dirichlet_calibration_converges_under_the_strongest_penalty_of_its_range():
+    logits, labels = drawn(1000, 0, classes=10)
+    strong, strongest = (fitted("dirichlet_calibration", logits, labels, off_diagonal=each) for each in (1e7, 5e9))
+    np.testing.assert_allclose(predicted(strongest, logits).probs, predicted(strong, logits).probs, atol=2e-3)
 
 
 def test_on_two_classes_vector_scaling_is_platts():
@@ -79,6 +86,10 @@ def test_histogram_binning_gives_the_share_in_a_bin_and_leaves_an_empty_one():
     np.testing.assert_allclose(predicted(model, np.log([[0.9, 0.1], [0.5, 0.5]])).probs[:, 0], [0.69, 0.5], atol=1e-6)
 
 
+def test_a_bin_includes_its_upper_edge():
+    assert shipped("histogram_binning", bins=2).bins_of(torch.tensor([0, 0.5, 0.6, 1]).log()).tolist() == [0, 0, 1, 1]
+
+
 @pytest.mark.parametrize(("count", "alpha", "rank"), [(19, 0.1, 18), (8, 0.1, None), (9, 0.7, 3)])
 def test_the_conformal_rank(count, alpha, rank):
     scores = np.arange(1, count + 1) / 100
@@ -96,17 +107,36 @@ def test_randomised_aps_may_be_empty(u, threshold, members, monkeypatch):
 
 def test_raps_penalises_the_ranks_beyond_the_free_ones():
     scores = shipped("raps", randomised=False, penalty=0.1).nonconformity(torch.tensor([[0.1, 0.6, 0.3]]))
-    assert scores[0].tolist() == pytest.approx([1.2, 0.6, 1.0])
+    assert scores[0].tolist() == pytest.approx([1.1, 0.0, 0.7])
 
 
-@pytest.mark.parametrize("file", ["lac", "aps", "raps"])
-def test_over_many_calibration_sets_the_coverage_is_one_less_alpha(file):
+@pytest.mark.parametrize("file", ["aps", "raps"])
+def test_without_its_random_draw_a_set_holds_the_likeliest_class(file):
+    logits, labels = drawn(1000, 0, sharpening=5)
+    sets = predicted(fitted(file, logits[:500], labels[:500], randomised=False, alpha=0.4), logits[500:]).sets
+    assert sets[np.arange(500), logits[500:].argmax(1)].all()
+
+
+@pytest.mark.parametrize(
+    ("count", "params", "chooses"),
+    [(100, {}, True), (100, {"penalty": 0.3}, True), (100, {"penalty": 0.3, "free_ranks": 2}, False), (30, {}, False)],
+)
+def test_raps_chooses_what_is_not_set_if_it_has_the_images(count, params, chooses):
+    basis = fitted("raps", *drawn(count, 0), **params).basis
+    assert ("penalty" in basis.state) == ("30 of its calibration images" in "".join(basis.notes)) == chooses
+    if chooses and params:
+        assert basis.state["penalty"] == 0.3
+
+
+# Nine of the images for `raps` choose its penalty, so 19 give each threshold.
+@pytest.mark.parametrize(("file", "count"), [("lac", 19), ("aps", 19), ("raps", 28)])
+def test_over_many_calibration_sets_the_coverage_is_one_less_alpha(file, count):
     torch.manual_seed(0)
     covered = []
     for seed in range(400):
-        logits, labels = drawn(69, seed)
-        sets = predicted(fitted(file, logits[:19], labels[:19], alpha=0.2), logits[19:]).sets
-        covered.append(sets[np.arange(50), labels[19:]].mean())
+        logits, labels = drawn(count + 50, seed)
+        sets = predicted(fitted(file, logits[:count], labels[:count], alpha=0.2), logits[count:]).sets
+        covered.append(sets[np.arange(50), labels[count:]].mean())
     # The standard error is 0.005, and a rank that is off by one moves the mean by 0.05.
     assert np.mean(covered) == pytest.approx(0.8, abs=0.016)
 
