@@ -1,7 +1,4 @@
-"""The address of each stored result: a hash of all that decides it, and of nothing else.
-
-Users' run folders hold these hashes. Add an input only where it differs from its default, and never reorder them.
-"""
+"""The address of each stored result: a hash of all that decides it, and of nothing else."""
 
 from collections.abc import Iterable, Mapping
 
@@ -9,13 +6,10 @@ from bench.common.hashing import digest
 from bench.core.roles import Role, Selection
 from bench.nets.architectures import Weights
 from bench.nets.cut import Cut
+from bench.plugins.code import engine_digest
 from bench.store.folder import Address
-from bench.training import procedural
 from bench.training.recipe import GanRecipe
 from bench.training.spec import ModelSpec
-
-# Raise this whenever a change to the engine alters results: every stored fit is then made again.
-ENGINE_REVISION = 1
 
 
 def code(models: Iterable[ModelSpec]) -> str:
@@ -44,7 +38,7 @@ def gan_bank(gan: Address, ood_factor: float) -> Address:
 
 
 def procedural_bank(fingerprint: str) -> Address:
-    return f"banks/{_key('procedural', procedural.REVISION, fingerprint)}"
+    return f"banks/{_key('procedural', fingerprint)}"
 
 
 def pretrained(
@@ -67,4 +61,4 @@ def features(weights: Address, fingerprint: str) -> Address:
 
 
 def _key(*parts: object) -> str:
-    return digest(ENGINE_REVISION, *parts)
+    return digest(engine_digest(), *parts)

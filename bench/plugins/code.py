@@ -1,6 +1,7 @@
-"""The fingerprint of a plugin's code: its syntax tree and those of its local imports, without comments or layout."""
+"""Fingerprints of the code of plugins and of the engine: syntax trees, without comments or layout."""
 
 import ast
+import os
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
@@ -11,6 +12,19 @@ from bench.common.hashing import digest
 from bench.common.packages import PACKAGES
 
 _IGNORED_FIELDS = {"kind", "type_comment", "type_ignores", "ctx"}
+_PACKAGE = Path(__file__).resolve().parents[1]
+_MATHEMATICS = ("curves", "dirichlet", "embeddings", "metrics", "proportions", "stats", "weights")
+# All that a job runs, less what only times it, reports it or stands in for a device.
+_ENGINE = ("core/*", "nets/**/*", "tasks/*", "training/*", "common/hashing", "data/splits", "curves", "metrics")
+_NO_EFFECT = (
+    "core/metric",
+    "core/report",
+    "tasks/probes",
+    "tasks/timings",
+    "tasks/work",
+    "training/simulated",
+    "training/timing",
+)
 
 
 _CORRECTED = {
@@ -43,6 +57,42 @@ def code_digest(files: Sequence[Path], label: str | EllipsisType | None = ...) -
     own, *others = with_local_imports(files)
     labels = {own: label} | {file: ... if file.parent == builtin_folder("methods") else label for file in others}
     return digest(sorted(_digest_of(file.read_bytes(), each) for file, each in labels.items()))
+
+
+def mathematics_digest(files: Sequence[Path]) -> str:
+    """The fingerprint of the shared modules, such as `bench.embeddings`, that `files` use. Empty if they use none."""
+    found: set[str] = set()
+    waiting = with_local_imports(files)
+    while waiting:
+        new = _mathematics_in(waiting.pop().read_bytes()) - found
+        found |= new
+        waiting += [_PACKAGE / f"{name}.py" for name in new]
+    return _digest_of_all(_PACKAGE / f"{name}.py" for name in found) if found else ""
+
+
+@cache
+def engine_digest() -> str:
+    """The fingerprint of the engine's code that can alter a stored result."""
+    files = {file for pattern in _ENGINE for file in _PACKAGE.glob(f"{pattern}.py")}
+    return _digest_of_all(files - {_PACKAGE / f"{name}.py" for name in _NO_EFFECT})
+
+
+def _digest_of_all(files: Iterable[Path]) -> str:
+    return digest(sorted(_digest_of(file.read_bytes(), ...) for file in files))
+
+
+@cache
+def _mathematics_in(source: bytes) -> frozenset[str]:
+    nodes = list(ast.walk(ast.parse(source)))
+    names = [f"{n.module}.{alias.name}" for n in nodes if isinstance(n, ast.ImportFrom) for alias in n.names]
+    imported = [alias for node in nodes if isinstance(node, ast.Import) for alias in node.names]
+    names += [alias.name for alias in imported]
+    # After `import bench`, the modules are its attributes.
+    if any(name.partition(".")[0] == "bench" for name in (alias.name for alias in imported)):
+        names += [f"bench.{node.attr}" for node in nodes if isinstance(node, ast.Attribute)]
+    return frozenset(
+        each for each in _MATHEMATICS for name in names if f"{name}.".startswith((f"bench.{each}.", "bench.*"))
+    )
 
 
 def with_local_imports(files: Sequence[Path]) -> list[Path]:
@@ -111,7 +161,7 @@ def _files_of(module: str, start: Path, level: int = 0) -> Iterator[Path]:
     """The files that importing `module` runs, looked for beside the plugin and one folder up (the user's project)."""
     parts = module.split(".")
     if parts[0] == "bench" and not level:
-        # The engine has its own revision number; only the plugins that ship with it count as local code.
+        # The engine has its own fingerprint; only the plugins that ship with it count as local code.
         if parts[1:2] != ["methods"]:
             return
         parts, starts = parts[2:], [builtin_folder("methods")]
@@ -121,15 +171,18 @@ def _files_of(module: str, start: Path, level: int = 0) -> Iterator[Path]:
         if "site-packages" in folder.name:
             continue
         for part in parts:
-            yield from (found for found in (folder / f"{part}.py", folder / part / "__init__.py") if found.is_file())
-            folder = folder / part
+            if os.path.isfile(f"{folder}/{part}.py"):  # noqa: PTH113 - pathlib is several times slower
+                yield folder / f"{part}.py"
+            if not os.path.isdir(f"{folder}/{part}"):  # noqa: PTH112
+                break
+            if (package := (folder := folder / part) / "__init__.py").is_file():
+                yield package
 
 
 @cache
 def builtin_folder(kind: str) -> Path:
     """Where the shipped plugins of a kind lie, in a wheel or in a checkout."""
-    package = Path(__file__).resolve().parents[1]
-    return package / PACKAGES[kind] if (package / "methods").is_dir() else package.parent / kind
+    return _PACKAGE / PACKAGES[kind] if (_PACKAGE / "methods").is_dir() else _PACKAGE.parent / kind
 
 
 def file_key(name: str, code: str) -> str:

@@ -13,7 +13,7 @@ from bench.common.checksums import sha256
 from bench.common.hashing import digest
 from bench.common.packages import PACKAGES
 from bench.core.plugin import Plugin
-from bench.plugins.code import builtin_folder, code_digest
+from bench.plugins.code import builtin_folder, code_digest, mathematics_digest
 
 KINDS = tuple(PACKAGES)
 
@@ -47,10 +47,20 @@ def classes_in(file: Path, *, anew: bool = False) -> list[type[Plugin]]:
 
 
 def code_of(plugin: type[Plugin], label: str | types.EllipsisType | None = ...) -> str:
+    """The fingerprint of the plugin's own code, and of the shared mathematics that it uses."""
+    code = own_code_of(plugin, label)
+    return digest(code, shared) if (shared := mathematics_digest(_files_of(plugin))) else code
+
+
+def own_code_of(plugin: type[Plugin], label: str | types.EllipsisType | None = ...) -> str:
     """The fingerprint of the plugin's file, of its base classes' files, of their local imports, and of its data."""
-    owners = [each for each in plugin.__mro__ if issubclass(each, Plugin)]
-    code = code_digest([Path(inspect.getfile(each)) for each in owners if not is_engine(each.__module__)], label)
+    code = code_digest(_files_of(plugin), label)
     return digest(code, list(map(sha256, data))) if (data := data_files_of(plugin)) else code
+
+
+def _files_of(plugin: type[Plugin]) -> list[Path]:
+    owners = [each for each in plugin.__mro__ if issubclass(each, Plugin)]
+    return [Path(inspect.getfile(each)) for each in owners if not is_engine(each.__module__)]
 
 
 def data_files_of(plugin: type[Plugin]) -> list[Path]:

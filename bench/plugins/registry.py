@@ -17,7 +17,15 @@ from bench.core.parameters import defaults_of
 from bench.core.plugin import Parameterised, Plugin
 from bench.core.report import Report
 from bench.plugins.code import StoredCodes, builtin_folder, earlier_codes, file_key
-from bench.plugins.loading import KINDS, classes_in, code_of, describe_failure, is_engine, looks_like_plugin
+from bench.plugins.loading import (
+    KINDS,
+    classes_in,
+    code_of,
+    describe_failure,
+    is_engine,
+    looks_like_plugin,
+    own_code_of,
+)
 
 ENTRY_POINT_GROUP = "bench.plugins"
 
@@ -68,12 +76,14 @@ class Registry:
 
     @cached_property
     def files(self) -> dict[str, Path]:
-        """What a worker may need, by each plugin's name and code. A method and a network may share a name."""
+        """What a worker may need, by each plugin's name and code. A method and a network may share a name.
 
+        Formats 1 and 2 name a plugin by its own code alone.
+        """
         return {
             file_key(name, code): found.file
             for name, found in self._of_models()
-            for code in (found.code, code_of(found.plugin), *earlier_codes(found.file))
+            for code in (found.code, code_of(found.plugin), own_code_of(found.plugin), *earlier_codes(found.file))
         }
 
     def keep_codes(self, stored: StoredCodes) -> None:

@@ -10,8 +10,6 @@ import numpy as np
 
 from bench.data.sets import Pixels
 
-# Raise this when the images change: the rows that train on them are then made again.
-REVISION = 1
 LEAVES, PATCHES_A_SIDE = 40, 4
 _PIXELS_AT_ONCE = 1 << 18
 
