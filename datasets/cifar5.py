@@ -12,11 +12,12 @@ class Cifar5(Pair):
     val_ood = Images("cifar100", "train")
     train_ood = Images("tinyimagenet", "train")
     keeps_copies = True
-    tuning = "the authors' search, with OOD images"
+    tuning = "the authors' choice, with OOD images"
     settings = {
         "ae-dnn.lam": 0.042403,
         "ae-dnn.id_prior": 2,
         "pn.gamma": 1.198372,
-        "dropout.dropout": 0.433348,
+        # Their search gave 0.433348, but their published network was trained at 0.3: see docs/results.md.
+        "dropout.dropout": 0.3,
         "gan.ood_factor": 9.10962,
     }

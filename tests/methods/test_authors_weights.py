@@ -86,8 +86,8 @@ def best_logit_scale(pair, rate, real_data, authors_weights):
 
 
 # On MNIST this tells little: the training loss is tiny, so the images that their split held out outweigh it.
-@pytest.mark.parametrize("pair", ["svhn-cifar10", "cifar5"])
-def test_the_authors_dropout_network_fits_the_rate_03_and_not_their_tuned_one(pair, real_data, authors_weights):
-    tuned = Registry().pairs[pair].plugin.settings["dropout.dropout"]
-    assert best_logit_scale(pair, 0.3, real_data, authors_weights) == pytest.approx(1, abs=0.06)
+@pytest.mark.parametrize(("pair", "tuned"), [("svhn-cifar10", 0.496799), ("cifar5", 0.433348)])
+def test_the_authors_dropout_network_fits_our_rate_and_not_their_tuned_one(pair, tuned, real_data, authors_weights):
+    ours = Registry().pairs[pair].plugin.settings["dropout.dropout"]
+    assert best_logit_scale(pair, ours, real_data, authors_weights) == pytest.approx(1, abs=0.06)
     assert best_logit_scale(pair, tuned, real_data, authors_weights) < 0.8
