@@ -1,8 +1,12 @@
 """Posterior Network (Charpentier et al., 2020): each class's evidence is its density in a small latent space.
 
 α_c = 1 + N_c · p(z | c), where z is a batch-normalised projection of the features, N_c the class's size, and p a
-flow: a shift, then radial layers. The loss is ψ(α₀) − ψ(α_y) − λ · H[Dir(α)]. The score and the epistemic value
-are K / α₀.
+flow of radial layers. The loss is ψ(α₀) − ψ(α_y) − λ · H[Dir(α)]. The score and the epistemic value are K / α₀.
+
+The authors are given N_c. We count it during the first epoch, starting from one so that its logarithm is finite.
+
+`shift` is our addition, and is off by default. It starts each class's flow with a learned shift. Radial layers start
+near the identity, so in a training of very few steps the classes are otherwise still much alike.
 """
 
 import math
@@ -20,9 +24,12 @@ class PosteriorNetwork(Method):
     latent_size: int = tunable(6, low=2, high=16, limits=(1, 64))
     flow_layers: int = parameter(6, low=0, high=64)
     entropy_weight: float = tunable(1e-5, low=1e-7, high=1e-3, log=True, limits=(0, 1))
+    shift: bool = False
 
     def adapt(self, net: Backbone) -> Backbone:
-        flows = RadialFlows(net.head.out_features, self.latent_size, self.flow_layers)
+        # Without layers, only a shift can tell the classes apart.
+        shift = self.shift or self.flow_layers == 0
+        flows = RadialFlows(net.head.out_features, self.latent_size, self.flow_layers, shift)
         net.register_buffer("class_sizes", torch.ones(net.head.out_features))
         latent = [nn.Linear(net.head.in_features, self.latent_size, bias=False), nn.BatchNorm1d(self.latent_size)]
         return net.replace_head(nn.Sequential(*latent, flows))
@@ -49,10 +56,9 @@ def log_evidence(net: Backbone, x: Tensor) -> Tensor:
 class RadialFlows(nn.Module):
     """ln p(z | c) for each class. A layer maps z to z + β (z − z₀) / (α + ‖z − z₀‖) (Rezende and Mohamed, 2015)."""
 
-    def __init__(self, classes: int, size: int, layers: int) -> None:
+    def __init__(self, classes: int, size: int, layers: int, shift: bool = False) -> None:
         super().__init__()
-        # Radial layers start near the identity. Without a shift the classes would start alike, and part slowly.
-        self.shifts = nn.Parameter(torch.randn(classes, size))
+        self.shifts = nn.Parameter(torch.randn(classes, size)) if shift else nn.Buffer(torch.zeros(classes, size))
         self.centres, self.widths, self.strengths = (
             nn.Parameter((2 * torch.rand(layers, classes, width) - 1) / math.sqrt(size)) for width in (size, 1, 1)
         )

@@ -38,9 +38,10 @@ def trainer_of(method, epochs=3, seeds=SEEDS, val=None, **recipe):
     return Trainer.for_new_net(method, lambda *_: Mlp((2, 1, 1), 2), recipe, data, None, seeds)
 
 
-def test_a_posterior_networks_densities_integrate_to_one_and_its_loss_is_the_expected_nll():
+@pytest.mark.parametrize("shift", [False, True])
+def test_a_posterior_networks_densities_integrate_to_one_and_its_loss_is_the_expected_nll(shift):
     torch.manual_seed(0)
-    method = shipped("posterior_network", latent_size=2, entropy_weight=0.0)
+    method = shipped("posterior_network", latent_size=2, entropy_weight=0.0, shift=shift)
     net, side = method.adapt(head_only(np.eye(3)).net).eval(), torch.linspace(-12, 12, 481)
     assert (net.head[2](torch.cartesian_prod(side, side)).exp().sum(0) * 0.05**2).tolist() == pytest.approx(
         [1] * 3, 0.01
@@ -49,6 +50,13 @@ def test_a_posterior_networks_densities_integrate_to_one_and_its_loss_is_the_exp
     batch = Batch(torch.rand(1, 3, 1, 1), torch.tensor([2]))
     drawn = dirichlet(1 + 50 * net(batch.x)[0].exp().detach().numpy()).rvs(100_000, random_state=0)
     assert method.loss(net, batch).item() == pytest.approx(-np.log(drawn[:, 2]).mean(), rel=0.01)
+
+
+def test_a_posterior_network_without_radial_layers_still_learns_its_classes():
+    trainer, test = trainer_of(shipped("posterior_network", flow_layers=0), 10, lr=0.01), moons(1)
+    trainer.fit()
+    probs = test.map(lambda x: trainer.method.predict(trainer.net.eval(), x).probs)
+    assert (probs.argmax(1) == test.labels).float().mean() > 0.9
 
 
 def test_swa_is_pytorchs_average_under_every_selection():
