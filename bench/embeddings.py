@@ -19,6 +19,7 @@ __all__ = [
     "moments",
     "nearest",
     "neighbours",
+    "principal_size",
     "thinned",
     "whitening",
 ]
@@ -91,7 +92,8 @@ def whitening(covariance: Tensor, freedom: int, ridge: float) -> Tensor:
     """W, such that ‖fW‖² is the squared Mahalanobis length. `ridge` times the mean variance is added to each variance.
 
     `freedom` is the number of images less the means that were fitted. Where it is small beside the number of features,
-    the covariance is shrunk towards a sphere (Chen et al., 2010).
+    the covariance is shrunk towards a sphere (Chen et al., 2010). A `ridge` of 0 gives the pseudo-inverse, which
+    ignores the directions without variance.
     """
     variances, directions = torch.linalg.eigh(covariance)
     variances, width = variances.clamp(min=0), len(variances)
@@ -102,6 +104,8 @@ def whitening(covariance: Tensor, freedom: int, ridge: float) -> Tensor:
             max=1
         )
         variances = (1 - share) * variances + share * mean
+    if not ridge:
+        variances = variances.where(variances > width * torch.finfo(variances.dtype).eps * variances[-1], math.inf)
     return directions / (variances + ridge * mean).sqrt()
 
 
@@ -163,6 +167,17 @@ def axes(covariance: Tensor, principal: int) -> tuple[Tensor, Tensor]:
     rank = int((variances > 1e-10 * variances[-1]).sum())
     minor = len(variances) - (principal if principal < rank else rank // 2)
     return directions[:, minor:], directions[:, :minor]
+
+
+def principal_size(principal: float, width: int, images: int) -> int:
+    """How many of `width` axes are principal: `principal` is their number or, below 1, their share.
+
+    0 gives the rule of ViM's authors: 1,000 from 2,048 features on, 512 from 768 on, and otherwise half. We hold that
+    to a fifth of the `images`. More axes would fit their noise, and leave them far smaller residuals than new images.
+    """
+    if principal:
+        return round(principal * width if principal < 1 else principal)
+    return min(1000 if width >= 2048 else 512 if width >= 768 else width // 2, images // _IMAGES_A_FEATURE)
 
 
 def logit_offset(largest: Tensor, mean: Tensor) -> Tensor:

@@ -1,6 +1,8 @@
 """The fast decision-boundary detector, fDBD (Liu and Qin, 2024).
 
-score = −mean over k ≠ ŷ of (z_ŷ − z_k) / ‖w_ŷ − w_k‖, divided by ‖f − μ‖ to the `power` 1 or 0.
+score = −mean over k ≠ ŷ of (z_ŷ − z_k) / ‖w_ŷ − w_k‖, divided by ‖f − μ‖ᵖ ‖f‖¹⁻ᵖ.
+
+The paper has the `power` p = 1. OpenOOD chooses between that and 0 on validation data.
 """
 
 import torch
@@ -25,5 +27,5 @@ class DecisionBoundary(Derived):
         logits = basis.head(features).double()
         largest, answer = logits.max(1)
         margin = ((largest[:, None] - logits) / basis.state["gaps"][answer]).sum(1) / (basis.classes - 1)
-        distance = (features - basis.state["mean"]).norm(dim=1).clamp(min=1e-12)
-        return Prediction.from_logits(logits).with_score(-margin / distance**self.power)
+        length = (features - basis.state["mean"] if self.power else features).norm(dim=1).clamp(min=1e-12)
+        return Prediction.from_logits(logits).with_score(-margin / length)

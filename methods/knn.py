@@ -1,6 +1,7 @@
 """Deep nearest neighbours (Sun et al., 2022): the distance to the k-th nearest training feature, all of length 1.
 
-Among few images, k is held to an eighth of a class.
+Unlike the authors, we hold k to the mean size of a class, and to an eighth of it below 200 images, since a neighbour
+from another class says nothing.
 """
 
 import torch

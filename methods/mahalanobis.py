@@ -2,8 +2,11 @@
 
     score(x) = min_k (f(x) − μ_k)ᵀ Σ⁻¹ (f(x) − μ_k),
 
-with class means μ_k and one shared covariance Σ from the training set, which is shrunk where the images are few.
-The probabilities are the network's own.
+with class means μ_k and one shared covariance Σ from the training set. The probabilities are the network's own.
+
+With fewer than five images for each feature, we shrink Σ, since its smallest variances would be far too small. The
+authors and OpenOOD take the pseudo-inverse, which ignores a feature that is constant in training. We add a ridge, so
+that an input which moves such a feature is far from every class. `ridge=0` gives their pseudo-inverse.
 """
 
 from torch import Tensor
@@ -15,7 +18,7 @@ class Mahalanobis(Derived):
     name = "mahalanobis"
     label = "Mahalanobis"
     # Dead ReLU units make Σ singular, so this share of the mean variance is added to its diagonal.
-    ridge: float = tunable(1e-6, low=1e-9, high=1.0, log=True)
+    ridge: float = tunable(1e-6, low=1e-9, high=1.0, log=True, limits=(0, 1))
 
     def derive(self, basis: Basis, data: FitData) -> dict[str, Tensor]:
         return embeddings.gaussians(

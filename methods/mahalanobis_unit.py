@@ -1,4 +1,8 @@
-"""Mahalanobis++ (Müller and Hein, 2025): the distance to the nearest class, on features of length 1."""
+"""Mahalanobis++ (Müller and Hein, 2025): the distance to the nearest class, on features of length 1.
+
+As in `mahalanobis`, the covariance is shrunk where the images are few, and has a ridge so that a feature which is
+constant in training still counts. `ridge=0` gives the authors' pseudo-inverse.
+"""
 
 from torch import Tensor
 from torch.nn.functional import normalize
@@ -9,7 +13,7 @@ from bench import Basis, Derived, FitData, Prediction, embeddings, tunable
 class UnitMahalanobis(Derived):
     name = "mahalanobis-unit"
     label = "Mahalanobis, unit length"
-    ridge: float = tunable(1e-6, low=1e-9, high=1.0, log=True)
+    ridge: float = tunable(1e-6, low=1e-9, high=1.0, log=True, limits=(0, 1))
 
     def derive(self, basis: Basis, data: FitData) -> dict[str, Tensor]:
         batches = data.train.stream(lambda x: normalize(basis.net.features(x)))

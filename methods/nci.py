@@ -1,4 +1,7 @@
-"""The neural-collapse inspired score, NCI (Liu and Qin, 2025): score = −w_ŷ · (f − μ) / ‖f − μ‖ − α ‖f‖₁."""
+"""The neural-collapse inspired score, NCI (Liu and Qin, 2025): score = −w_ŷ · (f − μ) / ‖f − μ‖ − α ‖f‖₁.
+
+The authors choose α from the grid on validation data, as `bench tune --grid-search` does.
+"""
 
 from torch import Tensor
 from torch.nn.functional import normalize
@@ -9,7 +12,9 @@ from bench import Basis, Derived, FitData, Prediction, embeddings, tunable
 class NeuralCollapse(Derived):
     name = "nci"
     label = "NCI"
-    alpha: float = tunable(0.0, low=0.0, high=0.1, limits=(0, 1e3), retrain=False)
+    alpha: float = tunable(
+        1e-4, low=1e-4, high=0.1, log=True, limits=(0, 1e3), retrain=False, grid=(1e-4, 1e-3, 1e-2, 0.1)
+    )
 
     def derive(self, basis: Basis, data: FitData) -> dict[str, Tensor]:
         counts, means = embeddings.class_means(data.train.stream(basis.net.features), basis.classes)

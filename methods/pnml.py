@@ -5,6 +5,9 @@ With features of length 1, p their softmax, h = fᵀ(XᵀX)⁻¹f over the train
     score = ln Σ p / (p + (1 − p) p^g) / ln K.
 
 The probabilities that are reported are the network's own.
+
+The authors' code takes the pseudo-inverse, which ignores the part of f that lies outside the training features' span.
+We add a small ridge, so that such a part raises the regret, and we shrink XᵀX where the images are few.
 """
 
 import math

@@ -1,8 +1,13 @@
 """The residual of ViM alone (Wang et al., 2022).
 
 Features are measured from the origin o = −W⁺b, and the score is the length of what lies outside the training set's
-principal subspace, which has the share `principal` of the features.
+principal subspace. OpenOOD fits 512 dimensions on the validation set instead: `principal=512` and `fit_on="val"`.
+
+As in `vim`, we give the default subspace at most one dimension for five images, since more would fit their noise. If
+the features span no more than the subspace, it gets half of their span, so that a residual is left.
 """
+
+from typing import Literal
 
 import torch
 from torch import Tensor
@@ -13,14 +18,21 @@ from bench import Basis, Derived, FitData, Prediction, embeddings, tunable
 class Residual(Derived):
     name = "residual"
     label = "Residual"
-    principal: float = tunable(0.25, low=0.05, high=0.9, grid=(0.125, 0.5))
+    # The principal subspace's dimension or, below 1, its share of the features. 0 gives the authors' rule: half of the
+    # features, but 512 from 768 features on, and 1,000 from 2,048 on.
+    principal: float = tunable(0.0, low=0.05, high=0.9, limits=(0, 1e6))
+    fit_on: Literal["train", "val"] = "train"
 
     def derive(self, basis: Basis, data: FitData) -> dict[str, Tensor]:
         weight, bias = basis.linear
         # A head's rows often sum to zero, and the inverse must not amplify their rounding.
         origin = -torch.linalg.pinv(weight, rtol=1e-6) @ bias
-        found = embeddings.moments(data.train.stream(basis.net.features), basis.classes)
-        return {"origin": origin, "minor": embeddings.axes(found.about(origin), round(self.principal * len(origin)))[1]}
+        images = data.val if self.fit_on == "val" else data.train
+        found = embeddings.moments(images.stream(basis.net.features), basis.classes)
+        _, minor = embeddings.axes(
+            found.about(origin), embeddings.principal_size(self.principal, len(origin), found.count)
+        )
+        return {"origin": origin, "minor": minor}
 
     def predict(self, basis: Basis, x: Tensor) -> Prediction:
         features = basis.net.features(x)

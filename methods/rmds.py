@@ -1,8 +1,14 @@
 """The relative Mahalanobis distance (Ren et al., 2021).
 
-The squared distance to the nearest class, less that to one Gaussian over all training features.
+The squared distance to the nearest class, less that to one Gaussian over all training features. The classes share the
+covariance Σ, and that of all features is Σ + B, where B is the covariance of the class means.
+
+Unlike the authors, we add a ridge to Σ, and shrink it where the images are few. Both Gaussians get that same Σ, so
+that the directions in which the classes do not differ cancel, as in the paper. If each covariance were shrunk on its
+own, those directions would outweigh the rest, and could turn the score upside down.
 """
 
+import torch
 from torch import Tensor
 
 from bench import Basis, Derived, FitData, Prediction, embeddings, tunable
@@ -15,11 +21,12 @@ class RelativeMahalanobis(Derived):
 
     def derive(self, basis: Basis, data: FitData) -> dict[str, Tensor]:
         found = embeddings.moments(data.train.stream(basis.net.features), basis.classes)
-        whitening = embeddings.whitening(found.about(found.mean), found.count - 1, self.ridge)
-        return embeddings.gaussians(found, self.ridge) | {
-            "all.whitening": whitening,
-            "all.means": found.mean[None] @ whitening,
-        }
+        classes = embeddings.gaussians(found, self.ridge)
+        # Among whitened features, Σ is the identity.
+        offsets = (found.means - found.mean) @ classes["whitening"]
+        between, directions = torch.linalg.eigh((offsets.T * found.counts) @ offsets / found.count)
+        whitening = classes["whitening"] @ directions / (1 + between.clamp(min=0)).sqrt()
+        return classes | {"all.whitening": whitening, "all.means": found.mean[None] @ whitening}
 
     def predict(self, basis: Basis, x: Tensor) -> Prediction:
         features = basis.net.features(x)

@@ -1,6 +1,7 @@
 """Simplified Hopfield energy, SHE (Zhang et al., 2023): score = −f · m_ŷ.
 
-The pattern m_k is the mean feature of the correctly classified training images of class k, or of all if none is.
+The pattern m_k is the mean feature of the correctly classified training images of class k. Where there is none, the
+authors' code has no pattern, and we take the mean of all the class's images.
 """
 
 import torch

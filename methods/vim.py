@@ -2,6 +2,11 @@
 
 Features are measured from the origin o = −W⁺b. Their residual r is what lies outside the training set's principal
 subspace, and score = α ‖r‖ − ln Σ exp z, where α scales the mean training residual to the mean maximum logit.
+
+We add some guards. The default subspace has at most one dimension for five images, since more would fit their noise
+and inflate α. If the training features span no more than the subspace, it gets half of their span, so that a residual
+is left. If the logits are so low that α would change its sign, α is taken from raised logits. W⁺ ignores singular
+values that are only rounding.
 """
 
 import torch
@@ -13,15 +18,18 @@ from bench import Basis, Derived, FitData, Prediction, embeddings, tunable
 class Vim(Derived):
     name = "vim"
     label = "ViM"
-    # The principal subspace's share of the features. The grid has OpenOOD's 256 and 1,000 dimensions of 2,048.
-    principal: float = tunable(0.25, low=0.05, high=0.9, grid=(0.125, 0.5))
+    # The principal subspace's dimension or, below 1, its share of the features. 0 gives the authors' rule: half of the
+    # features, but 512 from 768 features on, and 1,000 from 2,048 on. The grid is OpenOOD's.
+    principal: float = tunable(0.0, low=0.05, high=0.9, limits=(0, 1e6), grid=(256, 1000))
 
     def derive(self, basis: Basis, data: FitData) -> dict[str, Tensor]:
         weight, bias = basis.linear
         # A head's rows often sum to zero, and the inverse must not amplify their rounding.
         origin = -torch.linalg.pinv(weight, rtol=1e-6) @ bias
         found = embeddings.moments(data.train.stream(basis.net.features), basis.classes)
-        _, minor = embeddings.axes(found.about(origin), round(self.principal * len(origin)))
+        _, minor = embeddings.axes(
+            found.about(origin), embeddings.principal_size(self.principal, len(origin), found.count)
+        )
 
         def sizes(x: Tensor) -> Tensor:
             features = basis.net.features(x)

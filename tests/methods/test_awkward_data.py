@@ -95,9 +95,72 @@ def test_mahalanobis_with_as_many_images_as_features():
     assert auroc(derived("mahalanobis", parent, train), test, unknown) > 0.95
 
 
+def like_a_transformers(size, width, classes=10):
+    """Signed features whose variances fall off slowly. Those of other classes spread a little more."""
+    random = np.random.RandomState(0)
+    centres, scales = 0.6 * random.randn(2 * classes, width), np.arange(1, width + 1) ** -0.25
+
+    def draw(count, first=0, spread=1):
+        labels = np.arange(count) % classes
+        return vectors(centres[first + labels] * scales + spread * scales * random.randn(count, width), labels)
+
+    means = centres[:classes] * scales
+    parent = head_only(means, -np.square(means).sum(1) / 2)
+    return parent, draw(size), draw(200), draw(200, classes, 1.2)
+
+
+@pytest.mark.parametrize(
+    "file",
+    [
+        "rmds",
+        "mahalanobis",
+        "mahalanobis_unit",
+        "knn",
+        "nnguide",
+        "she",
+        "fdbd",
+        "nci",
+        "neco",
+        "residual",
+        "vim",
+        "pnml",
+    ],
+)
+def test_a_distance_is_the_right_way_up_on_few_wide_signed_features(file):
+    parent, train, test, unknown = like_a_transformers(255, 768)
+    assert auroc(derived(file, parent, train), test, unknown) > 0.8
+
+
+def test_rmds_ignores_a_direction_in_which_the_classes_do_not_differ():
+    parent, train, test, _ = like_a_transformers(100, 128)
+    features, x = (each.pixels.flatten(1).double().numpy() for each in (train, test))
+    unseen = np.linalg.svd(features)[2][-1]
+    model = derived("rmds", parent, train)
+    np.testing.assert_allclose(scores(model, vectors(x + 10 * unseen)), scores(model, test), atol=1e-3)
+
+
+def test_vims_residual_does_not_drown_the_energy_among_few_images():
+    parent, train, test, _ = like_a_transformers(70, 128)
+    state = derived("vim", parent, train).basis.state
+    residuals = (test.pixels.flatten(1) - state["origin"]) @ state["minor"]
+    assert state["scale"] * residuals.norm(dim=1).mean() < 1.5 * train.map(parent.net).amax(1).mean()
+
+
+def test_nnguides_bank_has_every_class_however_rare():
+    labels = np.repeat([0, 1, 3], [3000, 200, 4])
+    guides = derived("nnguide", head_only(np.eye(4)), vectors(np.eye(4)[labels], labels)).basis.state["guides"]
+    assert guides.argmax(1).bincount().tolist() == [30, 10, 0, 4]
+
+
+def test_a_constant_on_all_logits_does_not_reverse_neco_with_the_largest_logit():
+    parent, train, test, unknown = clusters(5, 60, 32)
+    lowered = head_only(parent.net.head.weight, parent.net.head.bias - 50)
+    assert auroc(derived("neco", lowered, train, max_logit=True), test, unknown) > 0.9
+
+
 def test_vim_leaves_a_residual_where_the_rank_is_below_its_dimension():
     parent, train, test, unknown = clusters(3, 5, 128)
-    model = derived("vim", parent, train)
+    model = derived("vim", parent, train, principal=0.5)
     assert np.abs(scores(model, unknown)).max() < 1e3
     assert auroc(model, test, unknown) > 0.9
 

@@ -7,10 +7,12 @@ from scipy import stats
 from scipy.special import logsumexp, softmax
 from sklearn.covariance import EmpiricalCovariance
 from sklearn.decomposition import PCA
-from sklearn.preprocessing import normalize
+from sklearn.preprocessing import StandardScaler, normalize
 from torch import nn
 
-from tests.support import clusters, derived, head_only, scores, vectors
+from bench import embeddings
+from bench.core.parameters import parameters_of
+from tests.support import clusters, derived, head_only, scores, shipped, vectors
 
 K, D = 4, 12
 MODEL, TRAIN, _, OOD = clusters(K, 300, D, noise=2)
@@ -29,6 +31,8 @@ def energy(features):
 
 
 P, ANSWER, RIGHT = softmax(logits(X), 1), logits(X).argmax(1), logits(F).argmax(1) == Y
+# Ten images of each class.
+BANK = np.concatenate([F[k == Y][::30] for k in range(K)])
 
 
 def nearest_class(train, labels, x):
@@ -50,7 +54,7 @@ def gradnorm():
 
 
 def openmax():
-    train, z = (each - each.mean(1, keepdims=True) for each in (logits(F), logits(X)))
+    train, z = logits(F), logits(X)
     members = [train[(k == Y) & RIGHT] for k in range(K)]
     tails = [np.sort(np.linalg.norm(each - each.mean(0), axis=1))[-20:] for each in members]
     # The paper's library shifts the distances by 10,000, and fits a Weibull distribution.
@@ -74,7 +78,12 @@ def gmm():
 
 def residual():
     origin = np.linalg.lstsq(W, -B, 1e-6)[0]
-    return np.linalg.norm((X - origin) @ np.linalg.svd(F - origin, full_matrices=False)[2][D // 4 :].T, axis=1)
+    return np.linalg.norm((X - origin) @ np.linalg.svd(F - origin, full_matrices=False)[2][D // 2 :].T, axis=1)
+
+
+def neco():
+    train, x = map(StandardScaler().fit(F).transform, (F, X))
+    return -np.linalg.norm(PCA(K).fit(train).transform(x), axis=1) / np.linalg.norm(x, axis=1)
 
 
 def fdbd():
@@ -92,7 +101,7 @@ def ash():
 
 
 def vra():
-    low, high = np.quantile(F, [0.6, 0.95], 0, method="inverted_cdf")
+    low, high = np.quantile(F, [0.6, 0.9], 0)
     return -energy(np.where(low > X, 0, np.minimum(X, high)))
 
 
@@ -113,23 +122,29 @@ FORMULAS = {
     "mahalanobis_unit": lambda: nearest_class(normalize(F), Y, normalize(X)),
     "gmm": gmm,
     "residual": residual,
-    "neco": lambda: -np.linalg.norm(PCA(K).fit(F).transform(X), axis=1) / np.linalg.norm(X - F.mean(0), axis=1),
+    "neco": neco,
     "knn": lambda: np.sort(np.linalg.norm(normalize(X)[:, None] - normalize(F), axis=2))[:, 49],
-    "nnguide": lambda: -energy(X) * np.sort(normalize(X) @ normalize(F).T * energy(F))[:, -10:].mean(1),
+    "nnguide": lambda: -energy(X) * np.sort(normalize(X) @ normalize(BANK).T * energy(BANK))[:, -10:].mean(1),
     "she": lambda: [-x @ F[(k == Y) & RIGHT].mean(0) for x, k in zip(X, ANSWER, strict=True)],
     "fdbd": fdbd,
-    "nci": lambda: -(W[ANSWER] * normalize(X - F.mean(0))).sum(1),
+    "nci": lambda: -(W[ANSWER] * normalize(X - F.mean(0))).sum(1) - 0.01 * X.sum(1),
     "ash": ash,
     "scale": lambda: -energy(X * np.exp(X.sum(1) / np.sort(X)[:, -2:].sum(1))[:, None]),
     "dice": lambda: -logsumexp(X @ (W * (W * F.mean(0) > np.quantile(W * F.mean(0), 0.9))).T + B, 1),
     "vra": vra,
     "pnml": pnml,
 }
+SETTINGS = {
+    "ash": {"variant": "b", "quantile": 0.85},
+    "nci": {"alpha": 0.01},
+    "neco": {"per_class": 1.0},
+    "openmax": {"distance": "euclidean", "top": 3},
+}
 
 
 @pytest.mark.parametrize("file", FORMULAS)
 def test_a_detector_gives_its_formula_and_leaves_the_probabilities_alone(file):
-    model = derived(file, MODEL, TRAIN, **({"quantile": 0.85} if file == "ash" else {}))
+    model = derived(file, MODEL, TRAIN, **SETTINGS.get(file, {}))
     tolerance = 1e-2 if file == "openmax" else 5e-4
     np.testing.assert_allclose(scores(model, OOD), FORMULAS[file](), rtol=tolerance, atol=tolerance)
     np.testing.assert_allclose(OOD.map(lambda x: model.predict(x).probs), P, atol=1e-5)
@@ -140,3 +155,26 @@ def test_shaping_never_changes_the_class(file):
     x = vectors([[4, 3, 2, 1]])
     model = derived(file, head_only([[1, 0, 0, 0], [0, 0, 1.5, 1.5]]), x, quantile=0.5)
     assert x.map(lambda x: model.predict(x).probs).argmax() == 1
+
+
+@pytest.mark.parametrize(
+    ("file", "name", "grid"),
+    [
+        ("knn", "k", (50, 100, 200, 500, 1000)),
+        ("fdbd", "power", (1, 0)),
+        ("nci", "alpha", (0.0001, 0.001, 0.01, 0.1)),
+        ("vim", "principal", (256, 1000)),
+    ],
+)
+def test_a_search_grid_is_openoods(file, name, grid):
+    parameter = parameters_of(type(shipped(file)))[name]
+    assert tuple(parameter.read(each, name) for each in parameter.rules.search.grid) == grid
+
+
+@pytest.mark.parametrize(("width", "size"), [(64, 32), (512, 256), (768, 512), (1024, 512), (2048, 1000)])
+def test_vim_keeps_as_many_dimensions_as_its_authors(width, size):
+    assert embeddings.principal_size(shipped("vim").principal, width, images=50_000) == size
+
+
+def test_a_principal_subspace_is_given_as_a_share_or_a_dimension():
+    assert [embeddings.principal_size(each, 512, images=300) for each in (0.25, 256.0)] == [128, 256]

@@ -80,8 +80,9 @@ def test_vim(detectors, trial, x, features):
     close(ours("vim", trial, x, principal=8 / 84)[0].score, theirs(x), 1e-2)
 
 
-def test_react(detectors, trial, x, features):
-    theirs = detectors.ReAct(trial.model.net.features, trial.model.net.head).fit_feature_maps(*features)
+def test_react(detectors, trial, x):
+    net = trial.model.net
+    theirs = detectors.ReAct(net.features, net.head).fit_feature_maps(trial.val.map(net.features), trial.val.labels)
     close(ours("react", trial, x)[0].score, theirs(x), 1e-3)
 
 
@@ -131,12 +132,16 @@ PEERS = {
     "she": ({}, lambda d, net: d.SHE(net.features, net.head), 1),
     "fdbd": ({}, lambda d, net: d.fDBD(net.features, net.head), 1),
     "nci": ({"alpha": 0.01}, lambda d, net: d.NCI(net.features, net.head, alpha=0.01), 1),
-    "nnguide": ({}, lambda d, net: d.NNGuide(net.features, net.head), 1),
+    "nnguide": ({"bank": 1.0}, lambda d, net: d.NNGuide(net.features, net.head), 1),
     "dice": ({}, lambda d, net: d.DICE(net.features, net.head.weight, net.head.bias, 0.9), 1),
     "gradnorm": ({}, lambda d, net: d.GradNorm(net.requires_grad_(), lambda name: name.endswith("head.weight")), 1),
-    "ash": ({}, lambda d, net: d.ASH(**_ignoring_maps(net), variant="ash-b"), 1),
+    "ash": ({"variant": "b", "quantile": 0.65}, lambda d, net: d.ASH(**_ignoring_maps(net), variant="ash-b"), 1),
     "scale": ({}, lambda d, net: d.SCALE(**_ignoring_maps(net), percentile=0.85), 1),
-    "vra": ({"low": 0.0}, lambda d, net: d.VRA(**_ignoring_maps(net), lower_percentile=0.0, upper_percentile=0.95), 1),
+    "vra": (
+        {"low": 0.0, "high": 0.95},
+        lambda d, net: d.VRA(**_ignoring_maps(net), lower_percentile=0.0, upper_percentile=0.95),
+        1,
+    ),
     "rmds": ({}, lambda d, net: d.RMD(net.features), 5000),
     "gmm": ({}, lambda d, net: d.GMM(net.features), 1),
     "pnml": ({}, lambda d, net: d.PNML(net.features, net.head), 1),
