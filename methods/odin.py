@@ -2,7 +2,9 @@
 
     x̃ = x + ε · sign ∇ ln max softmax(z(x) / T),    score = 1 − max softmax(z(x̃) / T).
 
-The probabilities are the network's own, on the unchanged image.
+The probabilities are the network's own, on the unchanged image. ε is in pixels from 0 to 1, as in the authors' code.
+A pixel whose gradient is exactly 0 stays as it is, as in the paper's formula, where their code darkens it. The ranges
+are the paper's. The grid is OpenOOD's, since the authors' code has no search, and the paper's has 210 points.
 """
 
 import torch
@@ -17,7 +19,7 @@ class Odin(Derived):
     temperature: float = tunable(
         1000.0, low=1.0, high=1000.0, log=True, limits=(0.01, 1e6), retrain=False, grid=(1, 10, 100, 1000)
     )
-    step: float = tunable(0.0014, low=0.0, high=0.02, limits=(0, 1), retrain=False, grid=(0.0014, 0.0028))
+    step: float = tunable(0.0014, low=0.0, high=0.004, limits=(0, 1), retrain=False, grid=(0.0014, 0.0028))
     needs_pixels = True
 
     def predict(self, basis: Basis, x: Tensor) -> Prediction:

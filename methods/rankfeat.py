@@ -1,12 +1,13 @@
-"""RankFeat (Song et al., 2022): score = −ln Σ exp z, once the last feature map has lost its rank-one part.
+"""RankFeat (Song et al., 2022): score = −T ln Σ exp(z / T), once a feature map has lost its rank-one part.
 
-The probabilities are the network's own.
+Each of the last `blocks` blocks loses it in a pass of its own, and z is the mean of those passes' logits. Two blocks
+are the authors' "Block 3+4", which OpenOOD has too. The probabilities are the network's own.
 """
 
 import torch
 from torch import Tensor
 
-from bench import Basis, Derived, Prediction
+from bench import Basis, Derived, Prediction, parameter
 
 SQUARINGS = 8
 
@@ -14,14 +15,20 @@ SQUARINGS = 8
 class RankFeat(Derived):
     name = "rankfeat"
     label = "RankFeat"
+    blocks: int = parameter(2, low=1, retrain=False)
+    temperature: float = parameter(1.0, low=0.01, retrain=False)
     needs_pixels = needs_maps = True
 
     def predict(self, basis: Basis, x: Tensor) -> Prediction:
-        # Both versions of the map go on as one batch, so the layers before it run once.
-        own, reduced = basis.head(
-            basis.net.features_with(x, lambda maps: torch.cat([maps, without_rank_one(maps)]))
-        ).chunk(2)
-        return Prediction.from_logits(own).with_score(-reduced.double().logsumexp(1))
+        # Both versions of the last map go on as one batch, so the layers before it run once.
+        both = basis.head(basis.net.features_with(x, lambda maps: torch.cat([maps, without_rank_one(maps)])))
+        own, last = both[: x.shape[0]], both[x.shape[0] :]
+        earlier = [
+            basis.head(basis.net.features_with(x, without_rank_one, block))
+            for block in basis.net.find_blocks(x)[-self.blocks : -1]
+        ]
+        fused = torch.stack([*earlier, last]).double().mean(0)
+        return Prediction.from_logits(own).with_score(-self.temperature * (fused / self.temperature).logsumexp(1))
 
 
 def without_rank_one(maps: Tensor) -> Tensor:

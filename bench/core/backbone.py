@@ -1,9 +1,10 @@
 """The network that a method is handed."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
+from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
@@ -20,6 +21,7 @@ class Backbone(nn.Module):
     # Set by the engine to have the layers run as printed, without rewrites, which is how FLOPs are counted.
     textbook: bool = False
     stage_names: Sequence[str] = ()
+    _block_names: Sequence[str] = ()
     input_shape: Sequence[int] = ()
     """C×H×W. The trainer sets it before `adapt`; a network that is only loaded has none."""
 
@@ -44,11 +46,12 @@ class Backbone(nn.Module):
             return torch.stack([self(x) for _ in range(passes)])
 
     def feature_maps(
-        self, x: Tensor, summarise: Callable[[Tensor], Tensor] = Tensor.clone
+        self, x: Tensor, summarise: Callable[[Tensor], Tensor] = Tensor.clone, layers: Sequence[str] | None = None
     ) -> tuple[list[Tensor], Tensor]:
-        """`summarise` of each stage's N×C×H×W output, and the features, from one pass."""
+        """`summarise` of the N×C×H×W output of each stage, or of these `layers`, and the features, from one pass."""
         summaries: list[Tensor] = []
-        with self._hooked(self.find_stages(x), lambda _, output: summaries.append(summarise(output[: x.shape[0]]))):
+        layers = self.find_stages(x) if layers is None else layers
+        with self._hooked(layers, lambda _, output: summaries.append(summarise(output[: x.shape[0]]))):
             return summaries, self.features(x)
 
     def layer_maps(
@@ -64,9 +67,23 @@ class Backbone(nn.Module):
         with self._hooked(), LayerWatch(x, see):
             return summaries, self.features(x)
 
-    def features_with(self, x: Tensor, edit: Callable[[Tensor], Tensor]) -> Tensor:
-        """The features when the last stage's output is replaced by `edit` of it."""
-        with self._hooked(self.find_stages(x)[-1:], lambda _, output: edit(output)):
+    def first_activation(self, x: Tensor) -> Tensor | None:
+        """The output of the network's stem. The layers after it do not run."""
+
+        def see(maps: Tensor, is_activation: bool) -> None:
+            if is_activation:
+                raise _Found(maps)
+
+        try:
+            with self._hooked(), LayerWatch(x, see):
+                self.features(x)
+        except _Found as found:
+            return found.args[0]
+        return None
+
+    def features_with(self, x: Tensor, edit: Callable[[Tensor], Tensor], layer: str | None = None) -> Tensor:
+        """The features when the output of the last stage, or of this `layer`, is replaced by `edit` of it."""
+        with self._hooked([layer] if layer else self.find_stages(x)[-1:], lambda _, output: edit(output)):
             return self.features(x)
 
     def find_stages(self, x: Tensor) -> Sequence[str]:
@@ -78,8 +95,19 @@ class Backbone(nn.Module):
                 self.features(x[:1])
             runs = Counter(name for name, _ in calls)
             maps = [(name, shape) for name, shape in calls if len(shape) == 4 and shape[2] == shape[3] > 1]
-            self.stage_names = list({shape[2]: name for name, shape in maps if runs[name] == 1}.values())
+            sides = {name: shape[2] for name, shape in maps if runs[name] == 1}
+            stages = list({side: name for name, side in sides.items()}.values())
+            self.stage_names = stages
+            self._block_names = [_before_block(*pair, sides) for pair in pairwise(stages)] + stages[-1:]
         return self.stage_names
+
+    def find_blocks(self, x: Tensor) -> Sequence[str]:
+        """As `find_stages`, but where a stage would end inside the next block, the layer before that block.
+
+        A bottleneck block lowers the resolution only in its second layer, and its shortcut goes around the first.
+        """
+        stages = self.find_stages(x)
+        return self._block_names or stages
 
     @contextmanager
     def _hooked(
@@ -109,3 +137,18 @@ class Backbone(nn.Module):
         finally:
             for layer in resting:
                 layer.eval()
+
+
+class _Found(Exception):
+    """Carries a map out of a pass that need not finish."""
+
+
+def _before_block(stage: str, following: str, sides: Mapping[str, int]) -> str:
+    """`sides` has the side of each layer's output, in the order in which the layers end."""
+    names = list(sides)
+    for block in reversed(names):
+        if stage.startswith(f"{block}.") and sides[block] == sides[following]:
+            start = next(place for place, name in enumerate(names) if name.startswith(f"{block}."))
+            if start and sides[names[start - 1]] == sides[stage]:
+                return names[start - 1]
+    return stage

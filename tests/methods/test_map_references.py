@@ -70,7 +70,7 @@ def loader(images):
 def test_rankfeat(detectors, trial, staged, x):
     body = staged.net.body
     theirs = detectors.RankFeat(body[:2], lambda maps: staged.net.head(body[2:](maps)))
-    close(derived("rankfeat", staged, trial.train).predict(x).score, theirs(x), 1e-2)
+    close(derived("rankfeat", staged, trial.train, blocks=1).predict(x).score, theirs(x), 1e-2)
 
 
 def test_multi_layer_mahalanobis(detectors, trial, staged, stages, x):
@@ -78,9 +78,6 @@ def test_multi_layer_mahalanobis(detectors, trial, staged, stages, x):
     assert spearmanr(derived("mahalanobis_layers", staged, trial.train).predict(x).score, theirs(x))[0] > 0.95
 
 
-def test_gram_and_openmax_rank_images_much_as_their_variants_do(detectors, trial, staged, stages, x):
-    tail = nn.Sequential(staged.net.body[2:], staged.net.head)
-    peers = {"gram": detectors.Gram(tail, stages, 5, [1, 2, 3, 4, 5]), "openmax": detectors.OpenMax(staged.net, 20, 3)}
-    for file, theirs in peers.items():
-        score = derived(file, staged, trial.train, trial.val).predict(x).score
-        assert spearmanr(score, theirs.fit(loader(trial.train))(x))[0] > 0.8, file
+def test_openmax_ranks_images_much_as_its_variant_does(detectors, trial, staged, x):
+    score = derived("openmax", staged, trial.train, trial.val).predict(x).score
+    assert spearmanr(score, detectors.OpenMax(staged.net, 20, 3).fit(loader(trial.train))(x))[0] > 0.8

@@ -14,6 +14,8 @@ from tests.support import shipped
 
 OPENOOD = "Jingkang50/OpenOOD"
 CLASSES = 3
+# The sources divide their steps by these, so the network must normalise with them.
+ODIN_STD, LEE_STD = (63.0 / 255, 62.1 / 255, 66.7 / 255), (0.2023, 0.1994, 0.2010)
 
 
 class NarrowResNet(nn.Module):
@@ -39,6 +41,7 @@ def images(count, seed, contrast=1.0, size=16):
 
 
 TRAIN, VAL, VAL_OOD, TEST = images(150, 1), images(30, 2), images(30, 3, 1.3), images(8, 4, 1.2)
+PHOTOS = DeviceImages((255 * images(2, 5, size=32).pixels.clamp(0, 1)).byte(), torch.arange(2))
 
 
 def network(std=(0.25, 0.25, 0.25)):
@@ -74,3 +77,40 @@ def gram(**settings):
         "fitted state: the layers' mean deviations": state["usual"],
         "score": prediction.score,
     }
+
+
+@against("rankfeat", "KingJamesSong/RankFeat", OPENOOD)
+def rankfeat():
+    return {"score": -fitted("rankfeat", network())[1].score}
+
+
+@against("odin", "facebookresearch/odin", OPENOOD)
+def odin():
+    """At a temperature of 1,000 all that the score says is in how far the confidence lies above chance."""
+    return {"score": 1 - fitted("odin", network(ODIN_STD))[1].score - 1 / CLASSES}
+
+
+@against("mahalanobis-layers", "pokaxpoka/deep_Mahalanobis_detector")
+def mahalanobis_layers():
+    net = network(LEE_STD)
+    state, prediction = fitted("mahalanobis_layers", net, VAL_OOD)
+    basis, x = Basis([TrainedModel(shipped("ordinary"), net)], CLASSES), next(TEST.batches())[:4]
+    stepped, _ = shipped("mahalanobis_layers", step=0.005).distances(basis, state, x)
+    return {
+        "fitted state: the stem's precision": state["0.whitening"] @ state["0.whitening"].T,
+        "fitted state: the layers' weights": state["weights"],
+        "score": prediction.score,
+        "score: each layer's, after a step": -stepped,
+    }
+
+
+@against("mahalanobis-layers", OPENOOD)
+def first_layer_mahalanobis(**settings):
+    return {"score": -fitted("mahalanobis_layers", network(), VAL_OOD, **settings)[1].score}
+
+
+@against("tta", "SamsungLabs/pytorch-ensembles")
+def tta(**settings):
+    """Their random draws were made to go through all 162 views."""
+    basis = Basis([TrainedModel(shipped("ordinary"), network())], CLASSES)
+    return {"probabilities": shipped("tta", **settings).predict(basis, next(PHOTOS.batches())).probs}
