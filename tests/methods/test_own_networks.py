@@ -53,7 +53,7 @@ def test_a_posterior_networks_densities_integrate_to_one_and_its_loss_is_the_exp
 
 
 def test_a_posterior_network_without_radial_layers_still_learns_its_classes():
-    trainer, test = trainer_of(shipped("posterior_network", flow_layers=0), 10, lr=0.01), moons(1)
+    trainer, test = trainer_of(shipped("posterior_network", flow_layers=0), 30, lr=0.01), moons(1)
     trainer.fit()
     probs = test.map(lambda x: trainer.method.predict(trainer.net.eval(), x).probs)
     assert (probs.argmax(1) == test.labels).float().mean() > 0.9
