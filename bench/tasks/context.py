@@ -1,6 +1,5 @@
 """What a task is given in its worker."""
 
-import math
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -8,9 +7,9 @@ from pathlib import Path
 from time import perf_counter
 from typing import Protocol
 
+import numpy as np
 import torch
 
-from bench.data.image_lists import StreamedSet
 from bench.data.sets import ImageSet
 from bench.store.checkpoint import CheckpointFile
 from bench.store.folder import Address, Draft, Store
@@ -63,9 +62,7 @@ class Context:
             stored = ImageSet(self.store.path(features), images.count, features).images()[:]
             return ImagesWithFeatures(images.images(), HostImages.of(images, self.device).labels, stored)
         pixels = images.images()
-        fits = not isinstance(images, StreamedSet) and has_room_for(
-            math.prod(pixels.shape) * pixels.dtype.itemsize, self.device
-        )
+        fits = isinstance(pixels, np.ndarray) and has_room_for(pixels.nbytes, self.device)
         return (DeviceImages if fits else HostImages).of(images, self.device)
 
     @contextmanager
