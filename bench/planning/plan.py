@@ -81,6 +81,11 @@ def _selections(data: PairData, asked: Sequence[Selection]) -> tuple[Selection, 
     return tuple(each for each in wanted if Role.VAL_OOD in data.sets or not each.sees_ood)
 
 
+def _in_fixed_order(selections: Iterable[Selection]) -> list[Selection]:
+    """A job is named by its outputs, and stays the same job whichever selection leads."""
+    return sorted(selections, key=lambda each: (each != Selection.PAPER, each))
+
+
 def _is_one_network(tree: RowTree) -> bool:
     """A published network is the same under every seed, and copies of its results would feign a variance of zero."""
     return all(each.use is Use.AS_GIVEN and not each.row.weights for each in tree.lineage() if not each.parents)
@@ -183,7 +188,7 @@ class _PairPlanner:
         evaluation = Job(
             self._title("evaluate", tree, seed, member=0) + cheaper,
             Evaluate(fit.model, sets, {role: each.images for role, each in inputs.items()}, addresses, seed, features),
-            outputs=[address for by_role in addresses.values() for address in by_role.values()],
+            outputs=[address for each in _in_fixed_order(addresses) for address in addresses[each].values()],
             needs=[fitting, *storing, *(job for each in inputs.values() for job in each.jobs)],
             work=[replace(work, images=images) for work in fit.prediction_work],
             other_seconds=_SCORING_SECONDS * sum(each.count for each in sets.values()),
@@ -314,7 +319,7 @@ class _PairPlanner:
                 job = Job(
                     title,
                     task,
-                    list(addresses.values()),
+                    [addresses[each] for each in _in_fixed_order(addresses)],
                     [network.job],
                     [replace(each, activity="validate") for each in work],
                     auxiliary=True,
