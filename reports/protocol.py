@@ -30,9 +30,10 @@ class Protocol(Report):
 def sentences(comparison: Comparison, rows: list[Row]) -> Iterator[str]:
     data = comparison.data
     yield f"We compare {'; '.join(map(with_params, rows))}."
+    tuned = [row for row in rows if row.spec.tuning not in ("", "none")]
     if Role.TRAIN in data.sets:
         available = any("av" in row.spec.ood for row in rows)
-        used = {Role.TRAIN_OOD: available, Role.VAL_OOD: Selection.PAPER in comparison.selections}
+        used = {Role.TRAIN_OOD: available, Role.VAL_OOD: Selection.PAPER in comparison.selections or bool(tuned)}
         uses = (
             f"{each.count:,} of {each.origin} for {USES.get(role) or OOD_USES[role.stage]}"
             for role, each in data.sets.items()
@@ -47,7 +48,6 @@ def sentences(comparison: Comparison, rows: list[Row]) -> Iterator[str]:
         ]
         if kept:
             yield f"A further {wording.listed(kept)} are kept for an export's error bound, and enter no result here."
-    tuned = [row for row in rows if row.spec.tuning not in ("", "none")]
     for origin in dict.fromkeys(row.spec.tuning for row in tuned):
         yield f"Hyperparameters of {wording.listed(row.label for row in tuned if row.spec.tuning == origin)}: {origin}."
     yield from alike(rows, recipe)

@@ -136,6 +136,19 @@ def test_a_search_is_judged_under_the_leading_selection_on_the_networks_of_the_r
     assert load_grid("out/tuned.toml").selections == ["accuracy", "paper"]
 
 
+def test_a_given_model_can_gain_a_selection_in_the_same_folder():
+    labels = np.arange(200) % 2
+    logits = np.eye(2)[labels] * 3 + np.random.RandomState(0).randn(200, 2)
+    write(
+        "given.csv",
+        "label,logit_0,logit_1\n" + "".join(f"{y},{a},{b}\n" for y, (a, b) in zip(labels, logits, strict=True)),
+    )
+    usual, asked = (
+        run(features="given.csv", methods="energy", epochs=None, selections=each).runs[0] for each in (None, "accuracy")
+    )
+    np.testing.assert_array_equal(asked.predictions("accuracy").score, usual.predictions("id-only").score)
+
+
 def test_only_the_papers_grids_lead_with_ood_images():
     leads = {name: grid.selections[0] for name, grid in built_in_grids().items()}
     others = {name: lead for name, lead in leads.items() if lead != "id-only"}
