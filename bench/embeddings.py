@@ -217,7 +217,7 @@ def thinned(batches: _Stream, count: int, notes: set[str]) -> Tensor:
         kept.append(features[-seen % step :: step].clone())
         seen += len(features)
     if step > 1:
-        notes.add(f"Its quantiles are from one training image in {step}.")
+        notes.add(f"Its quantiles are from one image in {step}.")
     return torch.cat(kept)
 
 

@@ -1,35 +1,47 @@
 """The table in OpenOOD's form: AUROC and FPR95 on each OOD set, the groups' means, and ID accuracy."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 
-from bench import Cell, Column, Comparison, Report, Results, Table, tables, wording
+from bench import Cell, Column, Comparison, Report, Results, Row, Selection, Table, tables, wording
 
-# The near and far AUROC of the public CIFAR-10 leaderboard of OpenOOD v1.5 (Zhang et al., 2023).
+
+@dataclass(frozen=True)
+class Entry:
+    """A method's AUROCs on the public CIFAR-10 leaderboard of OpenOOD v1.5 (Zhang et al., 2023)."""
+
+    near: float
+    far: float
+    settings: Mapping[str, object] = field(default_factory=dict)
+    """What makes our method the same algorithm. OpenOOD searches its other parameters."""
+
+
+# Gram's entry is left out. It dates from before OpenOOD corrected that method, and no setting of ours gives it.
 LEADERBOARD = {
-    "openmax": (87.62, 89.62),
-    "ordinary": (88.03, 90.73),
-    "temperature-scaling": (88.09, 90.97),
-    "odin": (82.87, 87.96),
-    "mahalanobis": (84.20, 89.72),
-    "mahalanobis-layers": (60.43, 73.90),
-    "rmds": (89.80, 92.20),
-    "gram": (58.66, 71.73),
-    "energy": (87.58, 91.21),
-    "gradnorm": (54.90, 57.55),
-    "react": (87.11, 90.42),
-    "max-logit": (87.52, 91.10),
-    "kl-matching": (79.19, 82.68),
-    "vim": (88.68, 93.48),
-    "knn": (90.64, 92.96),
-    "dice": (78.34, 84.23),
-    "rankfeat": (79.46, 75.87),
-    "ash": (75.27, 78.49),
-    "she": (81.54, 85.32),
-    "gen": (88.20, 91.35),
-    "logit-norm": (92.33, 96.74),
-    "scale": (82.55, 86.39),
-    "fdbd": (90.42, 93.16),
-    "nci": (88.86, 91.27),
+    "ordinary": Entry(88.03, 90.73),
+    "logit-norm": Entry(92.33, 96.74, {"temperature": 0.04}),
+    "regmixup": Entry(87.47, 90.25, {"alpha": 20, "eta": 1, "score": "msp"}),
+    "temperature-scaling": Entry(88.09, 90.97, {"lbfgs_steps": 50}),
+    "max-logit": Entry(87.52, 91.10),
+    "energy": Entry(87.58, 91.21, {"temperature": 1}),
+    "gen": Entry(88.20, 91.35, {"floor": 0}),
+    "kl-matching": Entry(79.19, 82.68),
+    "openmax": Entry(87.62, 89.62, {"distance": "euclidean", "tail": 20, "top": 3}),
+    "gradnorm": Entry(54.90, 57.55),
+    "react": Entry(87.11, 90.42),
+    "ash": Entry(75.27, 78.49, {"variant": "b"}),
+    "scale": Entry(82.55, 86.39),
+    "dice": Entry(78.34, 84.23, {"quantile": 0.9}),
+    "mahalanobis": Entry(84.20, 89.72, {"ridge": 0}),
+    "rmds": Entry(89.80, 92.20, {"ridge": 1e-6}),
+    "knn": Entry(90.64, 92.96),
+    "she": Entry(81.54, 85.32),
+    "fdbd": Entry(90.42, 93.16),
+    "nci": Entry(88.86, 91.27),
+    "vim": Entry(88.68, 93.48),
+    "odin": Entry(82.87, 87.96),
+    "rankfeat": Entry(79.46, 75.87, {"blocks": 2, "temperature": 1}),
+    "mahalanobis-layers": Entry(60.43, 73.90, {"stages": False, "step": 0.0007, "ridge": 1e-6}),
 }
 METRICS = {"auroc": "AUROC ↑", "fpr95_ood": "FPR95 ↓"}
 ABOUT = (
@@ -62,22 +74,37 @@ def table(comparison: Comparison, metric: str, digits: int) -> Table:
         columns[Column("mean", group=group) if group in data.groups else Column(group)] = cells(metric, group)
     columns[Column("Accuracy ↑", group="ID")] = cells("accuracy")
     if metric == "auroc" and data.pair == "openood-cifar10":
-        theirs = [LEADERBOARD.get(row.name.removesuffix("-tuned")) for row in comparison.rows]
-        for index, group in enumerate(("near", "far")):
-            columns[Column(group, group="Leaderboard ‡")] = [Cell(f"{two[index]:.2f}" if two else "") for two in theirs]
+        entries = list(map(entry_of, comparison.rows))
+        for group in ("near", "far"):
+            shown = [Cell(f"{getattr(entry, group):.2f}" if entry else "") for entry in entries]
+            columns[Column(group, group="Leaderboard ‡")] = shown
         notes.append(leaderboard_note(comparison))
     title = wording.caption(comparison, METRICS[metric], selection)
     return tables.row_table(f"{comparison.name}-openood-{metric}", title, comparison, selection, columns, notes)
 
 
+def entry_of(row: Row) -> Entry | None:
+    """The entry of this row's very algorithm, whatever the row is called. The detectors' entries are on Ordinary."""
+    entry, params = LEADERBOARD.get(row.spec.model.method), row.spec.params
+    parent = params.get("of", "ordinary")
+    # A row names its parent's method only where that is not the parent's own name.
+    if entry is None or params.get(f"{parent}.method", parent) != "ordinary":
+        return None
+    return entry if all(params.get(name) == value for name, value in entry.settings.items()) else None
+
+
 def leaderboard_note(comparison: Comparison) -> str:
-    same_network = all(row.spec.model.backbone == "openood-resnet18" for row in comparison.rows)
-    same_sets = all(each.origin.startswith("OpenOOD's list") for each in comparison.data.sets.values())
-    differing = [
-        text for text, same in (("another network", same_network), ("other image sets", same_sets)) if not same
-    ]
+    recipes = [row.spec.recipe for row in comparison.rows]
+    alike = {
+        "another network": all(row.spec.model.backbone == "openood-resnet18" for row in comparison.rows),
+        "other image sets": all(each.origin.startswith("OpenOOD's list") for each in comparison.data.sets.values()),
+        "another choice of epoch": comparison.selection == Selection.ACCURACY
+        or not any(each.get("trained", True) for each in recipes),
+    }
+    differing = [text for text, same in alike.items() if not same]
     caution = f" They are from {wording.listed(differing)} than ours, so they are only a guide." if differing else ""
     return (
-        "‡ OpenOOD's published values: ResNet-18, with each detector's parameters searched on validation "
-        f"data.{caution}"
+        "‡ OpenOOD's published values: ResNet-18, with each detector's parameters searched on validation data, as "
+        f"bench tune --grid-search does.{caution} A row has none unless it is OpenOOD's algorithm. Where that differs "
+        "from the authors', the grid openood has its settings."
     )

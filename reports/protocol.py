@@ -12,7 +12,7 @@ USES = {
     Role.VAL_OOD: "OOD validation",
 }
 OOD_USES = {Role.VAL: "choosing the row", Role.TEST: "OOD testing"}
-AUGMENTATIONS = {"flip": "flips", "crop": "crops", "pad": "crops after black padding"}
+AUGMENTATIONS = {"flip": "flips", "crop": "crops", "pad": "crops after black padding", "resized_crop": "resized crops"}
 
 
 class Protocol(Report):

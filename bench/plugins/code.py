@@ -27,17 +27,6 @@ _NO_EFFECT = (
 )
 
 
-_CORRECTED = {
-    "knn": ["a1f6cf20a4f25514"],
-    "laplace": ["e1e2bb9c95f16357"],
-    "mahalanobis": ["5a1593c27009481d"],
-    "odin": ["3a7eb724c1a9b430"],
-    "react": ["ac93c96b4f1f2308"],
-    "temperature_scaling": ["ce739227db099670"],
-    "vim": ["d698ebf20746356a"],
-}
-
-
 @dataclass(frozen=True)
 class StoredCodes:
     """What a run folder knows of its plugins. Labels are part of a code, since released keys have them."""
@@ -188,8 +177,3 @@ def builtin_folder(kind: str) -> Path:
 def file_key(name: str, code: str) -> str:
     """Names one version of a plugin."""
     return f"{name}={code}"
-
-
-def earlier_codes(file: Path) -> Sequence[str]:
-    """Those of a shipped method's released versions whose stored fits it still loads."""
-    return _CORRECTED.get(file.stem, ()) if file.parent == builtin_folder("methods") else ()

@@ -16,7 +16,8 @@ from bench.core.pair import Images, Pair
 from bench.core.parameters import defaults_of
 from bench.core.plugin import Parameterised, Plugin
 from bench.core.report import Report
-from bench.plugins.code import StoredCodes, builtin_folder, earlier_codes, file_key
+from bench.plugins.code import StoredCodes, builtin_folder, file_key
+from bench.plugins.earlier import EARLIER_CODES
 from bench.plugins.loading import (
     KINDS,
     classes_in,
@@ -41,6 +42,10 @@ class LoadedPlugin(Generic[P]):
     @property
     def shipped(self) -> bool:
         return self.file.parent in map(builtin_folder, KINDS)
+
+    @property
+    def earlier_codes(self) -> Sequence[str]:
+        return EARLIER_CODES.get(self.plugin.name, ()) if self.shipped else ()
 
 
 class Registry:
@@ -83,7 +88,7 @@ class Registry:
         return {
             file_key(name, code): found.file
             for name, found in self._of_models()
-            for code in (found.code, code_of(found.plugin), own_code_of(found.plugin), *earlier_codes(found.file))
+            for code in (found.code, code_of(found.plugin), own_code_of(found.plugin), *found.earlier_codes)
         }
 
     def keep_codes(self, stored: StoredCodes) -> None:

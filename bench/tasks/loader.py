@@ -16,6 +16,7 @@ from bench.core.network import Network
 from bench.core.parameters import instantiate
 from bench.core.plugin import Parameterised
 from bench.plugins.code import file_key
+from bench.plugins.earlier import as_stored
 from bench.plugins.loading import classes_in, code_of
 from bench.plugins.registry import Registry
 from bench.store.folder import Address, Store
@@ -37,7 +38,7 @@ class Loader:
         self._plugins: dict[str, Any] = {}
 
     def method(self, spec: ModelSpec) -> Method | Derived:
-        return instantiate(self._plugin(spec.method, spec.code, Parameterised), spec.params)
+        return instantiate(as_stored(self._plugin(spec.method, spec.code, Parameterised), spec.code), spec.params)
 
     def network(self, name: str, code: str) -> Network:
         return self._plugin(name, code, Network)()

@@ -61,8 +61,9 @@ _TABLE: Mapping[str, list[tuple[str, str, str]]] = {
     ],
     "OOD detectors on the pixels or inner maps": [
         ("odin", "two passes and a gradient", _SCORE),
-        ("gram mahalanobis-layers outlier-odds-post-hoc", f"{_PASS}, and statistics of each stage", _SCORE),
-        ("rankfeat", "two passes", _SCORE),
+        ("gram", f"{_PASS}, and statistics of each layer", _SCORE),
+        ("mahalanobis-layers outlier-odds-post-hoc", f"{_PASS}, and statistics of each stage", _SCORE),
+        ("rankfeat", "a little over two passes", _SCORE),
     ],
 }
 

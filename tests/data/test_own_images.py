@@ -159,7 +159,7 @@ def test_rows_and_selections_follow_the_ood_images_that_are_given():
         planned(images=photos, **more).runs for more in ({}, {"val_ood": near / "x", "train_ood": near / "y"})
     )
     assert {run.row for run in full} - {run.row for run in bare} == {"pn-av", "ae-dnn-av"}
-    assert (list(bare[0].evaluations), list(full[0].evaluations)) == (["id-only"], ["paper", "id-only"])
+    assert (list(bare[0].evaluations), list(full[0].evaluations)) == (["id-only"], ["id-only", "paper"])
     with pytest.raises(BenchError, match="give --train-ood DIR"):
         planned(images=photos, methods="pn-av")
 

@@ -5,17 +5,20 @@ Never write them anew: a new format adds a folder of its own.
 
 import json
 import shutil
+import tarfile
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 from rich.console import Console
+from sklearn.datasets import load_digits
 
 import bench
 from bench.config.grid import load_grid
 from bench.data.bundles import FORMAT as BUNDLE_FORMAT
 from bench.data.bundles import open_bundle
+from bench.plugins.earlier import EARLIER_CODES
 from bench.plugins.registry import Registry
 from bench.reporting.build import write_report
 from bench.results.view import View
@@ -87,3 +90,23 @@ def test_a_bundle_gives_its_images(folder):
     bundle = open_bundle(folder / "ramp_train.npz")
     np.testing.assert_array_equal(next(bundle.chunks()).ravel(), np.arange(32))
     assert (bundle.labels.tolist(), bundle.note) == ([0, 1], "a ramp")
+
+
+@pytest.fixture(scope="module")
+def earlier_exports(tmp_path_factory):
+    """1c40110's export of each method that has changed since, and of two that only use the shared mathematics."""
+    folder = tmp_path_factory.mktemp("exports")
+    with tarfile.open(HERE / "methods-2.tar.xz") as archive:
+        archive.extractall(folder, filter="data")
+    return folder / "methods-2"
+
+
+@pytest.mark.parametrize("method", [*EARLIER_CODES, "gmm", "mine"])
+def test_an_export_of_a_method_that_has_changed_since_gives_its_answers(method, earlier_exports):
+    expected = json.loads((earlier_exports / "answers.json").read_text())[method]
+    plugins = [earlier_exports / "tiny.py", earlier_exports / "mine.py"]
+    model = bench.load_model(earlier_exports / method, plugins=plugins)
+    answers = model.predict(list((15 * load_digits().images[:12]).astype(np.uint8)))
+    for name in ("score", "probs"):
+        np.testing.assert_allclose([getattr(a, name) for a in answers], [a[name] for a in expected], 1e-3, 1e-5)
+    assert [list(a.label_set or ()) for a in answers] == [a["set"] or [] for a in expected]

@@ -1,11 +1,13 @@
 """Writes `docs/methods.md`: `python -m tests.methods.methods_page`."""
 
+import json
 from itertools import groupby
 
 from bench.config.grid import Grid
 from bench.planning.rows import Rows
 from bench.plugins.registry import Registry
 from bench.workflows.families import entries
+from tests.sources.recorded import KINDS, record_of
 from tests.support import ROOT
 
 PAGE = ROOT / "docs/methods.md"
@@ -22,6 +24,29 @@ has an aleatoric value.
 """
 
 
+SOURCES = """\
+## What each was checked against
+
+Each source's code was run on small seeded inputs, and [a test](../tests/sources) holds ours to the numbers that it
+gave. Defaults follow the authors' code, at its settings for CIFAR-10 where it has several. A method's file says where
+it differs on purpose, and why. The last column has the settings at which the two were compared, where those are not
+the defaults. The grid `openood` has those of OpenOOD.
+
+| Method | Source | Compared | With the settings |
+|---|---|---|---|"""
+
+
+def source_lines(method):
+    sources, why_none = record_of(method)
+    if not sources:
+        yield f"| `{method}` | No source could be run. {why_none} | | |"
+    for number, each in enumerate(sources):
+        compared = ", ".join(dict.fromkeys(name.partition(":")[0] for name in each.values))
+        settings = ", ".join(f"`{name}={json.dumps(value).strip(chr(34))}`" for name, value in each.settings.items())
+        source = f"{KINDS[each.kind]}: {each.repository} at `{each.commit}`"
+        yield f"| {f'`{method}`' * (not number)} | {source} | {compared} | {settings} |"
+
+
 def page():
     rows, lines = Rows(Grid("list"), Registry(look_here=False)), [HEAD]
     for family, members in groupby(entries(rows).items(), lambda each: each[1].family):
@@ -30,6 +55,7 @@ def page():
             link = f"[`{name}`](../methods/{rows.method_of(name).file.name})"
             lines.append(f"| {link} | {entry.needs} | {entry.cost} | {entry.gives} |")
         lines.append("")
+    lines += [SOURCES, *(line for method in sorted(rows.registry.methods) for line in source_lines(method)), ""]
     return "\n".join(lines)
 
 

@@ -111,7 +111,7 @@ def test_every_row_and_section_copes_with_classes_that_have_no_sample(grid):
     digit_folder("photos", {"a": 0, "b": 1}, count=40)
     results = run(grid, ood=digit_folder("other", {"x": 5}), sections=None, **GIVEN)
     assert set(results.frame.status) == {"done"}
-    assert set(results.runs[0].data.left_out) >= ({"gram", "openmax"} if grid == "post-hoc" else set())
+    assert set(results.runs[0].data.left_out) >= ({"openmax"} if grid == "post-hoc" else set())
     (ordinary,) = (each for each in results.runs if each.spec.row == "ordinary")
     expected = plain_logits(module, pixels(listed(results).file)).softmax(1).flip(1)
     np.testing.assert_allclose(ordinary.predictions("id-only").probs, expected, atol=1e-5)

@@ -57,6 +57,7 @@ def test_nci_and_scale_read_the_true_weights_of_a_head_under_weight_norm(trained
         train, test = (pool(module.trunk(pixels(listed(results, role).file))) for role in ("train", "test"))
         weight = module.fc.weight_g * normalize(module.fc.weight_v)
         nci = -(normalize(test - train.mean(0)) * weight[module.fc(test).argmax(1)]).sum(1)
+        nci -= 1e-4 * test.abs().sum(1)
         scale = -module.fc(test * (test.sum(1) / test.topk(2).values.sum(1)).exp()[:, None]).logsumexp(1)
     for each, expected in zip(results.runs, (nci, scale), strict=True):
         np.testing.assert_allclose(each.predictions("id-only").score, expected, rtol=1e-4, atol=1e-5)

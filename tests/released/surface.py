@@ -45,7 +45,7 @@ def commands(name, command):
 
 def surface():
     names = {name: getattr(bench, name) for name in bench.__all__}
-    for file in sorted(Path(bench.__file__).parents[1].glob("methods/*.py")):
+    for file in sorted(Path(bench.__file__).parents[1].glob("methods/[!_]*.py")):
         module = import_module(f"bench.methods.{file.stem}")
         own = {key: each for key, each in vars(module).items() if getattr(each, "__module__", "") == module.__name__}
         names |= {f"methods.{file.stem}.{key}": each for key, each in own.items()}

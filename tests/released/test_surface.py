@@ -34,7 +34,16 @@ def test_only_an_optional_parameter_may_be_added(new, same):
 @RELEASES
 def test_every_released_name_takes_the_same_calls(file):
     old, new = json.loads(file.read_text())["python"], surface()["python"]
-    assert [name for name in old if name not in new or not takes_the_same_calls(old[name], new[name])] == []
+    public = [name for name in old if not name.startswith("methods.")]
+    assert [name for name in public if name not in new or not takes_the_same_calls(old[name], new[name])] == []
+
+
+@RELEASES
+def test_every_released_method_keeps_its_parameters_whatever_their_defaults(file):
+    old, new = json.loads(file.read_text())["python"], surface()["python"]
+    methods = [name.removesuffix(".name") for name in old if name.startswith("methods.") and name.endswith(".name")]
+    assert methods
+    assert [name for name in methods if not {each[0] for each in old[name]} <= {each[0] for each in new[name]}] == []
 
 
 @RELEASES

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 RECORDS = Path(__file__).with_name("records")
-KINDS = {"authors": "its authors'", "standard": "a standard version"}
+KINDS = {"authors": "Authors", "standard": "Another implementation"}
 CHECKS = {}
 
 

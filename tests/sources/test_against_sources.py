@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import torch
 
+from bench.plugins.registry import Registry
 from tests.sources.recorded import CHECKS, KINDS, RECORDS, record_of
 
 for file in sorted(RECORDS.with_name("checks").glob("*.py")):
@@ -16,6 +17,11 @@ RECORDED = {
     for file in sorted(RECORDS.glob("*.json"))
     for source in record_of(file.stem)[0]
 }
+
+
+def test_every_method_has_a_source_or_the_reason_for_none():
+    assert [name for name in Registry().methods if not any(record_of(name))] == []
+    assert CHECKS.keys() == RECORDED.keys()
 
 
 @pytest.mark.parametrize(("method", "repository"), RECORDED)

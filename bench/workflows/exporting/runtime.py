@@ -16,6 +16,7 @@ from bench.core.method import Method
 from bench.core.network import Network
 from bench.core.parameters import instantiate
 from bench.core.prediction import Prediction
+from bench.plugins.earlier import as_stored
 from bench.plugins.registry import LoadedPlugin, Registry
 from bench.training.images import encode
 from bench.training.models import Model, assemble, frozen_body
@@ -42,7 +43,7 @@ class Runtime:
             return known[name].plugin
 
         def method_of(each: ModelSpec) -> Method | Derived:
-            return instantiate(plugin("method", each.method, registry.methods), each.params)
+            return instantiate(as_stored(plugin("method", each.method, registry.methods), each.code), each.params)
 
         def network(name: str, _code: str) -> Network:
             return plugin("network", name, registry.networks)()
