@@ -45,7 +45,7 @@ class Samples(Protocol):
 
 @dataclass(frozen=True)
 class FitData:
-    """All that fitting may see. `val_ood` is None under the selection `id-only`, and where a pair has no such set."""
+    """All that fitting may see. `val_ood` is None unless the selection is `paper` and the pair has such a set."""
 
     train: Samples
     val: Samples
