@@ -9,8 +9,6 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import linear, normalize
 
-from bench.core.backbone import Backbone
-
 __all__ = [
     "bound_spectral_norms",
     "bounded",
@@ -56,17 +54,17 @@ def refresh_batch_norm(net: nn.Module, batches: Iterable[Tensor]) -> None:
 
 
 @torch.no_grad()
-def track_spectral_norms(net: Backbone) -> None:
+def track_spectral_norms(net: nn.Module) -> None:
     """Gives each linear and convolutional layer, except in the head, the buffer `singular_vector`.
 
     A convolution's norm is that of the operator on its whole input, which can be several times that of its kernel
     as a matrix. So the vector has the shape of that input. It stays empty in a network that is only loaded.
     """
-    head = set(net.head.modules())
+    head = set(net.get_submodule("head").modules())
     layers = [each for each in net.modules() if isinstance(each, nn.Linear | nn.Conv2d) and each not in head]
     for layer in layers:
         layer.register_buffer("singular_vector", torch.empty(0))
-    if not net.input_shape:
+    if not (input_shape := getattr(net, "input_shape", ())):
         return
 
     def start(layer: nn.Module, inputs: tuple[Tensor]) -> None:
@@ -78,7 +76,7 @@ def track_spectral_norms(net: Backbone) -> None:
         if isinstance(layer, nn.Linear):
             start(layer, (layer.weight,))
     handles, modes = [each.register_forward_pre_hook(start) for each in layers], {m: m.training for m in net.modules()}
-    net.eval().features(torch.zeros(2, *net.input_shape))
+    net.eval()(torch.zeros(2, *input_shape))
     for handle in handles:
         handle.remove()
     for module, training in modes.items():

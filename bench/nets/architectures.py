@@ -40,8 +40,6 @@ class Traits:
     fault: str
     """Why no row can use it, if none can."""
     remarks: tuple[str, ...] = ()
-    output_by_name: bool = False
-    """Whether names chose its logits. Earlier releases took another output, whose results must not be reused."""
 
 
 @dataclass(frozen=True)
@@ -178,4 +176,4 @@ def _traits_of(net: Backbone, channels: int, size: int) -> Traits:
         if not isinstance(body, Body):
             return Traits(len(maps), net.head.out_features, None, "")
         fault = dependence_on_batch(body, x) or dependence_on_batch(net.head, features)
-    return Traits(len(maps), net.head.out_features, body.cut, fault, body.choice.remarks, body.choice.by_name)
+    return Traits(len(maps), net.head.out_features, body.cut, fault, body.remarks)

@@ -34,12 +34,3 @@ class Cut:
     @classmethod
     def from_json(cls, stored: dict[str, Any] | None) -> "Cut | None":
         return replace(cls(**stored), shape=tuple(stored["shape"])) if stored else None
-
-
-@dataclass(frozen=True)
-class OutputChoice:
-    """How the logits were chosen among a module's outputs. Only planning reads it, so it is not stored."""
-
-    by_name: bool = False
-    """Whether the names chose another output than the shapes and the order alone would."""
-    remarks: tuple[str, ...] = ()

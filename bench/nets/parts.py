@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from bench.core.network import Network
-from bench.nets.cut import Cut, OutputChoice
+from bench.nets.cut import Cut
 
 
 class Body(nn.Module):
@@ -18,10 +18,10 @@ class Body(nn.Module):
     mean: Tensor
     std: Tensor
 
-    def __init__(self, net: nn.Module, network: Network, cut: Cut, choice: OutputChoice | None = None) -> None:
+    def __init__(self, net: nn.Module, network: Network, cut: Cut, remarks: tuple[str, ...] = ()) -> None:
         super().__init__()
         self.net, self.cut, self.bgr = net, cut, getattr(network, "bgr", False)
-        self.choice = choice or OutputChoice()
+        self.remarks = remarks
         for name in ("mean", "std"):
             self.register_buffer(name, torch.tensor(getattr(network, name), dtype=torch.float32).view(-1, 1, 1))
         if cut.layer:

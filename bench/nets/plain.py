@@ -23,14 +23,14 @@ def new_backbone(network: Network, size: int, outputs: int, dropout: float) -> P
         body = _timm_body(network)
         return Pooled(body, nn.Linear(body.cut.shape[0], outputs), dropout)
     module = network.build(outputs)
-    cut, head, choice = find_cut(module, network, size, outputs)
+    cut, head, remarks = find_cut(module, network, size, outputs)
     if head.out_features != outputs:
         raise BenchError(
             f"`build({outputs})` gives logits for {head.out_features} classes. Use its argument for the last layer."
         )
     is_bare = isinstance(head.layer, nn.Linear) and head.mix.equal(torch.eye(outputs)) and not head.shift.any()
     own = _with_bias(cast(nn.Linear, head.layer)) if is_bare else head
-    return backbone_of(Body(module, network, cut, choice), own, network, dropout)
+    return backbone_of(Body(module, network, cut, remarks), own, network, dropout)
 
 
 def given_backbone(network: Network, cut: Cut, classes: int) -> Pooled:
@@ -54,7 +54,7 @@ def split(
     module: nn.Module, network: Network, size: int, outputs: int, *, keeps_head: bool
 ) -> tuple[Body, nn.Linear | Head | None]:
     """Takes a trained module apart. A head that is affine becomes an `nn.Linear`, whatever it was written as."""
-    cut, head, choice = find_cut(module, network, size, outputs)
+    cut, head, remarks = find_cut(module, network, size, outputs)
     if isinstance(network, Timm):
         # timm knows where the features of each of its models end, but not every classifier reads just those.
         whole, body = module.state_dict(), _timm_body(network)
@@ -70,7 +70,7 @@ def split(
                 return cut_body, _as_linear(head, cut)
         if not keeps_head:
             return body, None
-    return Body(module, network, cut, choice), _as_linear(head, cut) if cut.affine else head
+    return Body(module, network, cut, remarks), _as_linear(head, cut) if cut.affine else head
 
 
 def _timm_body(network: Timm) -> Body:

@@ -15,7 +15,7 @@ from bench.common.errors import BenchError, choose
 from bench.common.words import listed
 from bench.core.affine import affine_map, agree, is_plain_linear
 from bench.core.network import Network
-from bench.nets.cut import Cut, OutputChoice
+from bench.nets.cut import Cut
 from bench.nets.parts import Body, Head, named_tensors_in, pooled, tensors_in
 
 _CONVOLUTIONS = (nn.Conv1d, nn.Conv2d)
@@ -49,7 +49,7 @@ def probing(module: nn.Module) -> Iterator[None]:
             each.training = training
 
 
-def find_cut(module: nn.Module, network: Network, size: int, outputs: int) -> tuple[Cut, Head, OutputChoice]:
+def find_cut(module: nn.Module, network: Network, size: int, outputs: int) -> tuple[Cut, Head, tuple[str, ...]]:
     """The head is a layer whose outputs decide the logits. Where there is none, the whole module is the body."""
     if not isinstance(module, nn.Module):
         raise BenchError(f"`build` must return a torch.nn.Module, not {type(module).__name__}.")
@@ -74,7 +74,7 @@ def find_cut(module: nn.Module, network: Network, size: int, outputs: int) -> tu
         if network.head:
             # A named head also says which of several outputs is meant.
             if found := next(filter(None, map(cut_for, places)), None):
-                return *found, OutputChoice()
+                return *found, ()
             raise BenchError(f"its logits are not the outputs of {network.head!r}. Correct `head`, or leave it out.")
         best = ranks[places[0]]
         auxiliary = [place for place in places if ranks[place].is_auxiliary and not ranks[place].has_other_width]
@@ -86,14 +86,13 @@ def find_cut(module: nn.Module, network: Network, size: int, outputs: int) -> tu
         rivals = {place: cut_for(place) for place in places if ranks[place] == best}
         layers = {place: found[0].layer if found else "" for place, found in rivals.items()}
         output = min(rivals, key=lambda place: bool(_AUXILIARY.search(layers[place])))
-        by_shape = min(logits, key=lambda place: _rank(logits[place], outputs, ""))
-        choice = OutputChoice(output != by_shape, (_guess(names, layers, output),) if len(rivals) > 1 else ())
+        remarks = (_guess(names, layers, output),) if len(rivals) > 1 else ()
         if found := rivals[output]:
-            return replace(found[0], is_guess=len(rivals) > 1), found[1], choice
+            return replace(found[0], is_guess=len(rivals) > 1), found[1], remarks
         if best.is_probabilities:
             raise _no_logits()
         cut = replace(whole, shape=(best.width,), output=output, plain=False, is_guess=len(rivals) > 1)
-        return cut, _head(nn.Identity(), cut, torch.ones(best.width), torch.zeros(best.width)), choice
+        return cut, _head(nn.Identity(), cut, torch.ones(best.width), torch.zeros(best.width)), remarks
 
 
 def dependence_on_batch(net: nn.Module, x: Tensor) -> str:

@@ -29,8 +29,7 @@ def gan(fingerprint: str, recipe: GanRecipe) -> Address:
     settings = recipe.stated()
     # These two only say how images are drawn from the trained GAN.
     del settings["ood_factor"], settings["bank"]
-    first = [settings.pop(name) for name in ("width", "epochs", "batch_size")]
-    return f"gans/{_key(fingerprint, *first, *sorted(settings.items()))}"
+    return f"gans/{_key(fingerprint, *sorted(settings.items()))}"
 
 
 def gan_bank(gan: Address, ood_factor: float) -> Address:
@@ -48,12 +47,9 @@ def pretrained(
     weights: Weights,
     with_head: bool,
     cut: Cut,
-    *,
-    by_name: bool,
 ) -> Address:
-    further = [definition, weights.checksum, with_head, *filter(None, [weights.key])]
-    further += [] if cut.plain and not by_name else [cut.layer, cut.output, cut.affine]
-    return f"pretrained/{_key(backbone, shape, *(further if any(further) else ()))}"
+    network = backbone, shape, definition, cut.layer, cut.output, cut.affine
+    return f"pretrained/{_key(*network, weights.checksum, weights.key, with_head)}"
 
 
 def features(weights: Address, fingerprint: str) -> Address:

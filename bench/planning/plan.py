@@ -243,8 +243,6 @@ class _PairPlanner:
                 (pretrained, None, []) if tree.use is Use.FROZEN else (None, pretrained.weights, [fetch])
             )
             network += [pretrained.weights] if row.weights else []
-        elif row.architecture.plugin and row.architecture.traits(self.info.shape[1]).output_by_name:
-            network += ["output by name"]
         # The labels alone do not show how many classes there are.
         network += [f"{self.info.classes} classes"] if self.lacks_classes else []
         network += self.further_selections
@@ -282,9 +280,6 @@ class _PairPlanner:
         cut = [most] if reads_train and most and count > most else []
         outliers = self.shared.outliers(tree.ood, tree.row.gan, first.model.encoder)
         further = [*cut, *filter(None, [outliers.key]), *self.selections_key]
-        # Earlier releases gave wrong results in these two cases, which must not be reused.
-        further += ["measured head"] if tree.measures_head else []
-        further += ["absent classes"] if reads_train and self.lacks_classes else []
         model = own._model(tree, first.model.encoder, models, [[each.key for each in models], seed, member, *further])
         selections = tuple(name for name in first.selections if all(name in each.selections for each in parents))
         sets, makers = own._fit_sets(first.model.encoder)

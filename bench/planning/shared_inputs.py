@@ -51,7 +51,7 @@ class SharedInputs:
         cut = traits.cut
         assert cut is not None
         with_head = not weights.file and architecture.published_classes(shape[1]) == self.info.classes
-        address = keys.pretrained(name, shape, definition, weights, with_head, cut, by_name=traits.output_by_name)
+        address = keys.pretrained(name, shape, definition, weights, with_head, cut)
         encoder = EncoderSpec(name, shape, address, definition, cut)
         is_local = weights.file or architecture.folder
         task = Import(encoder, keeps_head, architecture, weights) if is_local else Fetch(encoder, keeps_head)

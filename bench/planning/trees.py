@@ -64,8 +64,6 @@ class RowTree:
     """The same row at cheaper settings."""
     use: Use | None = None
     """None for a derived row."""
-    measures_head: bool = False
-    """Whether it reads the weights of a trained head that is affine, and yet no plain `nn.Linear`."""
 
     def traits(self, size: int) -> list[Traits]:
         """Those of a trained row's network, under each of its given weights."""
@@ -180,7 +178,7 @@ def _tree(row: ResolvedRow, pair: type[Pair], rows: Rows, data: DataInfo | None,
         raise BenchError(f"the row {name!r} needs {tree.fits:,} fits; the limit is {limits.JOBS:,}. Use fewer members.")
     for reason in _reasons_against(tree, pair, rows, data):
         raise Unsupported((*above, name)[0], pair.name, reason)
-    return replace(tree, measures_head=_has_unusual_head(tree, rows.resize(pair).size) and trials.reads_weights(tree))
+    return tree
 
 
 def lacks_classes(data: PairData) -> bool:
@@ -204,13 +202,6 @@ def _own_cuts(tree: RowTree, size: int) -> list[Cut]:
     networks = (each for each in tree.lineage() if not each.parents and each.use is not Use.FROZEN)
     traits = (found for each in networks if each.row.architecture.network() for found in each.traits(size))
     return [found.cut for found in traits if found.cut]
-
-
-def _has_unusual_head(tree: RowTree, size: int) -> bool:
-    trained = [each for each in tree.lineage() if each.use in (Use.FROM_SCRATCH, Use.FINE_TUNED, Use.FROZEN)]
-    return bool(tree.parents) and any(
-        trials.changes_head(each.row.method) or not all(cut.plain for cut in _own_cuts(each, size)) for each in trained
-    )
 
 
 def _reasons_against_head(tree: RowTree, size: int) -> Iterator[str]:

@@ -10,9 +10,7 @@ from safetensors.torch import load_file
 from torch.nn.functional import normalize
 
 import bench
-from bench.nets.architectures import Architecture, Weights
 from bench.planning import keys
-from bench.plugins.registry import Registry
 from tests.nets.given import GIVEN, given, listed, loaded, pixels, plain_logits
 from tests.nets.odd_networks import AFFINE, BATCH_DEPENDENT, MAIN_LAST, NO_FEATURES, NOT_AFFINE, pool
 from tests.support import cli, digit_folder, planned, run, write
@@ -142,16 +140,6 @@ def test_outputs_that_cannot_be_told_apart_are_named_with_their_layers():
     given("only-aux")
     with pytest.raises(bench.BenchError, match="'aux' and 'emb'"):
         planned(methods="ordinary", **GIVEN)
-
-
-@pytest.mark.parametrize(("kind", "is_new"), [("aux-key", True), ("tuple", False)])
-def test_results_of_an_output_that_came_first_are_not_reused(kind, is_new):
-    given(kind)
-    traits = Architecture.named("odd", Registry()).traits(8)
-    (spec,) = planned(methods="ordinary", set="new_head=true", **GIVEN).runs
-    encoder, weights = spec.model.encoder, Weights.of(Path("w.pt"), "")
-    released = keys.pretrained("odd", encoder.shape, encoder.definition, weights, False, encoder.cut, by_name=False)
-    assert (traits.output_by_name, encoder.weights != released) == (is_new, is_new)
 
 
 @pytest.mark.slow
