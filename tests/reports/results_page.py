@@ -3,9 +3,9 @@
 A table stands between `<!-- NAME of ROW,ROW,… -->` and `<!-- end -->`, where NAME is its file in `report/tables/`.
 `<!-- PAIR-gaps of ROW/ROW,… -->` gives the paired differences on which the verdicts rest; `ROW:epistemic` is that
 row with its epistemic value as the OOD score. `PAIR-headline` gives the README's table, and `lambda` and `disentangle`
-the tables of those studies. `post-hoc of BACKBONE,…` has the detectors on those networks. `one-network of
-SELECTION` and `shift of TABLE` come from the CSV files of those names. `targets`, `ablation` and `replaced` are those
-of Outlier odds, and the published table with two rows replaced.
+the tables of those studies. `post-hoc of BACKBONE,…` has the detectors on those networks. `networks of FILE`
+has the rows of that CSV file, and `shift of TABLE` a table of `shift.csv`. `targets` and `ablation` are those of Outlier
+odds.
 """
 
 import re
@@ -25,7 +25,6 @@ from bench.reporting import wording
 from bench.reporting.build import write_report
 from bench.reporting.layout import TableLayout
 from bench.reporting.markdown import table_to_markdown
-from bench.reports import published
 from bench.results.measures import METRICS
 from bench.results.view import View
 from bench.workflows.studies import disentangle, trade_off
@@ -120,10 +119,10 @@ def post_hoc_lines(backbones):
     return markdown(["Method", *columns], lines)
 
 
-def one_network_lines(selection):
-    (comparison,) = Results(RESULTS.parent, [RESULTS.with_name("one-network.csv")]).comparisons
+def network_lines(file):
+    (comparison,) = Results(RESULTS.parent, [RESULTS.with_name(file)]).comparisons
     shown = ("accuracy", "ece", "nll", "auroc", "auroc_epistemic")
-    table = report_tables.metric_table("", "", comparison, selection, shown, 3)
+    table = report_tables.metric_table("", "", comparison, "id-only", shown, 3)
     return markdown(table.columns[:-1], [line[:-1] for line in table.rows])
 
 
@@ -186,25 +185,8 @@ def ablation_lines(selection):
     return markdown(table.columns[:-1], [line[:-1] for line in table.rows])
 
 
-def replaced_lines(rows):
-    """The published table's rows for Dropout and EDL, with these in their place, and the count of all cells."""
-    pair = comparison_of("svhn-cifar10")
-    swaps = dict(zip(("dropout-off", "edl"), rows.split(","), strict=True))
-
-    def table(names):
-        chosen = [replace(row_of(pair.name, swaps.get(name, name)), name=name) for name in names]
-        return published.table(replace(pair, rows=chosen), 3)
-
-    shown = table(swaps)
-    return [
-        *markdown(shown.columns, shown.rows),
-        "",
-        f"- With these two rows, {table(published.PUBLISHED).notes[0].partition('. ')[0]}.",
-    ]
-
-
-OWN_FILES = {"post-hoc": post_hoc_lines, "one-network": one_network_lines, "shift": shift_lines}
-OWN_FILES |= {"targets": target_lines, "ablation": ablation_lines, "replaced": replaced_lines}
+OWN_FILES = {"post-hoc": post_hoc_lines, "networks": network_lines, "shift": shift_lines}
+OWN_FILES |= {"targets": target_lines, "ablation": ablation_lines}
 
 
 def lines_of(name, rows):
