@@ -25,12 +25,13 @@ from tests.support import ROOT, cli, documented, run, stored, write
     "file", sorted(file for kind in KINDS for file in ROOT.glob(f"{kind}/*.py")), ids=lambda f: f.name
 )
 def test_shipped_plugins_import_only_the_public_surface(file):
-    imports = [node for node in ast.walk(ast.parse(file.read_bytes())) if isinstance(node, ast.ImportFrom)]
+    nodes = list(ast.walk(ast.parse(file.read_bytes())))
+    imports = [node for node in nodes if isinstance(node, ast.ImportFrom) and not node.level]
     used = {(node.module, alias.name) for node in imports for alias in node.names if node.module.startswith("bench")}
     assert used
     assert used <= {("bench", name) for name in [*bench.__all__, "__version__"]}
     modules = {name: each for _, name in used if inspect.ismodule(each := getattr(bench, name))}
-    reached = [node for node in ast.walk(ast.parse(file.read_bytes())) if isinstance(node, ast.Attribute)]
+    reached = [node for node in nodes if isinstance(node, ast.Attribute)]
     inside = {(name, node.attr) for node in reached if (name := ast.unparse(node.value)) in modules}
     assert inside <= {(name, each) for name, module in modules.items() for each in module.__all__}
 
