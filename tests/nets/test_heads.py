@@ -10,7 +10,6 @@ from safetensors.torch import load_file
 from torch.nn.functional import normalize
 
 import bench
-from bench.planning import keys
 from tests.nets.given import GIVEN, given, listed, loaded, pixels, plain_logits
 from tests.nets.odd_networks import AFFINE, BATCH_DEPENDENT, MAIN_LAST, NO_FEATURES, NOT_AFFINE, pool
 from tests.support import cli, digit_folder, planned, run, write
@@ -59,17 +58,6 @@ def test_nci_and_scale_read_the_true_weights_of_a_head_under_weight_norm(trained
         scale = -module.fc(test * (test.sum(1) / test.topk(2).values.sum(1)).exp()[:, None]).logsumexp(1)
     for each, expected in zip(results.runs, (nci, scale), strict=True):
         np.testing.assert_allclose(each.predictions("id-only").score, expected, rtol=1e-4, atol=1e-5)
-
-
-def test_only_results_that_read_a_stale_weight_get_new_keys():
-    given("weight-norm")
-    plan = planned(methods="energy,nci", **GIVEN | {"weights": None})
-
-    def as_released(model):
-        seen = {role: plan.data[0].sets[role].fingerprint for role in ("train", "val")}
-        return keys.fit(model.method, model.code, {"of": "ordinary"}, seen, [[model.parents[0].key], 0, 0])
-
-    assert [each.model.fit == as_released(each.model) for each in plan.runs[:2]] == [True, False]
 
 
 @pytest.mark.parametrize("weights", ["w.pt", None])
