@@ -3,9 +3,8 @@
 A table stands between `<!-- NAME of ROW,ROW,… -->` and `<!-- end -->`, where NAME is its file in `report/tables/`.
 `<!-- PAIR-gaps of ROW/ROW,… -->` gives the paired differences on which the verdicts rest; `ROW:epistemic` is that
 row with its epistemic value as the OOD score. `PAIR-headline` gives the README's table, and `lambda` and `disentangle`
-the tables of those studies. `post-hoc of BACKBONE,…` has the detectors on those networks. `networks of FILE`
-has the rows of that CSV file, and `shift of TABLE` a table of `shift.csv`. `targets` and `ablation` are those of Outlier
-odds.
+the tables of those studies. `post-hoc of BACKBONE,…` has the detectors on those networks. `networks of FILE` has the
+rows of that CSV file, and `shift of TABLE` a table of `shift.csv`. `targets` and `ablation` are those of Outlier odds.
 """
 
 import re
