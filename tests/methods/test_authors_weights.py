@@ -24,6 +24,14 @@ PAIRS = ["mnist-notmnist", "svhn-cifar10", "cifar5"]
 METHODS = ["ordinary", "ensembles", "dropout", "edl", "pn", "ae-dnn"]
 
 
+@pytest.fixture(autouse=True)
+def denormals_flushed():
+    """As in a worker. These networks have denormal weights, on which some CPUs are many times slower."""
+    torch.set_flush_denormal(True)
+    yield
+    torch.set_flush_denormal(False)
+
+
 @cache
 def pair_data(pair, folder):
     return load_pair(Registry().pairs[pair].plugin, DataFolder(folder))
