@@ -64,8 +64,7 @@ class Backbone(nn.Module):
             if activations or not is_activation:
                 summaries.append(summarise(maps))
 
-        with self._hooked(), LayerWatch(x, see):
-            return summaries, self.features(x)
+        return summaries, self._watched(x, see)
 
     def first_activation(self, x: Tensor) -> Tensor | None:
         """The output of the network's stem. The layers after it do not run."""
@@ -75,8 +74,7 @@ class Backbone(nn.Module):
                 raise _Found(maps)
 
         try:
-            with self._hooked(), LayerWatch(x, see):
-                self.features(x)
+            self._watched(x, see)
         except _Found as found:
             return found.args[0]
         return None
@@ -108,6 +106,12 @@ class Backbone(nn.Module):
         """
         stages = self.find_stages(x)
         return self._block_names or stages
+
+    def _watched(self, x: Tensor, see: Callable[[Tensor, bool], None]) -> Tensor:
+        # A batch with stored features only stands in for its pixels, and the watch must follow the real ones.
+        pixels = x[:]
+        with self._hooked(), LayerWatch(pixels, see):
+            return self.features(pixels)
 
     @contextmanager
     def _hooked(

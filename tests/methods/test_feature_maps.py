@@ -13,6 +13,7 @@ from bench.nets.lenet import LeNet
 from bench.nets.pooled import Pooled
 from bench.training.images import DeviceImages
 from bench.training.models import TrainedModel
+from bench.training.stored_features import LazyBatch, use_stored_features
 from bench.workflows.exporting.graph import _PortableFunctions
 from tests.support import derived, scores, shipped
 
@@ -41,6 +42,16 @@ class TestOnFeatureMaps:
 
     def scores(self, file, **params):
         return scores(derived(file, self.model, self.train, self.val, **params), self.test)
+
+    def test_a_batch_with_stored_features_shows_the_same_layers_as_its_pixels(self):
+        net, x = self.model.net, torch.rand(4, 3, 8, 8)
+        use_stored_features(net)
+
+        def lazy():
+            return LazyBatch.of(net.features(x), x.shape[1:], lambda count: x[:count].clone(), spot_check=False)
+
+        torch.testing.assert_close(net.layer_maps(lazy())[0], [self.body[:end](x) for end in (1, 2, 3, 4)])
+        torch.testing.assert_close(net.first_activation(lazy()), self.body[:2](x))
 
     @pytest.mark.parametrize(("stages", "ends"), [(True, (2, 2, 4)), (False, (2,))])
     def test_multi_layer_mahalanobis_without_ood_images_weighs_the_layers_the_same(self, stages, ends):
