@@ -15,11 +15,11 @@ __all__ = [
     "gaussians",
     "log_density",
     "logit_offset",
+    "minor_axes",
     "mixture",
     "moments",
     "nearest",
     "neighbours",
-    "principal_size",
     "thinned",
     "whitening",
 ]
@@ -169,15 +169,19 @@ def axes(covariance: Tensor, principal: int) -> tuple[Tensor, Tensor]:
     return directions[:, minor:], directions[:, :minor]
 
 
-def principal_size(principal: float, width: int, images: int) -> int:
-    """How many of `width` axes are principal: `principal` is their number or, below 1, their share.
+def minor_axes(covariance: Tensor, principal: float, images: int, notes: set[str]) -> Tensor:
+    """The axes outside the principal subspace. `principal` is its dimension or, below 1, its share of the features.
 
     0 gives the rule of ViM's authors: 1,000 from 2,048 features on, 512 from 768 on, and otherwise half. We hold that
     to a fifth of the `images`. More axes would fit their noise, and leave them far smaller residuals than new images.
     """
-    if principal:
-        return round(principal * width if principal < 1 else principal)
-    return min(1000 if width >= 2048 else 512 if width >= 768 else width // 2, images // _IMAGES_A_FEATURE)
+    width = len(covariance)
+    usual = min(1000 if width >= 2048 else 512 if width >= 768 else width // 2, images // _IMAGES_A_FEATURE)
+    asked = (round(principal * width) if principal < 1 else principal) if principal else usual
+    major, minor = axes(covariance, round(asked))
+    if principal and major.shape[1] != asked:
+        notes.add(f"Its principal subspace has {major.shape[1]} of the {width} dimensions, not {asked:g}.")
+    return minor
 
 
 def logit_offset(largest: Tensor, mean: Tensor) -> Tensor:

@@ -29,9 +29,7 @@ class Residual(Derived):
         origin = -torch.linalg.pinv(weight, rtol=1e-6) @ bias
         images = data.val if self.fit_on == "val" else data.train
         found = embeddings.moments(images.stream(basis.net.features), basis.classes)
-        _, minor = embeddings.axes(
-            found.about(origin), embeddings.principal_size(self.principal, len(origin), found.count)
-        )
+        minor = embeddings.minor_axes(found.about(origin), self.principal, found.count, basis.notes)
         return {"origin": origin, "minor": minor}
 
     def predict(self, basis: Basis, x: Tensor) -> Prediction:

@@ -27,9 +27,7 @@ class Vim(Derived):
         # A head's rows often sum to zero, and the inverse must not amplify their rounding.
         origin = -torch.linalg.pinv(weight, rtol=1e-6) @ bias
         found = embeddings.moments(data.train.stream(basis.net.features), basis.classes)
-        _, minor = embeddings.axes(
-            found.about(origin), embeddings.principal_size(self.principal, len(origin), found.count)
-        )
+        minor = embeddings.minor_axes(found.about(origin), self.principal, found.count, basis.notes)
 
         def sizes(x: Tensor) -> Tensor:
             features = basis.net.features(x)

@@ -173,8 +173,11 @@ def test_a_search_grid_is_openoods(file, name, grid):
 
 @pytest.mark.parametrize(("width", "size"), [(64, 32), (512, 256), (768, 512), (1024, 512), (2048, 1000)])
 def test_vim_keeps_as_many_dimensions_as_its_authors(width, size):
-    assert embeddings.principal_size(shipped("vim").principal, width, images=50_000) == size
+    minor = embeddings.minor_axes(torch.eye(width), shipped("vim").principal, 50_000, set())
+    assert minor.shape == (width, width - size)
 
 
-def test_a_principal_subspace_is_given_as_a_share_or_a_dimension():
-    assert [embeddings.principal_size(each, 512, images=300) for each in (0.25, 256.0)] == [128, 256]
+@pytest.mark.parametrize(("asked", "size", "noted"), [(0.25, 16, 0), (20.0, 20, 0), (256.0, 32, 1), (2.7, 3, 1)])
+def test_a_principal_subspace_is_a_share_or_a_dimension_and_a_note_says_where_it_cannot_be(asked, size, noted):
+    minor = embeddings.minor_axes(torch.eye(64), asked, 300, notes := set())
+    assert (64 - minor.shape[1], len(notes)) == (size, noted)
