@@ -65,6 +65,9 @@ def advice(comparison: Comparison, digits: int) -> Iterator[Text]:
         sentences.append("It is judged by its epistemic value, as its export is; the tables' AUROC is of its score.")
     sentences += [f"On the test images, {where}it is {', and '.join(verdicts)}."] if verdicts else []
     sentences += costs(best, plain, selection, digits)
+    if selection != comparison.selection and best.trained:
+        sentences.append(f"These figures are at {selection.description}, which an export keeps by default.")
+        sentences.append(f"The findings below are at {comparison.selection.description}.")
     if fault := best.shipped(selection).verdict_fault(selection):
         sentences.append(f"Do not rely on its verdict unknown: {fault}.")
     if not detects and comparison.all_ood:

@@ -30,12 +30,14 @@ class Protocol(Report):
 def sentences(comparison: Comparison, rows: list[Row]) -> Iterator[str]:
     data = comparison.data
     yield f"We compare {'; '.join(map(with_params, rows))}."
+    yield from wording.method_notes(rows)
     tuned = [row for row in rows if row.spec.tuning not in ("", "none")]
     if Role.TRAIN in data.sets:
         available = any("av" in row.spec.ood for row in rows)
         used = {Role.TRAIN_OOD: available, Role.VAL_OOD: Selection.PAPER in comparison.selections or bool(tuned)}
+        purposes = USES if any(row.trained for row in rows) else USES | {Role.TRAIN: "any row that fits statistics"}
         uses = (
-            f"{each.count:,} of {each.origin} for {USES.get(role) or OOD_USES[role.stage]}"
+            f"{each.count:,} of {each.origin} for {purposes.get(role) or OOD_USES[role.stage]}"
             for role, each in data.sets.items()
             if used.get(role, True) and not role.shift and role.stage != Role.CALIBRATION
         )
@@ -57,8 +59,8 @@ def sentences(comparison: Comparison, rows: list[Row]) -> Iterator[str]:
     elif any("syn" in row.spec.ood for row in rows):
         yield "Procedural OOD images are equal parts of dead leaves, 1/f noise and patch-shuffled training images."
     if any(row.trained for row in rows):
-        rules = (name.description + (f" ({name})" if data.of_paper else "") for name in comparison.selections)
-        yield f"We keep {wording.listed(rules, 'or')}."
+        lead, *others = (name.description + (f" ({name})" if data.of_paper else "") for name in comparison.selections)
+        yield f"We keep {lead}" + (f", and further tables show {wording.listed(others)}." if others else ".")
     yield from alike(rows, lambda row: f"results are over {wording.counted(len(row.done), 'seed')} on one fixed split")
     yield "ECE uses 15 equal bins, the Brier score is the mean over classes, and AUROC takes OOD as the positive class."
     yield from (*wording.absent_seeds(comparison.rows), *wording.pretraining(rows), *data.caveats())
@@ -67,7 +69,7 @@ def sentences(comparison: Comparison, rows: list[Row]) -> Iterator[str]:
 
 
 def with_params(row: Row) -> str:
-    params = sorted(row.spec.params.items())
+    params = sorted((key, value) for key, value in row.spec.params.items() if value is not None)
     shown = [f"{key} = {value}" for key, value in params if key not in ("ood", "of") and "." not in key]
     return f"{row.label} with {', '.join(shown)}" if shown else row.label
 

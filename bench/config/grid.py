@@ -57,6 +57,7 @@ class Grid(Options):
     sections_given: bool = False
     selections_given: bool = False
     """Whether the command, or the user's own file, named the selections."""
+    is_own_file: bool = False
 
     def selections_on(self, data: Iterable["DataInfo"]) -> list[Selection]:
         """A shipped grid leads with a selection that has seen OOD samples only on the paper's own pairs."""
@@ -137,7 +138,7 @@ def _read(path: Path) -> Grid:
     if path.stat().st_size > limits.GRID_BYTES:
         raise BenchError(f"{path} is over the limit of {limits.GRID_BYTES >> 10} KiB for a grid. Is it the right file?")
     try:
-        return replace(_parse(tomllib.loads(_toml_text(path)), path), selections_given=True)
+        return replace(_parse(tomllib.loads(_toml_text(path)), path), selections_given=True, is_own_file=True)
     except RecursionError:
         raise BenchError(f"{path} nests its brackets too deeply to be a grid. Is it the right file?") from None
     except tomllib.TOMLDecodeError as error:

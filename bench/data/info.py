@@ -101,7 +101,10 @@ class DataInfo:
     def absences(self) -> list[str]:
         reasons = dict.fromkeys(self.left_out.values())
         rows = {reason: [row for row, each in self.left_out.items() if each == reason] for reason in reasons}
-        return [f"Left out: {listed(names)}. {reason}" for reason, names in rows.items()]
+        return [
+            f"Left out{', each for the same reason' * (len(names) > 1)}: {listed(names)}. {reason}"
+            for reason, names in rows.items()
+        ]
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "DataInfo":

@@ -210,7 +210,7 @@ class _PairPlanner:
             ],
             jobs=list(jobs),
             ood=sorted({each.ood for each in tree.lineage()} - {"none"}),
-            tuning="; ".join(sorted({origin for each in tree.lineage() for origin in each.row.tuning})) or "none",
+            tuning="; ".join(sorted(tree.tuning())) or "none",
             sweep_of=sweep_of,
         )
         return run, evaluation

@@ -9,6 +9,7 @@ from bench.common.errors import BenchError, canonical, choose
 from bench.common.words import listed
 from bench.config.grid import GRID_KEYS, Grid, Settings, built_in_grids, built_in_rows
 from bench.config.readers import assignments
+from bench.core.derived import Derived
 from bench.core.pair import Pair
 from bench.core.parameters import Parameter, defaults_of, instantiate, parameters_of
 from bench.core.plugin import Parameterised
@@ -167,13 +168,18 @@ class Rows:
         params, recipe = defaults_of(found.plugin), {key: each.default for key, each in RECIPE_KEYS.items()}
         known, origins = {**RECIPE_KEYS, **parameters_of(found.plugin)}, {}
         for layer in layers:
+            is_users = self.grid.is_own_file or layer is self._last_layer
+            origin = "set by the user" if is_users else f"set by the grid {self.grid.name}"
             for wanted in ("", *ancestry):
                 for (scope, key), value in layer.items():
                     if scope == wanted:
                         (params if scope and key in params else recipe)[key] = value
-                        origins[key] = pair.tuning if layer is pair_layer else "set by the user"
-        values = recipe | params
-        tuned = [key for key in origins if known[key].rules.search and values[key] != known[key].default]
+                        origins[key] = pair.tuning if layer is pair_layer else origin
+        # A derived row trains nothing, so only its parents' recipes count.
+        values = params if issubclass(found.plugin, Derived) else recipe | params
+        tuned = [
+            key for key in origins.keys() & values if known[key].rules.search and values[key] != known[key].default
+        ]
         stated = {self.grid.rows[row].tuning for row in own_rows} - {""}
         if stated:
             # A row's own `tuning` covers all its values, except those that `--set` has replaced.

@@ -55,7 +55,8 @@ class SharedInputs:
         encoder = EncoderSpec(name, shape, address, definition, cut)
         is_local = weights.file or architecture.folder
         task = Import(encoder, keeps_head, architecture, weights) if is_local else Fetch(encoder, keeps_head)
-        job = self._fetching[encoder.weights] = Job(f"fetch the weights of {name}", task, [encoder.weights])
+        title = f"{'read' if is_local else 'fetch'} the weights of {name}"
+        job = self._fetching[encoder.weights] = Job(title, task, [encoder.weights])
         return encoder, job
 
     def inputs(self, role: Role, encoder: EncoderSpec | None) -> PlannedSet:

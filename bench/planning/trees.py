@@ -128,6 +128,10 @@ class RowTree:
         methods = {each.row.name: each.row.found.plugin.name for each in self.parents}
         return {**self.row.params, **inherited, **{f"{row}.method": m for row, m in methods.items() if m != row}}
 
+    def tuning(self) -> set[str]:
+        """Where its tunable values come from. A network that is used as given has none."""
+        return {origin for each in self.lineage() if each.use is not Use.AS_GIVEN for origin in each.row.tuning}
+
     def recipe(self) -> dict[str, Any]:
         """A derived row has its first parent's, and what differs in the others under their names."""
         if not self.parents:

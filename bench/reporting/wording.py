@@ -29,6 +29,7 @@ __all__ = [
     "interval",
     "listed",
     "mean_and_std",
+    "method_notes",
     "number",
     "pretraining",
     "recipe_notes",
@@ -121,11 +122,15 @@ def flag_notes(rows: Sequence[Row], selection: str) -> list[str]:
     return [*_collapses(rows, selection), *_score_faults(rows, selection)]
 
 
+def method_notes(rows: Sequence[Row]) -> list[str]:
+    """What the methods said of their own fits, such as a parameter that the data made them change."""
+    return list(dict.fromkeys(f"{row.label}: {note}" for row in rows for run in row.stored for note in run.notes))
+
+
 def caveats(comparison: Comparison, selection: str) -> list[str]:
     """What belongs under every table of these rows' results."""
     rows, data = comparison.rows, [Note(each, "caveats on the data") for each in comparison.data.caveats()]
-    said = dict.fromkeys(f"{row.label}: {note}" for row in rows for run in row.stored for note in run.notes)
-    notes = [Note(each, "methods' own notes") for each in said]
+    notes = [Note(each, "methods' own notes") for each in method_notes(rows)]
     return [
         *flag_notes(rows, selection),
         *absent_seeds(rows),

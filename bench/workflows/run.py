@@ -40,7 +40,10 @@ class GridRun(Setup):
         self.plan = plan(pairs, grid.seeds, grid.first_seed, selections)
         for each in self.pairs if grid.selections_given and selections[0].sees_ood else ():
             if Role.VAL_OOD not in each.data.sets:
-                self.say(f"warning: {each.pair.name} has no validation OOD set, so the selection paper is left out.")
+                fix = " Give one with --val-ood." if each.data.info.is_own else ""
+                self.say(
+                    f"warning: the selection paper is left out, since {each.pair.name} has no OOD set for it.{fix}"
+                )
 
     def _data_of(self, on_pair: PairRows) -> PairData:
         """A second fit only serves a choice among rows, and a given model cannot forget a class."""

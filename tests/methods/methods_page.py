@@ -39,7 +39,7 @@ the defaults. The grid `openood` has those of OpenOOD.
 def source_lines(method):
     sources, why_none = record_of(method)
     if not sources:
-        yield f"| `{method}` | No source could be run. {why_none} | | |"
+        yield f"| `{method}` | None. {why_none} | | |"
     for number, each in enumerate(sources):
         compared = ", ".join(dict.fromkeys(name.partition(":")[0] for name in each.values))
         settings = ", ".join(f"`{name}={json.dumps(value).strip(chr(34))}`" for name, value in each.settings.items())

@@ -8,7 +8,8 @@ import pytest
 from bench import BenchError
 from bench.tasks import outliers
 from bench.tasks.models import Train
-from tests.support import method_source, planned, write
+from tests.nets.given import GIVEN, given
+from tests.support import digit_folder, method_source, planned, write
 
 
 def fits(plan):
@@ -147,6 +148,13 @@ def test_a_row_says_how_it_was_tuned_and_what_was_changed_since():
     grid = write("g.toml", 'methods = "a"\n[rows.a]\nmethod = "edl"\ntuning = "9 trials"\nparams = { lr = 0.01 }')
     origins = [planned(grid, set=setting).runs[0].tuning for setting in ("epochs=3", "lr=1e-3")]
     assert origins == ["9 trials", "9 trials; set by the user"]
+
+
+def test_a_shipped_grids_values_are_not_the_users_and_a_given_network_has_none():
+    digit_folder("photos", {"a": 0, "b": 1, "c": 2})
+    given("auxiliary")
+    runs = planned("openood", methods="ordinary,energy,ash", seeds=1, **GIVEN).runs
+    assert [each.tuning for each in runs] == ["none", "none", "set by the grid openood"]
 
 
 def test_a_grids_row_that_cannot_run_is_left_out():

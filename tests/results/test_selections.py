@@ -8,6 +8,7 @@ import pytest
 from rich.console import Console
 
 import bench
+from bench import Selection
 from bench.common.errors import BenchError
 from bench.config.grid import asked_grid, built_in_grids, load_grid
 from bench.plugins.registry import Registry
@@ -187,3 +188,12 @@ def test_an_earlier_table_leads_with_paper_and_a_merge_that_disagrees_does_not()
     lines = bench.Results(Path("out"), [published]).frame.drop(columns="run").assign(seed=7).sort_values("selection")
     lines.to_csv("mine.csv", index=False)
     assert bench.Results(Path("out"), [published, Path("mine.csv")]).comparisons[0].selection == "id-only"
+
+
+def test_the_findings_and_the_protocol_say_which_selection_their_figures_are_from(results):
+    advice, protocol = (
+        next(Registry().reports[name].plugin().build(results)).text for name in ("findings", "protocol")
+    )
+    accuracy, id_only = Selection.ACCURACY.description, Selection.ID_ONLY.description
+    assert advice.index(id_only) < advice.index(accuracy)
+    assert protocol.index(accuracy) < protocol.index(id_only)
