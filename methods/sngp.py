@@ -5,6 +5,9 @@ features φ = cos(Wf / ℓ + b). With the precision P = r · I + Σ φφᵀ, for
 variance is v = r · φᵀP⁻¹φ. With z̃ = z / √(1 + λv), p = softmax z̃ and the epistemic value is v. The score is the
 paper's K / (K + Σ exp z̃), which the authors' code has as an option.
 
+Their ℓ is 20, on 640 features. Distances shrink with the root of the width, so on fewer features ℓ does too. At 20 the
+kernel is so flat on LeNet's 84 that weight decay wins, and the network learns nothing.
+
 They sum P during the last epoch. We take one pass after training, since any epoch may be the chosen one. They also
 train with dropout at 0.1 inside their network; ours is the backbone that all rows share.
 """
@@ -24,14 +27,16 @@ class Sngp(Method):
     label = "SNGP"
     bound: float = tunable(6.0, low=1.0, high=10.0, log=True, limits=(0.01, 1e3))
     random_features: int = parameter(1024, low=1, high=8192)
-    length_scale: float = tunable(20.0, low=0.5, high=50.0, log=True, limits=(1e-3, 1e4))
+    # 0 gives the authors' value, converted to the network's width.
+    length_scale: float = tunable(0.0, low=0.5, high=50.0, log=True, limits=(0, 1e4))
     ridge: float = parameter(1.0, low=1e-9)
     mean_field: float = tunable(20.0, low=0.1, high=50.0, log=True, limits=(0, 1e3), retrain=False)
 
     def adapt(self, net: Backbone) -> Backbone:
         weights.track_spectral_norms(net)
         net.register_buffer("covariance", torch.empty(0))
-        kernel = RandomFeatures(net.head.in_features, self.random_features, self.length_scale)
+        width = net.head.in_features
+        kernel = RandomFeatures(width, self.random_features, self.length_scale or 20 * math.sqrt(min(1, width / 640)))
         output = nn.Linear(self.random_features, net.head.out_features, bias=False)
         return net.replace_head(nn.Sequential(kernel, output))
 
