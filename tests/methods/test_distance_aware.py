@@ -19,7 +19,7 @@ from bench.training.images import TrainingData
 from bench.training.predict import predict_set
 from bench.training.recipe import Recipe
 from bench.training.trainer import Trainer
-from tests.support import head_only, shipped, vectors
+from tests.support import head_only, run, shipped, vectors
 
 SEEDS = partial(derive_seed, 0, 0)
 
@@ -105,6 +105,13 @@ def test_sngps_features_give_the_rbf_kernel():
     net = shipped("sngp", random_features=8192, length_scale=2.0).adapt(head_only(np.eye(2)).net)
     phi = net.head[0](torch.tensor([[0.0, 0.0], [1.0, 2.0]]))
     assert 2 * (phi[0] * phi[1]).mean().item() == pytest.approx(math.exp(-5 / 8), abs=0.03)
+
+
+@pytest.mark.slow
+def test_sngp_learns_svhn_on_lenet_at_its_defaults(real_data):
+    """At its authors' length scale, unconverted, it gives every image one class."""
+    (seed,) = run(methods="sngp", pairs="svhn-cifar10", data=real_data, epochs=2).runs
+    assert seed.fit["history"][-1]["val_accuracy"] > 0.5
 
 
 def test_ddus_score_is_the_density_of_scipys_gaussians():
