@@ -20,6 +20,7 @@ __all__ = [
     "moments",
     "nearest",
     "neighbours",
+    "origin",
     "thinned",
     "whitening",
 ]
@@ -169,17 +170,23 @@ def axes(covariance: Tensor, principal: int) -> tuple[Tensor, Tensor]:
     return directions[:, minor:], directions[:, :minor]
 
 
-def minor_axes(covariance: Tensor, principal: float, images: int, notes: set[str]) -> Tensor:
+def origin(weight: Tensor, bias: Tensor) -> Tensor:
+    """−W⁺b, the features at which a linear head's logits vanish."""
+    # A head's rows often sum to zero, and the inverse must not amplify their rounding.
+    return -torch.linalg.pinv(weight, rtol=1e-6) @ bias
+
+
+def minor_axes(covariance: Tensor, principal: float | None, images: int, notes: set[str]) -> Tensor:
     """The axes outside the principal subspace. `principal` is its dimension or, below 1, its share of the features.
 
-    0 gives the rule of ViM's authors: 1,000 from 2,048 features on, 512 from 768 on, and otherwise half. We hold that
-    to a fifth of the `images`. More axes would fit their noise, and leave them far smaller residuals than new images.
+    None gives the rule of ViM's authors: 1,000 from 2,048 features on, 512 from 768 on, and otherwise half. We hold
+    that to a fifth of the `images`. More axes would fit their noise, and leave them smaller residuals than new images.
     """
     width = len(covariance)
     usual = min(1000 if width >= 2048 else 512 if width >= 768 else width // 2, images // _IMAGES_A_FEATURE)
-    asked = (round(principal * width) if principal < 1 else principal) if principal else usual
+    asked = usual if principal is None else round(principal * width) if principal < 1 else principal
     major, minor = axes(covariance, round(asked))
-    if principal and major.shape[1] != asked:
+    if principal is not None and major.shape[1] != asked:
         notes.add(f"Its principal subspace has {major.shape[1]} of the {width} dimensions, not {asked:g}.")
     return minor
 

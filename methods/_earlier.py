@@ -125,11 +125,12 @@ class RankFeat(rankfeat.RankFeat):
 
 
 class Sngp(sngp.Sngp):
-    """The output layer has a bias."""
+    """The output layer has a bias, and `mean_field` is always given."""
 
     def adapt(self, net: Backbone) -> Backbone:
         net = super().adapt(net)
         net.head.add_module("1", nn.Linear(self.random_features, net.head.out_features))
+        del net.usual_mean_field
         return net
 
 

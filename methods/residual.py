@@ -9,7 +9,6 @@ the features span no more than the subspace, it gets half of their span, so that
 
 from typing import Literal
 
-import torch
 from torch import Tensor
 
 from bench import Basis, Derived, FitData, Prediction, embeddings, tunable
@@ -18,15 +17,13 @@ from bench import Basis, Derived, FitData, Prediction, embeddings, tunable
 class Residual(Derived):
     name = "residual"
     label = "Residual"
-    # The principal subspace's dimension or, below 1, its share of the features. 0 gives the authors' rule: half of the
-    # features, but 512 from 768 features on, and 1,000 from 2,048 on.
-    principal: float = tunable(0.0, low=0.05, high=0.9, limits=(0, 1e6))
+    # The principal subspace's dimension or, below 1, its share of the features. None gives the authors' rule: half of
+    # the features, but 512 from 768 features on, and 1,000 from 2,048 on.
+    principal: float | None = tunable(None, low=0.05, high=0.9, limits=(0, 1e6))
     fit_on: Literal["train", "val"] = "train"
 
     def derive(self, basis: Basis, data: FitData) -> dict[str, Tensor]:
-        weight, bias = basis.linear
-        # A head's rows often sum to zero, and the inverse must not amplify their rounding.
-        origin = -torch.linalg.pinv(weight, rtol=1e-6) @ bias
+        origin = embeddings.origin(*basis.linear)
         images = data.val if self.fit_on == "val" else data.train
         found = embeddings.moments(images.stream(basis.net.features), basis.classes)
         minor = embeddings.minor_axes(found.about(origin), self.principal, found.count, basis.notes)

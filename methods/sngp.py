@@ -6,7 +6,9 @@ variance is v = r · φᵀP⁻¹φ. With z̃ = z / √(1 + λv), p = softmax z̃
 paper's K / (K + Σ exp z̃), which the authors' code has as an option.
 
 Their ℓ is 20, on 640 features. Distances shrink with the root of the width, so on fewer features ℓ does too. At 20 the
-kernel is so flat on LeNet's 84 that weight decay wins, and the network learns nothing.
+kernel is so flat on LeNet's 84 that weight decay wins, and the network learns nothing. Their λ is 20, for
+50,000 images. The variance grows as images get fewer, so λ shrinks with their number. At 20, a network that has seen a
+few hundred is far too unsure.
 
 They sum P during the last epoch. We take one pass after training, since any epoch may be the chosen one. They also
 train with dropout at 0.1 inside their network; ours is the backbone that all rows share.
@@ -27,14 +29,15 @@ class Sngp(Method):
     label = "SNGP"
     bound: float = tunable(6.0, low=1.0, high=10.0, log=True, limits=(0.01, 1e3))
     random_features: int = parameter(1024, low=1, high=8192)
-    # 0 gives the authors' value, converted to the network's width.
-    length_scale: float = tunable(0.0, low=0.5, high=50.0, log=True, limits=(0, 1e4))
     ridge: float = parameter(1.0, low=1e-9)
-    mean_field: float = tunable(20.0, low=0.1, high=50.0, log=True, limits=(0, 1e3), retrain=False)
+    # None gives the authors' values, converted to the network's width and to the number of images.
+    length_scale: float | None = tunable(None, low=0.5, high=50.0, log=True, limits=(1e-3, 1e4))
+    mean_field: float | None = tunable(None, low=0.1, high=50.0, log=True, limits=(0, 1e3), retrain=False)
 
     def adapt(self, net: Backbone) -> Backbone:
         weights.track_spectral_norms(net)
         net.register_buffer("covariance", torch.empty(0))
+        net.register_buffer("usual_mean_field", torch.empty(0))
         width = net.head.in_features
         kernel = RandomFeatures(width, self.random_features, self.length_scale or 20 * math.sqrt(min(1, width / 640)))
         output = nn.Linear(self.random_features, net.head.out_features, bias=False)
@@ -52,14 +55,14 @@ class Sngp(Method):
         for phi, _ in data.train.stream(lambda x: kernel(net.features(x)).double()):
             precision += phi.T @ phi
         net.register_buffer("covariance", self.ridge * precision.inverse())
+        net.register_buffer("usual_mean_field", precision.new_tensor(20 * min(1, len(data.train.labels) / 50_000)))
 
     def predict(self, net: Backbone, x: Tensor) -> Prediction:
         kernel, output = net.head.children()
         phi = kernel(net.features(x))
         variance = (phi.double() @ net.get_buffer("covariance") * phi).sum(1)
-        return replace(
-            dempster_shafer(output(phi) / (1 + self.mean_field * variance[:, None]).sqrt()), epistemic=variance
-        )
+        mean_field = net.get_buffer("usual_mean_field") if self.mean_field is None else self.mean_field
+        return replace(dempster_shafer(output(phi) / (1 + mean_field * variance[:, None]).sqrt()), epistemic=variance)
 
     def validate(self, net: Backbone, x: Tensor) -> Prediction:
         return dempster_shafer(net(x))

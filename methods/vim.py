@@ -18,14 +18,12 @@ from bench import Basis, Derived, FitData, Prediction, embeddings, tunable
 class Vim(Derived):
     name = "vim"
     label = "ViM"
-    # The principal subspace's dimension or, below 1, its share of the features. 0 gives the authors' rule: half of the
-    # features, but 512 from 768 features on, and 1,000 from 2,048 on. The grid is OpenOOD's.
-    principal: float = tunable(0.0, low=0.05, high=0.9, limits=(0, 1e6), grid=(256, 1000))
+    # The principal subspace's dimension or, below 1, its share of the features. None gives the authors' rule: half of
+    # the features, but 512 from 768 features on, and 1,000 from 2,048 on. The grid is OpenOOD's.
+    principal: float | None = tunable(None, low=0.05, high=0.9, limits=(0, 1e6), grid=(256, 1000))
 
     def derive(self, basis: Basis, data: FitData) -> dict[str, Tensor]:
-        weight, bias = basis.linear
-        # A head's rows often sum to zero, and the inverse must not amplify their rounding.
-        origin = -torch.linalg.pinv(weight, rtol=1e-6) @ bias
+        origin = embeddings.origin(*basis.linear)
         found = embeddings.moments(data.train.stream(basis.net.features), basis.classes)
         minor = embeddings.minor_axes(found.about(origin), self.principal, found.count, basis.notes)
 

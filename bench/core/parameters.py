@@ -13,7 +13,7 @@ from bench.common.errors import BenchError, canonical
 from bench.common.words import listed
 
 T = TypeVar("T")
-Number = TypeVar("Number", int, float)
+Number = TypeVar("Number", int, float, None)
 
 _TRUTHS = {"true": True, "yes": True, "on": True, "1": True, "false": False, "no": False, "off": False, "0": False}
 
@@ -58,10 +58,10 @@ def tunable(
 ) -> Number:
     """A parameter to search from `low` to `high`. Values outside are refused, unless wider `limits` admit them.
 
-    `grid` has the values that `tune --grid-search` tries.
+    `grid` has the values that `tune --grid-search` tries. The default None leaves the value to the method.
     """
     least, most = limits or (low, high)
-    if not least <= low < high <= most or not least <= default <= most or (log and low <= 0):
+    if not least <= low < high <= most or not (default is None or least <= default <= most) or (log and low <= 0):
         raise ValueError("tunable needs low < high, a default within its limits, and low > 0 where log=True")
     rules = Rules(least, most, retrain, SearchRange(low, high, log, grid))
     return dataclasses.field(default=default, metadata={"rules": rules})

@@ -16,7 +16,7 @@ _VALUE = "merit"
 class Trial:
     number: int
     """From 1. The first has the default setting."""
-    values: Mapping[str, float]
+    values: Mapping[str, float | None]
     fit: Address
     measured: Mapping[str, float]
     """On validation data. It is empty if the trial failed."""
@@ -36,7 +36,8 @@ class Trial:
 
     @property
     def setting(self) -> str:
-        return ", ".join(f"{name} = {value:g}" for name, value in self.values.items())
+        given = (f"{name} = {value:g}" for name, value in self.values.items() if value is not None)
+        return ", ".join(given) or "the default"
 
 
 @dataclass(frozen=True)

@@ -12,25 +12,14 @@ from torch import nn
 from torch.nn.functional import one_hot
 
 from bench import Batch, FitData, metrics, weights
-from bench.common.hashing import derive_seed
 from bench.nets.lenet import LeNet
 from bench.nets.mlp import Mlp
 from bench.training.images import TrainingData
 from bench.training.predict import predict_set
 from bench.training.recipe import Recipe
 from bench.training.trainer import Trainer
+from tests.methods.moons import SEEDS, moons, trainer_of
 from tests.support import head_only, run, shipped, vectors
-
-SEEDS = partial(derive_seed, 0, 0)
-
-
-def moons(seed):
-    return vectors(*make_moons(400, noise=0.1, random_state=seed))
-
-
-def trainer_of(method, epochs=3, seeds=SEEDS, val=None, **recipe):
-    recipe, data = Recipe(epochs=epochs, batch_size=100, **recipe), TrainingData(moons(0), val, None)
-    return Trainer.for_new_net(method, lambda *_: Mlp((2, 1, 1), 2), recipe, data, None, seeds)
 
 
 @cache
@@ -105,6 +94,13 @@ def test_sngps_features_give_the_rbf_kernel():
     net = shipped("sngp", random_features=8192, length_scale=2.0).adapt(head_only(np.eye(2)).net)
     phi = net.head[0](torch.tensor([[0.0, 0.0], [1.0, 2.0]]))
     assert 2 * (phi[0] * phi[1]).mean().item() == pytest.approx(math.exp(-5 / 8), abs=0.03)
+
+
+@pytest.mark.slow
+def test_sngp_is_calibrated_on_a_few_hundred_images_where_its_authors_mean_field_is_not():
+    results = run(methods="sngp", epochs=30, set={"batch_size": 64}, sweep="sngp.mean_field=none,20")
+    ours, unconverted = (row.values("ece", "id-only")[0] for row in results.comparisons[0].rows)
+    assert ours < 0.05 < 0.1 < unconverted
 
 
 @pytest.mark.slow

@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 import torch
 from scipy.stats import dirichlet
-from sklearn.datasets import make_moons
 from torch import nn
 from torch.nn.functional import cross_entropy
 from torch.optim.swa_utils import AveragedModel
@@ -19,23 +18,10 @@ from bench.core.parameters import parameters_of
 from bench.nets.lenet import LeNet
 from bench.nets.mlp import Mlp
 from bench.nets.pooled import Pooled
-from bench.training.images import TrainingData
 from bench.training.models import TrainedModel
-from bench.training.recipe import Recipe
 from bench.training.stacking import fit_together
-from bench.training.trainer import Trainer
+from tests.methods.moons import SEEDS, moons, trainer_of
 from tests.support import derived, head_only, shipped, vectors
-
-SEEDS = partial(derive_seed, 0, 0)
-
-
-def moons(seed):
-    return vectors(*make_moons(400, noise=0.1, random_state=seed))
-
-
-def trainer_of(method, epochs=3, seeds=SEEDS, val=None, **recipe):
-    recipe, data = Recipe(epochs=epochs, batch_size=100, **recipe), TrainingData(moons(0), val, None)
-    return Trainer.for_new_net(method, lambda *_: Mlp((2, 1, 1), 2), recipe, data, None, seeds)
 
 
 @pytest.mark.parametrize("shift", [False, True])

@@ -119,6 +119,15 @@ def test_a_later_search_keeps_the_grid_of_an_earlier_one_with_the_users_edits():
     }
 
 
+def test_a_default_that_the_method_works_out_is_the_first_trial_and_no_number():
+    (search,) = tune(2, "auroc", methods="vim", epochs=1)
+    default, *drawn = (trial.values["principal"] for trial in search.trials)
+    assert (default, [0.05 <= each <= 0.9 for each in drawn]) == (None, [True] * (len(search.trials) - 1))
+    assert ["principal" in each.params for each in studies()[0].trials[:2]] == [False, True]
+    tuned = {run.row: run.params["principal"] for run in planned("out/tuned.toml").runs}
+    assert tuned == {"vim": None, "vim-tuned": search.best.values["principal"]}
+
+
 def test_each_pair_gets_its_own_values():
     write("datasets/first.py", PAIR.format(name="first", near="near") + '        settings = {"lr": 0.005}')
     for seed, name in enumerate(("own_train", "own_test", "near_all", "far_all")):

@@ -51,9 +51,10 @@ def distributions(space: Space) -> dict[str, BaseDistribution]:
 def as_optuna(
     space: Space, values: Values, objective_value: float | None, notes: dict[str, object] | None = None
 ) -> FrozenTrial:
-    """A default may lie outside the range that is searched, and Optuna is then not told of that value."""
+    """A default may be None or lie outside the range that is searched, and Optuna is then not told of that value."""
     ranges = {name: each.search for name, each in space.dimensions.items()}
-    inside = {name: value for name, value in values.items() if ranges[name].low <= value <= ranges[name].high}
+    given = {name: value for name, value in values.items() if value is not None}
+    inside = {name: value for name, value in given.items() if ranges[name].low <= value <= ranges[name].high}
     return optuna.trial.create_trial(
         state=TrialState.FAIL if objective_value is None else TrialState.COMPLETE,
         value=objective_value,

@@ -10,7 +10,7 @@ from bench.core.parameters import SearchRange, parameters_of
 from bench.planning.rows import RECIPE_KEYS
 from bench.planning.trees import RowTree, Use
 
-Values = Mapping[str, float]
+Values = Mapping[str, float | None]
 
 
 @dataclass(frozen=True)
@@ -18,7 +18,7 @@ class Dimension:
     depth: int
     """0 for the row itself, 1 for its parent, and so on."""
     key: str
-    default: float
+    default: float | None
     search: SearchRange
     whole: bool
     on_grid: bool
@@ -50,11 +50,11 @@ class Space:
                 if parameter.rules.search and (parameter.rules.search.grid or not on_grid):
                     default = row.params[key] if key in own else getattr(row.recipe, key)
                     self.dimensions[name] = Dimension(
-                        depth, key, default, parameter.rules.search, parameter.kind is int, on_grid
+                        depth, key, default, parameter.rules.search, parameter.kind in (int, int | None), on_grid
                     )
 
     @property
-    def defaults(self) -> dict[str, float]:
+    def defaults(self) -> dict[str, float | None]:
         return {name: each.default for name, each in self.dimensions.items()}
 
     def grid(self) -> list[Values]:

@@ -121,6 +121,8 @@ def sngp():
     (loss := method.loss(net, Batch(next(train.batches()), train.labels))).backward()
     with torch.no_grad():
         method.finish(net, FitData(train, train, None))
+        # Their value is for CIFAR-10's 50,000 images, and these are 40.
+        net.usual_mean_field *= 50_000 / 40
         prediction = method.predict(net, new[:, :, None, None])
     return {
         "bounded weights": bounded.body[0].weight[0, 0],
