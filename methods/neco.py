@@ -2,6 +2,8 @@
 
 P projects on the principal axes of the training set's g. For transformers, the authors multiply the score by the
 largest logit, as `max_logit` does. If the logits are so low that this would change its sign, we raise them all.
+Where the classes are well separated, they advise against standardising, which `standardise=false` turns off. It also
+magnifies the noise of features that are nearly dead.
 
 The authors keep 100 axes by default. Under neural collapse each class adds an axis, so we keep `per_class` times the
 number of classes, which is 100 on CIFAR-10. If the training features span no more than that, the score would be
@@ -22,13 +24,14 @@ class Neco(Derived):
     label = "NECO"
     per_class: float = tunable(10.0, low=0.5, high=50.0, log=True, limits=(0.001, 1e3))
     max_logit: bool = False
+    standardise: bool = True
 
     def derive(self, basis: Basis, data: FitData) -> dict[str, Tensor]:
         found = embeddings.moments(data.train.stream(basis.net.features), basis.classes)
         covariance = found.about(found.mean)
         # A constant feature keeps its scale. Its variance is only rounding.
         variances = covariance.diagonal()
-        std = variances.where(variances > 1e-12 * found.mean**2, 1).sqrt()
+        std = variances.where((variances > 1e-12 * found.mean**2) & self.standardise, 1).sqrt()
         main, _ = embeddings.axes(covariance / std.outer(std), math.ceil(self.per_class * basis.classes))
         state = {"mean": found.mean, "std": std, "main": main}
         if self.max_logit:

@@ -150,6 +150,12 @@ def test_a_detector_gives_its_formula_and_leaves_the_probabilities_alone(file):
     np.testing.assert_allclose(OOD.map(lambda x: model.predict(x).probs), P, atol=1e-5)
 
 
+def test_neco_can_leave_the_features_their_scale():
+    share = np.linalg.norm(PCA(K).fit(F).transform(X), axis=1) / np.linalg.norm(X - F.mean(0), axis=1)
+    model = derived("neco", MODEL, TRAIN, per_class=1.0, standardise=False)
+    np.testing.assert_allclose(scores(model, OOD), -share, atol=5e-4)
+
+
 @pytest.mark.parametrize("file", ["ash", "scale", "dice"])
 def test_shaping_never_changes_the_class(file):
     x = vectors([[4, 3, 2, 1]])
