@@ -10,6 +10,7 @@ from functools import partial
 import torch
 
 from bench.common.errors import BenchError
+from bench.core.derived import FitData
 from bench.core.method import Method
 from bench.nets.gan import GanTrainer
 from bench.tasks.context import Context
@@ -74,6 +75,8 @@ def _net_calls(work: NetWork, context: Context) -> Iterator[Call]:
             step = "step", partial(stack.train_epoch, 1), work.stack * len(train)
     yield step
     yield "validate", partial(trainer.validate, 1), len(val)
+    with torch.no_grad():
+        method.finish(trainer.net, FitData(train, val, None))
     predict, size = partial(method.predict, trainer.net), prediction_batch(model, context.device)
     yield "predict", partial(predict_set, predict, val, model.classes, size), len(val)
 
