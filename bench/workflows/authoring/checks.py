@@ -68,14 +68,18 @@ def loss_falls(toy: ToyFit) -> None:
         torch.manual_seed(0)
         return model.method.loss(model.net, toy.batch()).item()
 
+    def accuracy_of(model: Model) -> float:
+        known = predict_set(model.predict, toy.val, toy.info.classes)
+        return metrics.accuracy(known.probs, known.labels)
+
     before, after = loss(toy.fit(0)), loss(toy.model)
     if not after < before - 0.02 * abs(before):
         raise BenchError(
             f"the loss went from {before:.4g} to {after:.4g}. Look for a `.detach()`, an `argmax` or a clamp that cuts "
             "it off from the network."
         )
-    known = predict_set(toy.model.predict, toy.val, toy.info.classes)
-    if (accuracy := metrics.accuracy(known.probs, known.labels)) < 0.5:
+    # Some sound methods start slowly, such as DUQ under its gradient penalty.
+    if accuracy_of(toy.model) < 0.5 and (accuracy := accuracy_of(toy.fit(3 * toy.epochs))) < 0.5:
         raise BenchError(
             f"the loss falls, but accuracy on easy digits is only {accuracy:.2f}. Check the loss's sign, and the "
             "weight of any penalty in it."
