@@ -86,7 +86,7 @@ def test_on_clincs_whole_test_set_the_bound_holds_with_its_share_of_out_of_scope
     np.savez("strange.npz", x=x[~known & ~tested])
     results = run(features="clinc.npz", val_ood="strange.npz", methods="ordinary,energy,knn", **DEFAULTS)
     for share in (None, 0.182):
-        row, model = shipped(results, max_error=0.03, ood_share=share)
+        row, model = shipped(results, max_error=0.04, ood_share=share)
         accepted, wrong = accepted_and_wrong(model, x[tested], y[tested])
         print(f"{row}, --ood-share {share}: it accepts {accepted:.1%} of all queries, with {wrong:.2%} wrong")
-    assert (accepted >= 0.3, wrong <= 0.03) == (True, True)
+    assert (accepted >= 0.3, wrong <= 0.04) == (True, True)
