@@ -1,20 +1,17 @@
-"""`bench.run`, `bench.load` and `bench.load_model`."""
+"""`bench.run` and `bench.load`."""
 
 import inspect
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from bench.common.files import expanded
+from bench.common.files import expanded, paths_in
 from bench.common.signatures import add_keywords
 from bench.config.options import RUN_OPTIONS
 from bench.plugins.registry import Registry
 from bench.results.measures import metrics_in
 from bench.results.results import Results
-
-if TYPE_CHECKING:
-    from bench.workflows.exporting.classifier import Classifier
 
 
 def run(grid: str | Path | None = None, *, quiet: bool = False, **options: Any) -> Results:
@@ -43,18 +40,4 @@ add_keywords(run, dict.fromkeys(RUN_OPTIONS, Any))
 
 def load(out: str | Path, *, plugins: Sequence[str | Path] | str | Path | None = None) -> Results:
     """The results stored in a run folder. It needs no data set and no torch; `plugins` adds metrics."""
-    return Results(expanded(out), metrics=metrics_in(Registry(_paths(plugins))))
-
-
-def load_model(
-    folder: str | Path, *, plugins: Sequence[str | Path] | str | Path | None = None, device: str = "cpu"
-) -> "Classifier":
-    """A model that `bench export` wrote. No code from its folder is run; `plugins` names your own method's file."""
-    from bench.execution.placement import find_slots
-    from bench.workflows.exporting.classifier import Classifier
-
-    return Classifier(expanded(folder), _paths(plugins), find_slots(device, workers=1)[0])
-
-
-def _paths(given: Sequence[str | Path] | str | Path | None) -> list[Path]:
-    return list(map(expanded, [given] if isinstance(given, str | Path) else given or ()))
+    return Results(expanded(out), metrics=metrics_in(Registry(paths_in(plugins))))

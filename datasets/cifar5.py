@@ -6,6 +6,7 @@ from bench import Images, Pair
 class Cifar5(Pair):
     name = "cifar5"
     label = "CIFAR-10 classes 5–9 against 0–4"
+    of_paper = True
     train = Images("cifar10", "train", classes=range(5, 10))
     test = Images("cifar10", "test", classes=range(5, 10))
     test_ood = {"cifar10-0-4": Images("cifar10", "test", classes=range(5))}

@@ -6,6 +6,7 @@ from bench import Images, Pair
 class Digits(Pair):
     name = "digits"
     label = "Digits 0–4 against 8–9"
+    of_paper = True
     note = "This pair is a toy, with a few hundred 8×8 images: it shows that the harness works, and ranks no method."
     train = Images("digits", "train", classes=range(5))
     test = Images("digits", "test", classes=range(5))

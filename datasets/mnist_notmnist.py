@@ -6,6 +6,7 @@ from bench import Images, Pair
 class MnistNotMnist(Pair):
     name = "mnist-notmnist"
     label = "MNIST against notMNIST"
+    of_paper = True
     train = Images("mnist", "train")
     test = Images("mnist", "test")
     test_ood = {"notmnist": Images("notmnist", "test")}

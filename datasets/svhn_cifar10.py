@@ -6,6 +6,7 @@ from bench import Images, Pair
 class SvhnCifar10(Pair):
     name = "svhn-cifar10"
     label = "SVHN against CIFAR-10"
+    of_paper = True
     train = Images("svhn", "train")
     test = Images("svhn", "test")
     test_ood = {"cifar10": Images("cifar10", "train")}

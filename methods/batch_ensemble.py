@@ -20,7 +20,7 @@ from bench import Backbone, Batch, Method, Prediction, parameter, tunable
 class BatchEnsemble(Method):
     name = "batch-ensemble"
     label = "BatchEnsemble"
-    members: int = parameter(4, low=1, high=64)
+    members: int = parameter(4, low=1, high=64, counts_passes=True)
     # r and s start from N(1, spread²).
     spread: float = tunable(0.5, low=0.1, high=1.0, limits=(0, 10))
 

@@ -22,7 +22,7 @@ class McDropout(Method):
     name = "dropout"
     label = "Dropout"
     dropout: float = tunable(0.2, low=0.05, high=0.5, limits=(0, 0.99))
-    passes: int = parameter(100, low=1, high=10_000, retrain=False, sweep=(1, 5, 20))
+    passes: int = parameter(100, low=1, high=10_000, retrain=False, sweep=(1, 5, 20), counts_passes=True)
     extra_outputs = 1
     grad_clip = 10.0
     stochastic = True

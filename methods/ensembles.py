@@ -14,7 +14,7 @@ from bench import Basis, Derived, Prediction, parameter
 class Ensembles(Derived):
     name = "ensembles"
     label = "Ensembles"
-    members: int = parameter(5, low=1, high=100, sweep=(1, 2, 3))
+    members: int = parameter(5, low=1, high=100, sweep=(1, 2, 3), counts_passes=True)
 
     def parents(self) -> list[str]:
         return [self.of] * self.members

@@ -16,7 +16,7 @@ from bench import Backbone, Batch, Method, Prediction, parameter, tunable
 class MultiHead(Method):
     name = "multi-head"
     label = "Multi-head"
-    members: int = parameter(5, low=1, high=100)
+    members: int = parameter(5, low=1, high=100, counts_passes=True)
     width: int = tunable(128, low=16, high=512, log=True, limits=(1, 8192))
 
     def adapt(self, net: Backbone) -> Backbone:

@@ -9,6 +9,7 @@ from bench import Batch, Method, Prediction
 class Ordinary(Method):
     name = "ordinary"
     label = "Ordinary"
+    is_plain_softmax = True
 
     def loss(self, net: nn.Module, batch: Batch) -> Tensor:
         return cross_entropy(net(batch.x), batch.y)

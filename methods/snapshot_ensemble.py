@@ -18,7 +18,7 @@ from bench import Backbone, Batch, Method, Prediction, parameter, tunable, weigh
 class SnapshotEnsemble(Method):
     name = "snapshot-ensemble"
     label = "Snapshot ensemble"
-    members: int = parameter(5, low=1, high=100)
+    members: int = parameter(5, low=1, high=100, counts_passes=True)
     peak: float = tunable(1.0, low=0.5, high=5.0, log=True, limits=(0, 100))
     keeps_last_epoch = True
 

@@ -29,7 +29,7 @@ class Swag(Method):
     rate: float = tunable(1.0, low=0.1, high=3.0, log=True, limits=(0, 100))
     scale: float = tunable(0.5, low=0.05, high=2.0, log=True, limits=(0, 100))
     rank: int = parameter(20, low=2, high=200)
-    members: int = parameter(30, low=1, high=200)
+    members: int = parameter(30, low=1, high=200, counts_passes=True)
     keeps_last_epoch = True
 
     def adapt(self, net: Backbone) -> Backbone:

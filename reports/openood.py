@@ -97,7 +97,7 @@ def leaderboard_note(comparison: Comparison) -> str:
     recipes = [row.spec.recipe for row in comparison.rows]
     alike = {
         "another network": all(row.spec.model.backbone == "openood-resnet18" for row in comparison.rows),
-        "other image sets": all(each.origin.startswith("OpenOOD's list") for each in comparison.data.sets.values()),
+        "other image sets": all(each.is_openood_list for each in comparison.data.sets.values()),
         "another choice of epoch": comparison.selection == Selection.ACCURACY
         or not any(each.get("trained", True) for each in recipes),
     }

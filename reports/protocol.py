@@ -42,9 +42,7 @@ def sentences(comparison: Comparison, rows: list[Row]) -> Iterator[str]:
             if used.get(role, True) and not role.shift and role.stage != Role.CALIBRATION
         )
         yield f"The ID task has {data.classes} classes."
-        width, side, _ = data.shape
-        kind = f"standardised vectors of {width} values" if data.vectors else f"{side}×{side} images"
-        yield f"We use {kind}: {wording.listed(uses)}."
+        yield f"We use {data.kind.describe(data.shape)}: {wording.listed(uses)}."
         kept = [
             f"{each.count:,} of {each.origin}" for role, each in data.sets.items() if role.stage == Role.CALIBRATION
         ]
@@ -54,10 +52,8 @@ def sentences(comparison: Comparison, rows: list[Row]) -> Iterator[str]:
         yield f"Hyperparameters of {wording.listed(row.label for row in tuned if row.spec.tuning == origin)}: {origin}."
     yield from alike(rows, recipe)
     yield from alike([row for row in rows if "gan.width" in row.spec.recipe], gan)
-    if any("syn" in row.spec.ood for row in rows) and data.vectors:
-        yield "Procedural outliers are equal parts of samples with shuffled columns, noisy samples, and noise."
-    elif any("syn" in row.spec.ood for row in rows):
-        yield "Procedural OOD images are equal parts of dead leaves, 1/f noise and patch-shuffled training images."
+    if any("syn" in row.spec.ood for row in rows):
+        yield data.kind.about_outliers
     if any(row.trained for row in rows):
         lead, *others = (name.description + (f" ({name})" if data.of_paper else "") for name in comparison.selections)
         yield f"We keep {lead}" + (f", and further tables show {wording.listed(others)}." if others else ".")

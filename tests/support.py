@@ -20,7 +20,7 @@ import bench
 from bench.config.grid import asked_grid
 from bench.nets.pooled import Pooled
 from bench.plugins.loading import classes_in
-from bench.training.images import DeviceImages
+from bench.training.batches import DeviceSamples
 from bench.training.models import DerivedModel, TrainedModel
 from bench.workflows.run import GridRun
 
@@ -38,7 +38,7 @@ def shipped(file, **params):
 def vectors(features, labels=None):
     """Features as a set of images that `head_only` takes."""
     features = torch.as_tensor(features, dtype=torch.float32)
-    return DeviceImages(features[:, None, None], torch.as_tensor([0] * len(features) if labels is None else labels))
+    return DeviceSamples(features[:, None, None], torch.as_tensor([0] * len(features) if labels is None else labels))
 
 
 def head_only(weight, bias=None):
@@ -53,7 +53,7 @@ def head_only(weight, bias=None):
 
 def derived(file, parent, train, val=None, **params):
     method, basis = shipped(file, **params), bench.Basis([parent], parent.nets[0].head.out_features)
-    noise = vectors(np.random.RandomState(0).rand(64, train.pixels.shape[-1])) if method.ood == "syn" else None
+    noise = vectors(np.random.RandomState(0).rand(64, train.stored.shape[-1])) if method.ood == "syn" else None
     state = method.derive(basis, bench.FitData(train, val or train, None, noise))
     return DerivedModel(method, replace(basis, state=state))
 

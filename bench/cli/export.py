@@ -17,7 +17,7 @@ def export(
         str, Option(metavar="NAME", help="What chooses the epoch and the seed: id-only, accuracy, last or paper.")
     ] = "id-only",
     keep: Annotated[
-        float, Option(metavar="SHARE", help="The share of ID validation images that each threshold keeps.")
+        float, Option(metavar="SHARE", help="The share of ID validation samples that each threshold keeps.")
     ] = 0.95,
     max_error: Annotated[
         float | None, Option(metavar="RATE", help="Bound the share of reliable answers that are wrong.")
@@ -38,21 +38,24 @@ def export(
     from bench.common.console import say
     from bench.common.files import as_typed, expanded
     from bench.plugins.registry import Registry
-    from bench.reporting.layout import TableLayout
     from bench.reporting.terminal import print_table
-    from bench.workflows.exporting import export as exporting
-    from bench.workflows.exporting.card import rates_table
+    from bench.shipping.card import rates_table, reasons
+    from bench.typesetting.layout import TableLayout
+    from bench.workflows import export as exporting
 
-    choice, console = exporting.Choice(method, pair, variant, selection, keep, force, max_error, ood_share), Console()
+    choice = exporting.Choice(
+        method, pair, variant, selection, force, keep=keep, max_error=max_error, ood_share=ood_share
+    )
+    console = Console()
     made = exporting.export(expanded(source), choice, out and expanded(out), Registry(plugins or ()), onnx=onnx)
-    print_table(TableLayout.of(rates_table(made.run, made.selection, made.thresholds)), console)
-    for sentence in made.why:
+    print_table(TableLayout.of(rates_table(made.candidate, made.info.thresholds)), console)
+    for sentence in reasons(made.candidate, made.info):
         say(console, f"\n{sentence}")
     if made.earlier:
         say(
             console,
             f"\nThe export that was there, with any bound, graph and edits, is now in {as_typed(made.earlier)}.",
         )
-    inputs = "FILE" if made.run.data.vectors else "IMAGES"
+    inputs = made.info.kind.metavar
     inputs += "".join(f" --plugins {as_typed(each)}" for each in plugins or ())
     say(console, f"\nExported seed {made.run.spec.seed}. Use it with: bench predict {as_typed(made.folder)} {inputs}")

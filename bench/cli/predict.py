@@ -25,10 +25,9 @@ def predict(
 ) -> None:
     """Give each sample its class, its uncertainties, and a verdict: reliable, ambiguous or unknown."""
     format = choose("format", format, ("table", "csv", "json", "html"), "It is table, csv, json or html.")
-    from bench.api import load_model
     from bench.common.files import expand_user
-    from bench.workflows.exporting.classifier import VoidBound
-    from bench.workflows.exporting.predict import predict_files
+    from bench.shipping.classifier import VoidBound, load_model
+    from bench.shipping.predict import predict_files
 
     with warnings.catch_warnings(record=True) as raised:
         warnings.simplefilter("always", VoidBound)

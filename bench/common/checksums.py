@@ -2,7 +2,8 @@
 
 import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -45,3 +46,13 @@ def _checksum(value: Mapping[str, Any]) -> str:
 def _sha256(file: Path, *_version: int) -> str:
     with file.open("rb") as stream:
         return hashlib.file_digest(stream, "sha256").hexdigest()
+
+
+def versions_of(files: Sequence[Path]) -> str:
+    versions = hashlib.sha256()
+    for file in files:
+        versions.update(bytes(file) + b"\0")
+        with suppress(OSError):
+            stat = file.stat()
+            versions.update(f"{stat.st_size} {stat.st_mtime_ns} {stat.st_mode}\0".encode())
+    return versions.hexdigest()

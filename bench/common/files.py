@@ -8,7 +8,7 @@ import shutil
 import socket
 import unicodedata
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -93,6 +93,10 @@ def expanded(path: str | Path) -> Path:
     return expand_user(path).resolve()
 
 
+def paths_in(given: Sequence[str | Path] | str | Path | None) -> list[Path]:
+    return list(map(expanded, [given] if isinstance(given, str | Path) else given or ()))
+
+
 def as_typed(path: Path) -> str:
     """For a command that the user is to copy."""
     return shlex.quote(str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path))
@@ -147,3 +151,12 @@ def _flush(file: Path) -> None:
     """Otherwise a power cut could leave the new name on a file that is not yet written."""
     with file.open("rb+") as stream:
         os.fsync(stream.fileno())
+
+
+def plain_name(path: Path) -> str:
+    """macOS stores an accent as two characters, and old archives as a byte that is no UTF-8."""
+    return unicodedata.normalize("NFC", printable(path.name)).strip()
+
+
+def printable(text: object) -> str:
+    return str(text).encode("utf-8", "surrogateescape").decode("utf-8", "backslashreplace")

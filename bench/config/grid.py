@@ -5,20 +5,19 @@ import tomllib
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from bench.common import limits
 from bench.common.errors import BenchError, canonical, choose
 from bench.common.files import expand_user, read_text
-from bench.common.words import names_in
+from bench.common.words import listed, names_in
 from bench.config import readers
-from bench.config.options import OPTIONS, SETTING_OPTIONS, Options, flag
+from bench.config.options import KIND_OF_OPTION, OPTIONS, SETTING_OPTIONS, Options, flag
 from bench.config.readers import TEXT, assignments, flatten
 from bench.core.roles import Selection
+from bench.data.info import DataInfo
+from bench.data.kinds import InputKind, kind_named
 from bench.data.own.request import OwnData
-
-if TYPE_CHECKING:
-    from bench.data.info import DataInfo
 
 Settings = Mapping[str, object]
 """Values under the keys of `--set`, such as `epochs`, `gan.width` or `ae-dnn.lam`."""
@@ -45,6 +44,8 @@ class RowDefinition:
 class Grid(Options):
     name: str
     description: str = ""
+    own_paths: Mapping[str, Path] = field(default_factory=dict)
+    """The user's own data, under the option that gave it."""
     new_methods: bool = False
     """Also run each method that no built-in grid names, which is how a dropped-in file joins the table."""
     rows: Mapping[str, RowDefinition] = field(default_factory=dict)
@@ -59,24 +60,29 @@ class Grid(Options):
     """Whether the command, or the user's own file, named the selections."""
     is_own_file: bool = False
 
-    def selections_on(self, data: Iterable["DataInfo"]) -> list[Selection]:
+    def selections_on(self, data: Iterable[DataInfo]) -> list[Selection]:
         """A shipped grid leads with a selection that has seen OOD samples only on the paper's own pairs."""
         if self.selections_given or all(each.of_paper for each in data):
             return list(self.selections)
         return sorted(self.selections, key=lambda each: each.sees_ood)
 
+    @property
+    def kind(self) -> type[InputKind]:
+        return kind_named(next((KIND_OF_OPTION[option] for option in self.own_paths), "images"))
+
     def own(self) -> OwnData | None:
-        if self.labels and not self.images:
-            raise BenchError("--labels names image files. Give their folder with --images DIR, or use --features FILE.")
-        for name in ("images", "image_size", "weights", "corruptions") if self.features else ():
-            if getattr(self, name):
-                raise BenchError(f"--features gives vectors in place of images, so it cannot go with {flag(name)}.")
-        if path := self.images or self.features:
+        if len(self.own_paths) > 1:
+            raise BenchError(f"{listed(map(flag, self.own_paths))} cannot go together. Give one of them.")
+        kind, any_kind = self.kind, listed(map(flag, KIND_OF_OPTION), "or")
+        for name in ("labels", "image_size", "weights", "corruptions"):
+            if getattr(self, name) and name not in kind.other_options:
+                raise BenchError(f"{flag(kind.option)} gives {kind.name}, so it cannot go with {flag(name)}.")
+        for path in self.own_paths.values():
             others = self.ood, self.hold_out, self.val_ood, self.train_ood, self.shifted, self.labels
-            return OwnData(path, *others, is_vectors=bool(self.features))
-        for name in ("ood", "hold_out", "val_ood", "train_ood", "shifted"):
+            return OwnData(path, *others, kind.noun)
+        for name in ("labels", "ood", "hold_out", "val_ood", "train_ood", "shifted"):
             if getattr(self, name):
-                raise BenchError(f"{flag(name)} goes with your own data. Give it with --images DIR or --features FILE.")
+                raise BenchError(f"{flag(name)} goes with your own data. Give it with {any_kind}.")
         return None
 
     def swept(self) -> list["Grid"]:
@@ -91,14 +97,13 @@ class Grid(Options):
     def with_options(self, **options: Any) -> "Grid":
         """The grid under a command's options. Those that are None were not given."""
         given = {name: value for name, value in options.items() if value is not None}
-        for name in (
-            name for name in ("images", "features") if "pairs" in given and given.get(name, getattr(self, name))
-        ):
+        for name in [*KIND_OF_OPTION.keys() & given, *self.own_paths] if "pairs" in given else ():
             raise BenchError(f"--{name} takes the place of --pairs. Give one of them; two runs can share an --out.")
         overrides: dict[str, object] = {}
         for name in (name for name in SETTING_OPTIONS if name in given):
             overrides |= SETTING_OPTIONS[name].read(given.pop(name), name, Path())
         changes = {name: OPTIONS[name].read(value, flag(name), Path()) for name, value in given.items()}
+        changes["own_paths"] = {**self.own_paths, **_own_paths(changes)}
         changes["plugins"] = [*self.plugins, *changes.get("plugins", ())]
         changes |= {"new_methods": False, "methods_given": True} if "methods" in given else {}
         changes["sections_given"] = "sections" in given
@@ -108,7 +113,7 @@ class Grid(Options):
 
 def asked_grid(grid: str | Path | None, **options: Any) -> Grid:
     """The grid that a command names, or else the usual one, under that command's options."""
-    is_own = options.get("images") or options.get("features")
+    is_own = any(map(options.get, KIND_OF_OPTION))
     return load_grid(grid or ("own" if is_own else "demo")).with_options(**options)
 
 
@@ -174,7 +179,12 @@ def _parse(table: Mapping[str, Any], path: Path) -> Grid:
             settings |= assignments(value) if key == "set" else flatten({written: value})
     if not table:
         raise BenchError('the grid is empty. Start with a line such as methods = ["ordinary", "edl"].')
-    return Grid(path.stem, settings=settings, **_seeds_of_weights(values))
+    return Grid(path.stem, own_paths=_own_paths(values), settings=settings, **_seeds_of_weights(values))
+
+
+def _own_paths(values: dict[str, Any]) -> dict[str, Path]:
+    """Takes them out of `values`."""
+    return {option: values.pop(option) for option in KIND_OF_OPTION if option in values}
 
 
 def _seeds_of_weights(values: dict[str, Any], earlier: Sequence[Path] = ()) -> dict[str, Any]:

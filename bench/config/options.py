@@ -1,6 +1,7 @@
 """The options of `run`. Each field of `Options` is a flag, a key of grid files and a keyword of `bench.run`."""
 
-from collections.abc import Sequence
+import ast
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
@@ -65,11 +66,9 @@ class Options:
         "A,B",
         "Which epochs to keep: id-only, accuracy, last or paper. The first leads the report.",
     )
-    images: Path | None = _folder("Your images, with a folder for each class, or with --labels.")
     labels: Path | None = _file(
         "A table for --images, with the columns file and label, and optionally split and group."
     )
-    features: Path | None = _file("Vectors in place of images: a table with a column label, or .npz with x and y.")
     ood: Sequence[Path] = _option(
         (),
         readers.paths,
@@ -89,7 +88,9 @@ class Options:
         "DIR",
         "More test images of the classes of --images, such as at night. Repeatable.",
     )
-    corruptions: bool = _option(False, readers.switch, bool, "", "Also test on noisy, blurred and other spoilt copies.")
+    corruptions: bool = _option(
+        False, readers.switch, bool, "", "Also test on noisy, blurred and other corrupted copies."
+    )
     out: Path | None = _folder("The run folder.  [default: runs/GRID, or named after your data]")
     data: Path | None = _folder("The data folder.  [default: BENCH_DATA, or your cache folder]")
     plugins: Sequence[Path] = _option(
@@ -111,7 +112,22 @@ class Options:
     sections: Sequence[str] = _names("Only these sections of the report.")
 
 
-OPTIONS: dict[str, Option] = {each.name: each.metadata["option"] for each in fields(Options)}
+def _kinds_of_input() -> Iterator[tuple[str, dict[str, Any]]]:
+    """Each kind's name and literal attributes. They are read from its source, since importing it takes NumPy."""
+    for path in sorted(Path(__file__).parents[1].glob("data/kinds/[!_.]*")):
+        module = ast.parse((path / "__init__.py" if path.is_dir() else path).read_bytes())
+        for body in (node.body for node in module.body if isinstance(node, ast.ClassDef)):
+            assigned = {ast.unparse(line.targets[0]): line.value for line in body if isinstance(line, ast.Assign)}
+            if "option" in assigned:
+                yield path.stem, {key: each.value for key, each in assigned.items() if isinstance(each, ast.Constant)}
+
+
+_KINDS = dict(_kinds_of_input())
+KIND_OF_OPTION: dict[str, str] = {each["option"]: name for name, each in _KINDS.items()}
+"""The options that name the user's own data, such as `images`."""
+OPTIONS: dict[str, Option] = {each.name: each.metadata["option"] for each in fields(Options)} | {
+    each["option"]: Option(readers.path, Path, each.get("metavar", "FILE"), each["help"]) for each in _KINDS.values()
+}
 
 # These change the recipe and the methods' parameters, so their values are checked when the rows are resolved.
 SETTING_OPTIONS = {

@@ -19,7 +19,7 @@ class Backbone(nn.Module):
 
     head: nn.Linear
     # Set by the engine to have the layers run as printed, without rewrites, which is how FLOPs are counted.
-    textbook: bool = False
+    reference_layers: bool = False
     stage_names: Sequence[str] = ()
     _block_names: Sequence[str] = ()
     input_shape: Sequence[int] = ()
@@ -123,11 +123,11 @@ class Backbone(nn.Module):
             return hook(name, output)
 
         handles = [self.get_submodule(name).register_forward_hook(partial(call, name)) for name in layers]
-        textbook, self.textbook = self.textbook, True
+        reference_layers, self.reference_layers = self.reference_layers, True
         try:
             yield
         finally:
-            self.textbook = textbook
+            self.reference_layers = reference_layers
             for handle in handles:
                 handle.remove()
 

@@ -85,8 +85,8 @@ class Conformal(Derived):
         if short := int(thresholds.isinf().sum()):
             whose, result = (" a class", f"{short} of the classes") if self.by_class else ("", "all classes")
             least = math.ceil(1 / Fraction(str(self.alpha))) - 1
-            basis.notes.add(
-                f"Warning: alpha = {self.alpha:g} needs {least:,} calibration images{whose}, so every set has {result}."
+            basis.warnings.add(
+                f"alpha = {self.alpha:g} needs {least:,} calibration samples{whose}, so every set has {result}."
             )
         return {"thresholds": thresholds}
 

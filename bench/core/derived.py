@@ -63,6 +63,8 @@ class Basis:
     state: Mapping[str, Tensor] = field(default_factory=dict)
     notes: set[str] = field(default_factory=set)
     """Add a sentence to have it printed under this row's tables."""
+    warnings: set[str] = field(default_factory=set)
+    """A sentence that `derive` adds here is also printed in the terminal, at once."""
 
     @property
     def nets(self) -> list[Backbone]:

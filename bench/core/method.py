@@ -68,6 +68,8 @@ class Method(Parameterised):
     """Whether `x` must be an image. Under a frozen backbone it is the image's features, and the method is refused."""
     keeps_last_epoch = False
     """Whether every selection gets the last epoch, as where the training's end makes an average or an ensemble."""
+    is_plain_softmax = False
+    """Whether a given network counts as its fit, and so keeps its head. A subclass does not inherit this."""
 
     def adapt(self, net: Backbone) -> Backbone:
         """Changes each newly built network. A method's state belongs in parameters or buffers that are added here."""

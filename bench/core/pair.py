@@ -55,3 +55,5 @@ class Pair(Plugin):
     """How those values were found, for the report's table of what each row saw."""
     note: ClassVar[str] = ""
     """A sentence that reports repeat beside this pair's results."""
+    of_paper: ClassVar[bool] = False
+    """Whether it is one of AE-DNN's pairs, or our toy for them, where the paper's recipe is the yardstick."""

@@ -33,17 +33,27 @@ class Rules:
     retrain: bool = True
     search: SearchRange | None = None
     sweep: tuple[float, ...] = ()
+    counts_passes: bool = False
 
 
 def parameter(
-    default: T, *, low: float = -math.inf, high: float = math.inf, retrain: bool = True, sweep: tuple[float, ...] = ()
+    default: T,
+    *,
+    low: float = -math.inf,
+    high: float = math.inf,
+    retrain: bool = True,
+    sweep: tuple[float, ...] = (),
+    counts_passes: bool = False,
 ) -> T:
     """A parameter that must lie from `low` to `high`.
 
     `retrain=False` says that only `predict` reads it, so that another value reuses the trained network.
     Those values of `sweep` that lie below a row's own are evaluated too, for the curve of quality against time.
+    `counts_passes` says that it is the number of networks, heads or passes that a prediction averages.
     """
-    return dataclasses.field(default=default, metadata={"rules": Rules(low, high, retrain, sweep=sweep)})
+    return dataclasses.field(
+        default=default, metadata={"rules": Rules(low, high, retrain, sweep=sweep, counts_passes=counts_passes)}
+    )
 
 
 def tunable(

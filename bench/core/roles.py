@@ -1,13 +1,14 @@
-"""What an image set is for, and how an epoch is chosen. Both are stored as their text, and are equal to it."""
+"""What a set of samples is for, and how an epoch is chosen. Both are stored as their text, and are equal to it."""
 
+from collections.abc import Callable
 from enum import StrEnum
-from typing import ClassVar
+from typing import Any, ClassVar
 
 _OOD_TEST, _SHIFTED, _ASIDE, _OOD_CALIBRATION = "test-ood:", "test-shift:", "val-ood:", "calibration-ood:"
 
 
 class Role(str):
-    """What an image set is for. Each OOD or shifted test set has a role of its own."""
+    """What a set of samples is for. Each OOD or shifted test set has a role of its own."""
 
     TRAIN: ClassVar["Role"]
     VAL: ClassVar["Role"]
@@ -16,6 +17,12 @@ class Role(str):
     TEST: ClassVar["Role"]
     TRAIN_OOD: ClassVar["Role"]
     VAL_OOD: ClassVar["Role"]
+
+    @classmethod
+    def __get_pydantic_core_schema__(cls, _source: object, handler: Callable[[type], Any]) -> Any:
+        from pydantic_core import core_schema
+
+        return core_schema.no_info_after_validator_function(cls, handler(str))
 
     @classmethod
     def ood_test(cls, name: str) -> "Role":

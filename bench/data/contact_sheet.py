@@ -18,7 +18,7 @@ def draw_contact_sheet(data: PairData, path: Path) -> None:
         top = row * (_TILE + 6) + 3
         pen.text((6, top + 16), f"{role}\n{data.info.sets[role].origin}", fill="black", font_size=13)
         spread = np.unique(np.linspace(0, images.count - 1, _PER_ROW).astype(int))
-        for column, pixels in enumerate(() if isinstance(images, AbsentSet) else images.images()[spread]):
+        for column, pixels in enumerate(() if isinstance(images, AbsentSet) else images.samples()[spread]):
             tile = Image.fromarray(pixels.squeeze()).resize((_TILE, _TILE), Image.Resampling.NEAREST)
             sheet.paste(tile, (_MARGIN + column * (_TILE + 2), top))
     path.parent.mkdir(parents=True, exist_ok=True)

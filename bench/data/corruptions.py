@@ -14,7 +14,7 @@ from bench.core.roles import Role
 from bench.data import splits
 from bench.data.info import SetInfo
 from bench.data.pairs import PairData
-from bench.data.sets import ImageSet, SetCache
+from bench.data.sets import SampleSet, SetCache
 
 # Raise this when the images change.
 _REVISION = 1
@@ -86,18 +86,18 @@ def with_corruptions(data: PairData, cache: SetCache) -> PairData:
     rows = splits.cut(np.arange(test.count), min(_MOST_IMAGES, _MOST_BYTES // math.prod(shape)))
     which = f"{len(rows):,} of the {test.count:,} test images" if len(rows) < test.count else "the test images"
     caveat = f"remade from {which} with CIFAR-10-C's constants, and not comparable with the published sets"
-    pixels, labels = (None, None) if data.is_placeholder else (test.images()[rows], test.labels()[rows])
+    pixels, labels = (None, None) if data.is_placeholder else (test.samples()[rows], test.labels()[rows])
     sets, infos = dict(data.sets), dict(data.info.sets)
     for kind, strengths in SEVERITIES.items():
         for severity, strength in enumerate(strengths, start=1):
             if (role := Role.shifted(f"{kind.__name__}-{severity}")) in sets:
                 raise BenchError(f"{data.info.pair} has its own {role.shift!r}. Leave out --corruptions.")
             if pixels is None or labels is None:
-                sets[role] = ImageSet(test.folder, len(rows), f"{test.fingerprint} {role}")
+                sets[role] = SampleSet(test.folder, len(rows), f"{test.fingerprint} {role}")
             else:
                 images = _corrupted(pixels, kind, strength, derive_seed(0, 0, role) % 2**32)
                 sets[role] = cache.set_of([_REVISION, test.fingerprint, role], images, labels, shape)
-            infos[role] = SetInfo("Corruptions", len(rows), sets[role].fingerprint, caveat)
+            infos[role] = SetInfo("Corruptions", len(rows), sets[role].fingerprint, caveat, is_corrupted_by_us=True)
     return replace(data, info=replace(data.info, sets=infos), sets=sets)
 
 

@@ -16,14 +16,14 @@ import joblib
 import numpy as np
 from PIL import Image, UnidentifiedImageError
 
+from bench.common.checksums import versions_of
 from bench.common.errors import BenchError
 from bench.common.files import read_text
 from bench.common.hashing import digest
 from bench.common.parallel import WORKERS
 from bench.data.image_files import opened
-from bench.data.own.decoded import versions_of
 from bench.data.resizing import Resize
-from bench.data.sets import ImageSet, Pixels, SetCache, array_digest
+from bench.data.sets import SampleArray, SampleSet, SetCache, array_digest
 
 # Larger images stay in their files: ImageNet as one array would take 190 GB.
 _LARGEST_STORED = 64
@@ -87,25 +87,25 @@ def _as_far_as_it_goes(content: bytes) -> Image.Image:
 
 
 @dataclass(frozen=True)
-class StreamedSet(ImageSet):
+class StreamedSet(SampleSet):
     """Its folder has the files' names. Their bytes stand for the pixels in its fingerprint."""
 
     root: Path
     resize: Resize
 
-    def images(self) -> Pixels:
+    def samples(self) -> SampleArray:
         return ImageFiles(self.root, np.load(self.folder / "names.npy", mmap_mode="r"), self.resize)
 
 
 @dataclass(frozen=True)
-class AbsentSet(ImageSet):
+class AbsentSet(SampleSet):
     """A listed set whose files are missing. It has its labels, and whatever asks for its pixels is refused."""
 
     size: int
     reason: str
     """The cause and the fix."""
 
-    def images(self) -> Pixels:
+    def samples(self) -> SampleArray:
         return _NoPixels((self.count, self.size, self.size, 3), self.reason)
 
     def hashes(self) -> np.ndarray:
@@ -161,7 +161,7 @@ class ImageList:
 
     def to_set(
         self, cache: SetCache, rows: np.ndarray, labels: np.ndarray, resize: Resize, *, hash_pixels: bool = False
-    ) -> ImageSet:
+    ) -> SampleSet:
         """A streamed set needs `hash_pixels` to be compared with a stored one. That decodes its files once."""
         names, size = self.names[rows], resize.size
         paths, files = [self.root / os.fsdecode(name) for name in names], ImageFiles(self.root, names, resize)

@@ -1,15 +1,18 @@
 """What is stored about a pair's data, so that a report needs no data set."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Annotated
+
+from pydantic import PlainSerializer, PlainValidator
 
 from bench.common.hashing import digest
 from bench.common.words import listed
 from bench.core.roles import Role
-from bench.data.resizing import Resize
-from bench.data.vectors import Vectors
+from bench.data.kinds import InputKind, kind_from_json
 from bench.proportions import Pool
+
+StoredKind = Annotated[InputKind, PlainValidator(kind_from_json), PlainSerializer(InputKind.to_json)]
 
 
 @dataclass(frozen=True)
@@ -19,6 +22,9 @@ class SetInfo:
     fingerprint: str
     caveat: str
     """How the source differs from the one that the pair asks for."""
+    is_openood_list: bool = False
+    is_corrupted_by_us: bool = False
+    """Whether `--corruptions` made it."""
 
 
 @dataclass(frozen=True)
@@ -36,14 +42,11 @@ class DataInfo:
     """The grid's rows that cannot run on this data, each with the reason."""
     groups: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """The OOD sets whose mean is reported under each name."""
-    resize: Resize | None = None
-    vectors: Vectors | None = None
-    white_level: int | None = None
-    """The value that is white in its 16-bit images."""
+    kind: StoredKind = field(default_factory=InputKind)
     is_own: bool = False
     """Whether it is the user's own data, and no pair of a plugin."""
-    derived_from: int | None = None
-    """The most training samples that a derived row reads."""
+    of_paper: bool = False
+    """As its pair declares."""
     held_from_second_fit: Sequence[str] = ()
     """The classes that stand in for validation OOD samples."""
     near_copies: str = ""
@@ -57,13 +60,8 @@ class DataInfo:
         return digest(self.pair, {role: each.fingerprint for role, each in self.sets.items() if not role.shift})
 
     @property
-    def of_paper(self) -> bool:
-        """Whether it is one of AE-DNN's pairs, or our toy for them, where the paper's recipe is the yardstick."""
-        return not self.is_own and self.pair in ("svhn-cifar10", "mnist-notmnist", "cifar5", "digits")
-
-    @property
     def noun(self) -> str:
-        return "sample" if self.vectors else "image"
+        return self.kind.noun
 
     @property
     def can_choose_by_ood(self) -> bool:
@@ -105,13 +103,3 @@ class DataInfo:
             f"Left out{', each for the same reason' * (len(names) > 1)}: {listed(names)}. {reason}"
             for reason, names in rows.items()
         ]
-
-    @classmethod
-    def from_json(cls, stored: dict[str, Any]) -> "DataInfo":
-        sets = {Role(role): SetInfo(**each) for role, each in stored["sets"].items()}
-        overlaps = [(Role(first), Role(second), count) for first, second, count in stored["overlaps"]]
-        resize = Resize(**stored["resize"]) if stored.get("resize") else None
-        vectors = Vectors(**stored["vectors"]) if stored.get("vectors") else None
-        info = replace(cls(**stored), shape=tuple(stored["shape"]), sets=sets, overlaps=overlaps)
-        pools = {Role(role): Pool(**each) for role, each in stored.get("pools", {}).items()}
-        return replace(info, resize=resize, vectors=vectors, pools=pools)

@@ -2,7 +2,8 @@
 
 import itertools
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -17,8 +18,10 @@ from bench.data.download import DownloadError
 from bench.data.folder import DataFolder
 from bench.data.image_lists import AbsentSet, ImageList
 from bench.data.info import DataInfo, SetInfo
+from bench.data.kinds import InputKind
+from bench.data.kinds.images import ImageKind
 from bench.data.resizing import IMAGE_SIZE, Resize
-from bench.data.sets import ImageSet, Shape, prepare
+from bench.data.sets import SampleSet, Shape, prepare
 from bench.data.sources import SOURCES
 
 DRAWN_FROM_TEST = (
@@ -33,17 +36,22 @@ Opened = Bundle | ImageList
 @dataclass(frozen=True)
 class PairData:
     info: DataInfo
-    sets: Mapping[Role, ImageSet]
+    sets: Mapping[Role, SampleSet]
     is_placeholder: bool = False
     """Whether its sets have only a size."""
     second_fit: "PairData | None" = None
     """The same data without some classes, whose validation samples are then OOD."""
 
     @classmethod
-    def of(cls, name: str, shape: Shape, classes: int, sets: Mapping[Role, ImageSet]) -> "PairData":
+    def of(cls, name: str, kind: InputKind, shape: Shape, classes: int, sets: Mapping[Role, SampleSet]) -> "PairData":
         """Sets that come from no publisher's source."""
         infos = {role: SetInfo(name, each.count, each.fingerprint, "") for role, each in sets.items()}
-        return cls(DataInfo(name, name, "", shape, classes, infos, []), sets)
+        return cls(DataInfo(name, name, "", shape, classes, infos, [], kind=kind), sets)
+
+    @cached_property
+    def lacks_classes(self) -> bool:
+        """Whether a class has no training sample, as where a given model knows more classes than the data has."""
+        return self.info.is_own and len(np.unique(self.sets[Role.TRAIN].labels())) < self.info.classes
 
     def without_calibration(self) -> "PairData":
         """The data that a study gets, which exports nothing."""
@@ -100,7 +108,7 @@ def load_pair(
     )
     is_mixed = any(isinstance(each, Bundle) for each in (*sources.values(), originals))
 
-    def made(source: Opened, role: Role, chosen: np.ndarray) -> ImageSet:
+    def made(source: Opened, role: Role, chosen: np.ndarray) -> SampleSet:
         labels = np.full(len(chosen), -1) if role.is_ood else np.searchsorted(classes, source.labels[chosen])
         if isinstance(source, ImageList) and role in faults:
             return source.without_files(folder.prepared, labels, resize.size, faults[role])
@@ -110,7 +118,7 @@ def load_pair(
         votes = None if votes is None else votes[chosen][:, classes]
         return prepare(folder.prepared, source, chosen, labels, channels, resize, votes)
 
-    sets, infos = dict[Role, ImageSet](), {}
+    sets, infos = dict[Role, SampleSet](), {}
     # Each set is made after those whose images it must not have.
     for role in sorted(roles, key=lambda role: role.stage not in _FITTING):
         source = sources[role]
@@ -131,8 +139,11 @@ def load_pair(
         infos,
         overlaps(sets),
         list(map(str, classes)),
+        groups={name: list(each) for name, each in pair.groups.items()},
+        kind=ImageKind(**asdict(resize)),
+        of_paper=pair.of_paper,
     )
-    return PairData(replace(info, groups={name: list(each) for name, each in pair.groups.items()}, resize=resize), sets)
+    return PairData(info, sets)
 
 
 def _missing_files(source: Opened) -> str:
@@ -159,7 +170,7 @@ def sized_label(label: str, size: int, usual: int = IMAGE_SIZE) -> str:
 
 def placeholder_pair(pair: type[Pair], size: int = IMAGE_SIZE) -> PairData:
     """A pair by its official sizes, for a dry run that must not download it. No stored result matches it."""
-    sets: dict[Role, ImageSet] = {}
+    sets: dict[Role, SampleSet] = {}
     for role, images in roles_of(pair).items():
         official = SOURCES[images.source].sizes.get(images.split, 0) if images.source in SOURCES else 0
         official = official or (_USUAL_LIST if images.image_list else 0)
@@ -168,9 +179,9 @@ def placeholder_pair(pair: type[Pair], size: int = IMAGE_SIZE) -> PairData:
         )
         count = round(official * share * (len(images.classes) / 10 if images.classes else 1))
         count = min(count, sets[role.stage].count) if role.is_ood and not pair.whole_ood else count
-        sets[role] = ImageSet(Path(), count, f"absent {pair.name} {role}")
-    data = PairData.of(pair.name, (1 if "mnist" in pair.train.source else 3, size, size), 10, sets)
-    return replace(data, is_placeholder=True)
+        sets[role] = SampleSet(Path(), count, f"absent {pair.name} {role}")
+    data = PairData.of(pair.name, ImageKind(size), (1 if "mnist" in pair.train.source else 3, size, size), 10, sets)
+    return replace(data, info=replace(data.info, of_paper=pair.of_paper), is_placeholder=True)
 
 
 def _local_split(pair: type[Pair], images: Images, folder: DataFolder) -> str | None:
@@ -234,10 +245,12 @@ def _caveat(images: Images, split: str, bundle: Bundle) -> str:
     return "; ".join(filter(None, [*parts, bundle.note.rstrip(".")]))
 
 
-def _about(role: Role, images: Images, split: str, source: Opened, made: ImageSet, left_out: str) -> SetInfo:
+def _about(role: Role, images: Images, split: str, source: Opened, made: SampleSet, left_out: str) -> SetInfo:
     if isinstance(source, ImageList):
         caveat = "its images were not in the data folder" if isinstance(made, AbsentSet) else left_out
-        return SetInfo(f"OpenOOD's list {images.image_list}", made.count, made.fingerprint, caveat)
+        return SetInfo(
+            f"OpenOOD's list {images.image_list}", made.count, made.fingerprint, caveat, is_openood_list=True
+        )
     credit = f"by {SOURCES[images.source].credit}" if role.shift and images.source in SOURCES else ""
     caveat = "; ".join(filter(None, [_caveat(images, split, source), left_out, credit]))
     return SetInfo(images.source if role.shift else _origin(images, split), made.count, made.fingerprint, caveat)
@@ -253,7 +266,9 @@ def _aligned(originals: Opened, shifted: Opened) -> Opened:
     return originals
 
 
-def _fresh(pair: type[Pair], role: Role, images: ImageSet, earlier: Mapping[Role, ImageSet]) -> tuple[np.ndarray, str]:
+def _fresh(
+    pair: type[Pair], role: Role, images: SampleSet, earlier: Mapping[Role, SampleSet]
+) -> tuple[np.ndarray, str]:
     """A mask of the images that no model was fitted on or chosen by, and what to say of the others."""
     if pair.keeps_copies:
         seen = [Role.VAL] if role.shift else []
@@ -275,7 +290,7 @@ def _fresh(pair: type[Pair], role: Role, images: ImageSet, earlier: Mapping[Role
     )
 
 
-def overlaps(sets: Mapping[Role, ImageSet]) -> list[tuple[Role, Role, int]]:
+def overlaps(sets: Mapping[Role, SampleSet]) -> list[tuple[Role, Role, int]]:
     hashes = {role: each.hashes() for role, each in sets.items() if not role.shift}
     counts = ((a, b, int(np.isin(hashes[b], hashes[a]).sum())) for a, b in itertools.combinations(hashes, 2))
     return [each for each in counts if each[2]]

@@ -47,11 +47,11 @@ class Resize:
 
     @property
     def departures(self) -> list[object]:
-        """Its part of a cache's key, which is empty for the plain resize."""
+        """What sets it apart from the plain resize, as part of a set's fingerprint."""
         further = [self.squash, self.rounds_down] if self.squash or self.rounds_down else []
         return [] if self == Resize(self.size) else [self.crop, self.interpolation, *further]
 
-    def describe(self) -> str:
+    def steps(self) -> str:
         how, side = f"with Pillow's {self.interpolation} filter", self._shorter_side
         if self.crop is None:
             return f"resized whole to {self.size}×{self.size} {how}"

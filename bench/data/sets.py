@@ -1,9 +1,9 @@
-"""Image sets: rows of a bundle, resized once and kept as an array that every worker maps."""
+"""Sets of samples. Each is prepared once, and kept as an array that every worker maps."""
 
 import hashlib
 import shutil
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -22,8 +22,8 @@ Shape = tuple[int, int, int]
 _LAYOUT = 2
 
 
-class Pixels(Protocol):
-    """N×H×W×C images that are indexed by rows: an array, or files that are decoded on demand."""
+class SampleArray(Protocol):
+    """Samples that are indexed by rows: an array, or files that are decoded on demand."""
 
     @property
     def shape(self) -> tuple[int, ...]: ...
@@ -37,10 +37,10 @@ class Pixels(Protocol):
 
 
 @dataclass(frozen=True, eq=False)
-class SomePixels:
+class SomeSamples:
     """Those `rows` of `whole`, read only on demand."""
 
-    whole: Pixels
+    whole: SampleArray
     rows: np.ndarray
 
     @property
@@ -59,15 +59,17 @@ class SomePixels:
 
 
 @dataclass(frozen=True)
-class ImageSet:
-    """The `fingerprint` depends on the pixels and the labels alone."""
+class SampleSet:
+    """The `fingerprint` depends on the samples and the labels alone."""
 
     folder: Path
     count: int
     fingerprint: str
+    kind: str = field(default="images", kw_only=True)
+    """The name of its kind of input."""
 
-    def images(self) -> Pixels:
-        """uint8, N×H×W×C. Copy-on-write, so processes share the pages and torch accepts the array as writable."""
+    def samples(self) -> SampleArray:
+        """Copy-on-write, so processes share the pages and torch accepts the array as writable."""
         return np.load(self.folder / "images.npy", mmap_mode="c")
 
     def labels(self) -> np.ndarray:
@@ -79,8 +81,41 @@ class ImageSet:
         return {file.stem: np.load(file) for file in files if file.exists()}
 
     def hashes(self) -> np.ndarray:
-        """One number for each image, equal where the pixels are."""
+        """One number for each sample, equal where their values are."""
         return np.load(self.folder / "hashes.npy")
+
+
+@dataclass(frozen=True)
+class GeneratedSet:
+    """A set that a job writes to the run folder."""
+
+    address: str
+    count: int
+    kind: str
+
+    @property
+    def fingerprint(self) -> str:
+        return self.address
+
+
+@dataclass(frozen=True)
+class SetPart:
+    """Some `rows` of a set, under a `name` that says which."""
+
+    whole: "AnySet"
+    name: str
+    rows: np.ndarray = field(repr=False, compare=False)
+
+    @property
+    def count(self) -> int:
+        return len(self.rows)
+
+    @property
+    def fingerprint(self) -> str:
+        return f"{self.whole.fingerprint}, {self.name}"
+
+
+AnySet = SampleSet | GeneratedSet | SetPart
 
 
 @dataclass(frozen=True)
@@ -115,12 +150,12 @@ class SetCache:
         shape: Shape,
         dtype: str = "|u1",
         **extras: np.ndarray | None,
-    ) -> ImageSet:
+    ) -> SampleSet:
         """`origin` must change whenever `images` do, since they are read only the first time."""
         labels, given = labels.astype("<i8"), {name: each for name, each in extras.items() if each is not None}
 
         def fill(draft: Path) -> dict[str, Any]:
-            hashes = write_images(draft, images, (len(labels), *shape[1:], shape[0]), dtype)
+            hashes = write_rows(draft, images, (len(labels), *shape[1:], shape[0]), dtype)
             np.save(draft / "hashes.npy", hashes)
             np.save(draft / "labels.npy", labels)
             content = hashes.tobytes() + labels.tobytes()
@@ -130,7 +165,7 @@ class SetCache:
             return {"fingerprint": digest(hashlib.sha256(content).hexdigest(), shape)}
 
         folder, about = self.folder([origin, array_digest(labels), shape, *map(array_digest, given.values())], fill)
-        return ImageSet(folder, len(labels), about["fingerprint"])
+        return SampleSet(folder, len(labels), about["fingerprint"])
 
 
 def prepare(
@@ -141,7 +176,7 @@ def prepare(
     channels: int,
     resize: Resize,
     votes: np.ndarray | None = None,
-) -> ImageSet:
+) -> SampleSet:
     """The set of the bundle's `rows`, which are ascending, under new `labels`."""
     stat = bundle.path.stat()
     origin = [bundle.path.name, stat.st_size, stat.st_mtime_ns, array_digest(rows.astype("<i8")), *resize.departures]
@@ -150,10 +185,10 @@ def prepare(
     return cache.set_of(origin, images, labels, (channels, resize.size, resize.size), votes=votes)
 
 
-def from_arrays(cache: SetCache, images: np.ndarray, labels: np.ndarray) -> ImageSet:
-    """The set of N×H×W×C `images` as they are: uint8 pixels, or float32 values."""
-    shape = images.shape[3], images.shape[1], images.shape[2]
-    return cache.set_of(array_digest(images), iter(images), labels, shape, images.dtype.str)
+def from_arrays(cache: SetCache, samples: np.ndarray, labels: np.ndarray, kind: str = "images") -> SampleSet:
+    """The set of N×H×W×C `samples` as they are."""
+    shape = samples.shape[3], samples.shape[1], samples.shape[2]
+    return replace(cache.set_of(array_digest(samples), iter(samples), labels, shape, samples.dtype.str), kind=kind)
 
 
 def to_shape(image: np.ndarray, channels: int, resize: Resize) -> np.ndarray:
@@ -166,7 +201,7 @@ def to_shape(image: np.ndarray, channels: int, resize: Resize) -> np.ndarray:
     return image.reshape(*square, channels)
 
 
-def write_images(folder: Path, images: Iterable[np.ndarray], shape: tuple[int, ...], dtype: str = "|u1") -> np.ndarray:
+def write_rows(folder: Path, images: Iterable[np.ndarray], shape: tuple[int, ...], dtype: str = "|u1") -> np.ndarray:
     """Streams the images into `images.npy`, and returns their hashes."""
     hashes = bytearray()
     with (folder / "images.npy").open("wb") as file:

@@ -7,7 +7,7 @@ import signal
 import sys
 import time
 import types
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from multiprocessing.connection import Connection, wait
@@ -20,6 +20,7 @@ from bench.execution.events import Event, Fault, FaultKind, JobEnded
 from bench.execution.orphans import COORDINATOR
 from bench.execution.worker import WorkerInput, work
 from bench.planning.job import Job
+from bench.plugins.loading import PluginFiles
 from bench.store.folder import Store
 from bench.store.provenance import software
 
@@ -48,7 +49,7 @@ class _Running:
 
 
 class LocalExecutor:
-    def __init__(self, store: Store, files: Mapping[str, Path], job_timeout: float | None = None) -> None:
+    def __init__(self, store: Store, files: PluginFiles, job_timeout: float | None = None) -> None:
         self.store, self.files, self.job_timeout = store, files, job_timeout or math.inf
         self._running: list[_Running] = []
         self._unstarted: list[tuple[Job, Event]] = []

@@ -2,7 +2,7 @@
 
 import importlib.util
 import tempfile
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
@@ -13,6 +13,7 @@ from bench.execution import placement
 from bench.execution.events import Executor, Fault, JobEnded
 from bench.execution.executor import LocalExecutor
 from bench.planning.job import Job
+from bench.plugins.loading import PluginFiles
 from bench.store.folder import Store
 from bench.tasks.probes import TryDevice
 
@@ -26,7 +27,7 @@ class Machines(Protocol):
 
     def describe(self) -> str: ...
 
-    def executor(self, store: Store, files: Mapping[str, Path]) -> Executor: ...
+    def executor(self, store: Store, files: PluginFiles) -> Executor: ...
 
     def close(self) -> None: ...
 
@@ -39,7 +40,7 @@ class ThisMachine:
     def describe(self) -> str:
         return placement.describe(self.slots)
 
-    def executor(self, store: Store, files: Mapping[str, Path]) -> Executor:
+    def executor(self, store: Store, files: PluginFiles) -> Executor:
         return LocalExecutor(store, files, self.job_timeout)
 
     def close(self) -> None:

@@ -1,13 +1,12 @@
 """Which job runs where. All but `find_slots` is pure, and is tested without a GPU."""
 
-import os
-import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import TypeVar
 
 from bench.common.errors import BenchError
 from bench.common.words import counted
+from bench.training.devices import devices_named
 
 T = TypeVar("T")
 
@@ -17,38 +16,9 @@ JOBS_PER_GPU = 4
 
 def find_slots(devices: str, workers: int | None) -> list[str]:
     import joblib
-    import torch
 
-    if devices.strip().lower() == "mps":
-        if not torch.backends.mps.is_available():
-            raise BenchError("there is no device mps: it needs a Mac with Apple silicon. Use --devices auto.")
-        return slots(["mps"], joblib.cpu_count(), workers)
-    gpus = 0 if devices.strip().lower() == "cpu" else torch.cuda.device_count()
     # joblib's count respects a container's CPU quota, which os.cpu_count does not.
-    return slots(choose_devices(devices, gpus), joblib.cpu_count(), workers)
-
-
-def choose_devices(written: str, gpus: int) -> list[str]:
-    """`auto`, `cpu`, `cuda`, or numbers such as `0,2` or `cuda:1`, which count within CUDA_VISIBLE_DEVICES."""
-    every_gpu = [f"cuda:{index}" for index in range(gpus)]
-    names = [name for name in re.split(r"[,\s]+", written.lower()) if name]
-    if names == ["auto"]:
-        return every_gpu or ["cpu"]
-    if names == ["cpu"]:
-        return names
-    numbered = [re.fullmatch(r"(?:cuda:)?(\d+)", name) for name in names]
-    if names in (["cuda"], ["gpu"]):
-        chosen = every_gpu or ["cuda:0"]
-    elif names and all(numbered):
-        chosen = list(dict.fromkeys(f"cuda:{int(match[1])}" for match in numbered if match))
-    else:
-        raise BenchError(f"--devices takes auto, cpu, cuda, mps, or GPU numbers such as 0,1; not {written!r}.")
-    for device in chosen:
-        if device not in every_gpu:
-            limit = os.environ.get("CUDA_VISIBLE_DEVICES")
-            sees = (", ".join(every_gpu) or "no GPU") + ("" if limit is None else f" (CUDA_VISIBLE_DEVICES={limit})")
-            raise BenchError(f"there is no device {device}: PyTorch sees {sees}. Use --devices auto or --devices cpu.")
-    return chosen
+    return slots(devices_named(devices), joblib.cpu_count(), workers)
 
 
 def slots(devices: Sequence[str], cores: int, workers: int | None) -> list[str]:

@@ -1,7 +1,7 @@
 """Runs what a plan lacks, and says beforehand how much that is."""
 
 import tempfile
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from rich.console import Console
@@ -14,6 +14,7 @@ from bench.execution.scheduler import Scheduler, missing
 from bench.planning.estimate import Rates, expected_seconds, wall_seconds
 from bench.planning.job import Job
 from bench.planning.stacks import stacked
+from bench.plugins.loading import PluginFiles
 from bench.plugins.registry import Registry
 from bench.store.folder import Failure, Store
 from bench.tasks.probes import Probe
@@ -75,7 +76,7 @@ class Runner:
         return wall_seconds(jobs, expected_seconds(jobs, self._rates), len(self.machines.slots))
 
 
-def measure_rates(jobs: Sequence[Job], machines: Machines, files: Mapping[str, Path]) -> Rates:
+def measure_rates(jobs: Sequence[Job], machines: Machines, files: PluginFiles) -> Rates:
     """Probes run in real workers, side by side as the jobs will. One that fails leaves its rough rate."""
     kinds = {work.kind: work for job in jobs for work in job.work if work.images}
     probes = [Job("probe", Probe(f"probes/{key}", work), [f"probes/{key}"]) for key, work in kinds.items()]

@@ -19,7 +19,7 @@ from bench.common.errors import BenchError, describe_disk_error
 from bench.execution.events import EpochEnded, Fault, FaultKind, Warned
 from bench.execution.logs import shorten, write_output_to
 from bench.execution.orphans import exit_with_coordinator
-from bench.plugins.loading import describe_failure
+from bench.plugins.loading import PluginFiles, describe_failure
 from bench.store.folder import Store
 from bench.store.provenance import cpu_name
 from bench.tasks.context import THREADS, Context, Task
@@ -33,7 +33,7 @@ class WorkerInput:
     device: str
     store: Store
     log: Path
-    files: Mapping[str, Path]
+    files: PluginFiles
     software: Mapping[str, str]
     environment: Mapping[str, str]
 

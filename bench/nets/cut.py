@@ -1,7 +1,6 @@
 """Where a module is cut into a body and a head. It is stored with a model, so that loading repeats no guess."""
 
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
@@ -30,7 +29,3 @@ class Cut:
     def has_features(self) -> bool:
         """If not, the body gives the logits."""
         return bool(self.layer) or not self.outputs
-
-    @classmethod
-    def from_json(cls, stored: dict[str, Any] | None) -> "Cut | None":
-        return replace(cls(**stored), shape=tuple(stored["shape"])) if stored else None

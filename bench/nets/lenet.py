@@ -49,7 +49,7 @@ class LeNet(Backbone):
 
     def sample(self, x: Tensor, passes: int) -> Tensor:
         """As `Backbone.sample`, with the passes batched and all that precedes the first dropout computed once."""
-        if self.textbook or self._layers() != self._as_built:
+        if self.reference_layers or self._layers() != self._as_built:
             return super().sample(x, passes)
         draw = self._sample_by_mixing if x.is_cpu else self._sample_by_repeating
         budget = _CPU_SAMPLES if x.is_cpu else _GPU_SAMPLES
@@ -63,7 +63,7 @@ class LeNet(Backbone):
         return torch.cat(blocks).transpose(0, 1).contiguous()
 
     def _rewrites(self, x: Tensor) -> bool:
-        plain = self.textbook or not x.is_cpu or torch.is_autocast_enabled("cpu")
+        plain = self.reference_layers or not x.is_cpu or torch.is_autocast_enabled("cpu")
         return not plain and x.dtype in DTYPES and x.shape[2:] == (32, 32) and self._layers() == self._as_built
 
     def _layers(self) -> list[object]:

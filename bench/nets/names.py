@@ -2,6 +2,5 @@
 
 HUBS = ("timm/", "torchvision/", "hf/")
 """These start the name of a backbone that comes with weights."""
-FOR_VECTORS = ("skip-mlp", "mlp", "linear")
-SMALL = ("lenet", *FOR_VECTORS)
+SMALL = ("lenet", "skip-mlp", "mlp", "linear")
 """A pass through these costs about as much as reading its images."""

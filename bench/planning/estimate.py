@@ -87,4 +87,4 @@ def _rough_rate(work: Work) -> float:
     forward = 2e-2 if model.is_deep else 3e-5
     if work.activity == "step":
         return 3.3 * forward * (1 if model.params.get("ood", "none") == "none" else 2)
-    return forward + 6e-6 * model.params.get("passes", 0) if work.activity == "predict" else forward
+    return forward + 6e-6 * (work.passes - 1) if work.activity == "predict" else forward

@@ -14,10 +14,10 @@ from bench.common.words import some
 from bench.core.roles import Role
 from bench.data.info import DataInfo
 from bench.data.pairs import PairData
-from bench.data.sets import ImageSet
+from bench.data.sets import SampleSet
 from bench.nets.architectures import Architecture, Weights
 from bench.nets.class_names import outputs_by_name
-from bench.training.images import HostImages, encode
+from bench.training.batches import HostSamples, encode
 
 _TRIED_IMAGES = 128
 
@@ -92,7 +92,7 @@ def _by_number(names: Sequence[str]) -> list[int]:
 
 @cache
 def _better_order(
-    architecture: Architecture, weights: Weights, train: ImageSet, names: tuple[str, ...], by_number: tuple[int, ...]
+    architecture: Architecture, weights: Weights, train: SampleSet, names: tuple[str, ...], by_number: tuple[int, ...]
 ) -> Matching:
     """`ImageFolder` numbers 10 before 2, and most other code after it. The network's answers show which it had."""
     as_text, labels = np.arange(len(names)), train.labels()
@@ -100,9 +100,9 @@ def _better_order(
     rows = np.sort(np.random.RandomState(0).permutation(telling)[:_TRIED_IMAGES])
     hits = [0, 0]
     if len(rows) and (weights.file or architecture.folder):
-        images = HostImages.of(train, torch.device("cpu")).subset(rows)
+        images = HostSamples.of(train, torch.device("cpu")).subset(rows)
         with torch.random.fork_rng([]):
-            body, head = architecture.load(train.images().shape[1], weights.file, None, weights.key, keeps_head=True)
+            body, head = architecture.load(train.samples().shape[1], weights.file, None, weights.key, keeps_head=True)
         assert head is not None
         answers = images.map(lambda x: head.eval()(encode(body.eval(), x).flatten(1)).argmax(1)).numpy()
         hits = [int((answers == np.array(order)[labels[rows]]).sum()) for order in (as_text, by_number)]

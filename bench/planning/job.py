@@ -27,4 +27,4 @@ class Job:
 
     @cached_property
     def key(self) -> str:
-        return digest(self.outputs)
+        return digest(sorted(self.outputs))

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -58,9 +59,21 @@ class ResolvedRow:
     def checkpoints(self) -> list[Weights]:
         return list(map(self.checkpoint, range(len(self.weights) or self.pretrained)))
 
-    @property
+    @cached_property
     def method(self) -> Parameterised:
         return instantiate(self.found.plugin, self.params)
+
+    @property
+    def ood(self) -> str:
+        """The source of its outliers. A derived method cannot have the GAN's."""
+        source = getattr(self.method, "ood", "none")
+        return "none" if issubclass(self.found.plugin, Derived) and source not in ("av", "syn") else source
+
+    @property
+    def passes(self) -> int | None:
+        """The networks, heads or passes that a prediction averages, where a parameter counts them."""
+        known = parameters_of(self.found.plugin)
+        return next((value for name, value in self.params.items() if known[name].rules.counts_passes), None)
 
     @property
     def fit_params(self) -> dict[str, Any]:

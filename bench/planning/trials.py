@@ -1,8 +1,8 @@
 """Finds what a method needs of its network and data, by trying it on tiny ones with and without that."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 import torch
 from torch import Tensor, nn
@@ -15,23 +15,33 @@ from bench.core.method import Method
 from bench.core.prediction import Prediction
 from bench.nets.parts import Head
 from bench.nets.pooled import Pooled
-from bench.training.images import DeviceImages
+from bench.planning.rows import ResolvedRow
+from bench.training.batches import DeviceSamples
 from bench.training.models import DerivedModel, Model, TrainedModel
-
-if TYPE_CHECKING:
-    from bench.planning.trees import RowTree
 
 _CLASSES, _WIDTH, _IMAGES = 3, 6, 48
 Change = Callable[[Pooled], Pooled]
 _OUTCOMES: dict[str, Prediction | Exception] = {}
 
 
-def reads_weights(tree: "RowTree") -> bool:
+class Tree(Protocol):
+    """A row with those that it is derived from."""
+
+    @property
+    def row(self) -> ResolvedRow: ...
+
+    @property
+    def parents(self) -> Sequence["Tree"]: ...
+
+    def lineage(self) -> Iterator["Tree"]: ...
+
+
+def reads_weights(tree: Tree) -> bool:
     """Whether it needs its network's head to be affine."""
     return _fails_only(_outcome(tree, _curved), tree)
 
 
-def reads_features(tree: "RowTree") -> bool:
+def reads_features(tree: Tree) -> bool:
     """Whether the logits alone do not do for it."""
     usual, blind = _outcome(tree), _outcome(tree, _logits_alone)
     if not isinstance(usual, Prediction) or not isinstance(blind, Prediction):
@@ -41,12 +51,12 @@ def reads_features(tree: "RowTree") -> bool:
     )
 
 
-def needs_every_class(tree: "RowTree") -> bool:
+def needs_every_class(tree: Tree) -> bool:
     """Whether it fails where a class that the network answers has no sample."""
     return _fails_only(_outcome(tree, labelled=_CLASSES - 1), tree)
 
 
-def lacks_affine_parent(tree: "RowTree") -> bool:
+def lacks_affine_parent(tree: Tree) -> bool:
     """Whether it reads the head's weights, and a parent's method has made the head something else."""
     return isinstance(_outcome(tree), NotAffine)
 
@@ -64,12 +74,12 @@ def changes_head(method: object) -> bool:
             return False
 
 
-def _fails_only(outcome: Prediction | Exception, tree: "RowTree") -> bool:
+def _fails_only(outcome: Prediction | Exception, tree: Tree) -> bool:
     """A method that fails on the usual tiny network too has shown nothing."""
     return isinstance(outcome, Exception) and isinstance(_outcome(tree), Prediction)
 
 
-def _outcome(tree: "RowTree", change: Change = lambda net: net, labelled: int = _CLASSES) -> Prediction | Exception:
+def _outcome(tree: Tree, change: Change = lambda net: net, labelled: int = _CLASSES) -> Prediction | Exception:
     """Rows are resolved several times in one command, and tried once."""
     key = digest(
         [(each.row.found.plugin.name, each.row.found.code, each.row.params) for each in tree.lineage()],
@@ -81,10 +91,10 @@ def _outcome(tree: "RowTree", change: Change = lambda net: net, labelled: int = 
     return _OUTCOMES[key]
 
 
-def _tried(tree: "RowTree", change: Change, labelled: int) -> Prediction | Exception:
+def _tried(tree: Tree, change: Change, labelled: int) -> Prediction | Exception:
     with torch.random.fork_rng([]), torch.no_grad():
         torch.default_generator.manual_seed(0)
-        images = DeviceImages(torch.rand(_IMAGES, 4, 4, 1), torch.arange(_IMAGES) % labelled)
+        images = DeviceSamples(torch.rand(_IMAGES, 4, 4, 1), torch.arange(_IMAGES) % labelled)
         try:
             model = _fitted(tree, change, FitData(images, images, images, images), next(images.batches()))
             prediction = model.predict(next(images.batches()))
@@ -94,7 +104,7 @@ def _tried(tree: "RowTree", change: Change, labelled: int) -> Prediction | Excep
     return prediction if is_finite else FloatingPointError()
 
 
-def _fitted(tree: "RowTree", change: Change, data: FitData, x: Tensor) -> Model:
+def _fitted(tree: Tree, change: Change, data: FitData, x: Tensor) -> Model:
     method = tree.row.method
     if isinstance(method, Derived):
         basis = Basis([_fitted(parent, change, data, x) for parent in tree.parents], _CLASSES)

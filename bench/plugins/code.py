@@ -2,23 +2,35 @@
 
 import ast
 import os
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from pathlib import Path
-from types import EllipsisType
 
 from bench.common.hashing import digest
 from bench.common.packages import PACKAGES
 
 _IGNORED_FIELDS = {"kind", "type_comment", "type_ignores", "ctx"}
+# Changing these attributes of a plugin retrains nothing.
+_DESCRIPTIONS = {"label", "family", "cost", "gives"}
 _PACKAGE = Path(__file__).resolve().parents[1]
 _MATHEMATICS = ("curves", "dirichlet", "embeddings", "metrics", "proportions", "stats", "weights")
 # All that a job runs, less what only times it, reports it or stands in for a device.
-_ENGINE = ("core/*", "nets/**/*", "tasks/*", "training/*", "common/hashing", "data/splits", "curves", "metrics")
+_ENGINE = (
+    "core/*",
+    "nets/**/*",
+    "tasks/*",
+    "training/*",
+    "common/hashing",
+    "data/splits",
+    "data/kinds/**/outliers",
+    "data/kinds/**/__init__",
+    "data/kinds/*",
+    "curves",
+    "metrics",
+)
 _NO_EFFECT = (
     "core/metric",
-    "core/report",
+    "core/blocks",
     "tasks/probes",
     "tasks/timings",
     "tasks/work",
@@ -27,25 +39,9 @@ _NO_EFFECT = (
 )
 
 
-@dataclass(frozen=True)
-class StoredCodes:
-    """What a run folder knows of its plugins. Labels are part of a code, since released keys have them."""
-
-    of_plugin: Mapping[str, Sequence[str]] = field(default_factory=dict)
-    labels: Collection[str] = ()
-    unlabelled: Mapping[str, str] = field(default_factory=dict)
-    """For each code, what it is without the labels."""
-
-
-def code_digest(files: Sequence[Path], label: str | EllipsisType | None = ...) -> str:
-    """One fingerprint for `files` and all that they import from their own folders, wherever those lie.
-
-    With a `label`, it is what the fingerprint would be if the classes had that label, or for None had none. That
-    leaves out the shipped methods that the first file builds on.
-    """
-    own, *others = with_local_imports(files)
-    labels = {own: label} | {file: ... if file.parent == builtin_folder("methods") else label for file in others}
-    return digest(sorted(_digest_of(file.read_bytes(), each) for file, each in labels.items()))
+def code_digest(files: Sequence[Path]) -> str:
+    """One fingerprint for `files` and all that they import from their own folders, wherever those lie."""
+    return _digest_of_all(with_local_imports(files))
 
 
 def mathematics_digest(files: Sequence[Path]) -> str:
@@ -67,7 +63,7 @@ def engine_digest() -> str:
 
 
 def _digest_of_all(files: Iterable[Path]) -> str:
-    return digest(sorted(_digest_of(file.read_bytes(), ...) for file in files))
+    return digest(sorted(_digest_of(file.read_bytes()) for file in files))
 
 
 @cache
@@ -101,33 +97,29 @@ def _imports_in(source: bytes, file: Path) -> list[ast.Import | ast.ImportFrom]:
 
 
 @cache
-def _digest_of(source: bytes, label: str | EllipsisType | None) -> str:
-    return digest(_plain(_relabelled(ast.parse(source), label)))
+def _digest_of(source: bytes) -> str:
+    tree = ast.parse(source)
+    for node in (node for node in tree.body if isinstance(node, ast.ClassDef)):
+        node.body = [line for line in node.body if not _only_describes(line)]
+    return digest(tree_as_json(tree))
 
 
-def _relabelled(tree: ast.Module, label: str | EllipsisType | None) -> ast.Module:
-    for node in tree.body if label is not ... else ():
-        for line in list(node.body) if isinstance(node, ast.ClassDef) else ():
-            match line:
-                case ast.Assign(targets=[ast.Name(id="label")], value=ast.Constant() as text):
-                    text.value = label
-                    if label is None:
-                        node.body.remove(line)  # type: ignore[attr-defined]
-    return tree
+def _only_describes(line: ast.stmt) -> bool:
+    return isinstance(line, ast.Assign) and all(ast.unparse(each) in _DESCRIPTIONS for each in line.targets)
 
 
-def _plain(node: object) -> object:
-    """The tree as JSON. Empty fields are left out, since new versions of Python add them."""
+def tree_as_json(node: object) -> object:
+    """Empty fields are left out, since new versions of Python add them."""
     if isinstance(node, ast.Constant):
         return repr(node.value) if not isinstance(node.value, str) else ["str", node.value]
     if isinstance(node, ast.JoinedStr):
         parts = [part for part in node.values if not (isinstance(part, ast.Constant) and part.value == "")]
-        return ["JoinedStr", _plain(parts)]
+        return ["JoinedStr", tree_as_json(parts)]
     if isinstance(node, ast.AST):
-        fields = {name: _plain(value) for name, value in ast.iter_fields(node) if name not in _IGNORED_FIELDS}
+        fields = {name: tree_as_json(value) for name, value in ast.iter_fields(node) if name not in _IGNORED_FIELDS}
         return [type(node).__name__, {name: value for name, value in fields.items() if value not in (None, [])}]
     if isinstance(node, list):
-        return [_plain(item) for item in node if not _is_docstring(item)]
+        return [tree_as_json(item) for item in node if not _is_docstring(item)]
     return node
 
 
@@ -172,8 +164,3 @@ def _files_of(module: str, start: Path, level: int = 0) -> Iterator[Path]:
 def builtin_folder(kind: str) -> Path:
     """Where the shipped plugins of a kind lie, in a wheel or in a checkout."""
     return _PACKAGE / PACKAGES[kind] if (_PACKAGE / "methods").is_dir() else _PACKAGE.parent / kind
-
-
-def file_key(name: str, code: str) -> str:
-    """Names one version of a plugin."""
-    return f"{name}={code}"

@@ -6,6 +6,7 @@ import inspect
 import sys
 import traceback
 import types
+from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
 
@@ -16,6 +17,9 @@ from bench.core.plugin import Plugin
 from bench.plugins.code import builtin_folder, code_digest, mathematics_digest
 
 KINDS = tuple(PACKAGES)
+PluginName = tuple[str, str]
+"""The folder of its kind, such as `methods`, and its name. A method and a network may share a name."""
+PluginFiles = Mapping[PluginName, Path]
 
 _ENGINE = Path(__file__).resolve().parents[1]
 _loaded: dict[Path, tuple[str, types.ModuleType]] = {}
@@ -46,21 +50,19 @@ def classes_in(file: Path, *, anew: bool = False) -> list[type[Plugin]]:
     return [each for each in members if issubclass(each, Plugin) and each.__module__ == module.__name__]
 
 
-def code_of(plugin: type[Plugin], label: str | types.EllipsisType | None = ...) -> str:
-    """The fingerprint of the plugin's own code, and of the shared mathematics that it uses."""
-    code = own_code_of(plugin, label)
-    return digest(code, shared) if (shared := mathematics_digest(_files_of(plugin))) else code
+def code_of(plugin: type[Plugin]) -> str:
+    """The fingerprint of its and its base classes' files, their local imports, its data, and the shared mathematics."""
+    files = files_of(plugin)
+    return digest(code_digest(files), list(map(sha256, data_files_of(plugin))), mathematics_digest(files))
 
 
-def own_code_of(plugin: type[Plugin], label: str | types.EllipsisType | None = ...) -> str:
-    """The fingerprint of the plugin's file, of its base classes' files, of their local imports, and of its data."""
-    code = code_digest(_files_of(plugin), label)
-    return digest(code, list(map(sha256, data))) if (data := data_files_of(plugin)) else code
-
-
-def _files_of(plugin: type[Plugin]) -> list[Path]:
+def files_of(plugin: type[Plugin]) -> list[Path]:
     owners = [each for each in plugin.__mro__ if issubclass(each, Plugin)]
     return [Path(inspect.getfile(each)) for each in owners if not is_engine(each.__module__)]
+
+
+def is_shipped(plugin: type[Plugin]) -> bool:
+    return files_of(plugin)[0].parent in map(builtin_folder, KINDS)
 
 
 def data_files_of(plugin: type[Plugin]) -> list[Path]:

@@ -2,7 +2,7 @@
 
 import importlib.metadata
 import importlib.util
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -15,17 +15,15 @@ from bench.core.network import INTERPOLATIONS, Network
 from bench.core.pair import Images, Pair
 from bench.core.parameters import defaults_of
 from bench.core.plugin import Parameterised, Plugin
-from bench.core.report import Report
-from bench.plugins.code import StoredCodes, builtin_folder, file_key
-from bench.plugins.earlier import EARLIER_CODES
+from bench.plugins.code import builtin_folder
 from bench.plugins.loading import (
     KINDS,
+    PluginName,
     classes_in,
     code_of,
     describe_failure,
     is_engine,
     looks_like_plugin,
-    own_code_of,
 )
 
 ENTRY_POINT_GROUP = "bench.plugins"
@@ -43,10 +41,6 @@ class LoadedPlugin(Generic[P]):
     def shipped(self) -> bool:
         return self.file.parent in map(builtin_folder, KINDS)
 
-    @property
-    def earlier_codes(self) -> Sequence[str]:
-        return EARLIER_CODES.get(self.plugin.name, ()) if self.shipped else ()
-
 
 class Registry:
     """Each kind is imported on first use. A file that does not import is kept in `broken`, and the rest work."""
@@ -56,72 +50,45 @@ class Registry:
         self.broken: dict[Path, str] = {}
         self.replaced: dict[str, Path] = {}
         """The files whose plugins take the place of shipped ones, by name."""
-        self._stored = StoredCodes()
+        self._found: dict[str, Mapping[str, LoadedPlugin[Any]]] = {}
         self._extra = [file for path in paths for file in _files_at(path)] + list(self._entry_point_files())
 
-    @cached_property
+    @property
     def methods(self) -> Mapping[str, LoadedPlugin[Parameterised]]:
-        return self._collect("methods", Parameterised)
+        return self.of("methods", Parameterised)
 
-    @cached_property
+    @property
     def pairs(self) -> Mapping[str, LoadedPlugin[Pair]]:
-        return self._collect("datasets", Pair)
+        return self.of("datasets", Pair)
 
-    @cached_property
-    def reports(self) -> Mapping[str, LoadedPlugin[Report]]:
-        return self._collect("reports", Report)
-
-    @cached_property
+    @property
     def networks(self) -> Mapping[str, LoadedPlugin[Network]]:
-        return self._collect("backbones", Network)
+        return self.of("backbones", Network)
 
-    @cached_property
+    @property
     def metrics(self) -> Mapping[str, LoadedPlugin[Metric]]:
-        return self._collect("metrics", Metric)
+        return self.of("metrics", Metric)
+
+    def of(self, kind: str, base: type[P]) -> Mapping[str, LoadedPlugin[P]]:
+        """The subclasses of `base` in the folders named `kind`, and in the files that were given."""
+        if kind not in self._found:
+            self._found[kind] = self._collect(kind, base)
+        return self._found[kind]
 
     @cached_property
-    def files(self) -> dict[str, Path]:
-        """What a worker may need, by each plugin's name and code. A method and a network may share a name.
+    def of_models(self) -> dict[PluginName, LoadedPlugin[Any]]:
+        """The plugins that a model can be made of."""
+        kinds: dict[str, Mapping[str, LoadedPlugin[Any]]] = {"methods": self.methods, "backbones": self.networks}
+        return {(kind, name): found for kind, plugins in kinds.items() for name, found in plugins.items()}
 
-        Formats 1 and 2 name a plugin by its own code alone.
-        """
-        return {
-            file_key(name, code): found.file
-            for name, found in self._of_models()
-            for code in (found.code, code_of(found.plugin), own_code_of(found.plugin), *found.earlier_codes)
-        }
-
-    def keep_codes(self, stored: StoredCodes) -> None:
-        """A plugin in which only a label has changed then keeps the code that a run folder has. Call it first."""
-        self._stored = stored
-
-    def unlabelled_codes(self) -> dict[str, str]:
-        return {found.code: code_of(found.plugin, None) for _, found in self._of_models()}
-
-    def _code(self, plugin: type[Plugin]) -> str:
-        code, stored = code_of(plugin), self._stored
-        if not (earlier := stored.of_plugin.get(plugin.name)) or code in earlier:
-            return code
-        unlabelled = code_of(plugin, None)
-        # A folder of format 1 has no unlabelled codes, but it has its rows' labels.
-        known = {unlabelled, *(each for each in earlier if stored.unlabelled.get(each) == unlabelled)}
-        known |= {code_of(plugin, label) for label in stored.labels}
-        return next((each for each in earlier if each in known), code)
-
-    def is_current(self, key: str) -> bool:
-        return any(file_key(name, found.code) == key for name, found in self._of_models())
-
-    def own_files(self, keys: Iterable[str]) -> list[Path]:
-        """The files of these methods and networks, by `file_key`, without those that bench ships."""
-        shipped = {found.file for _, found in self._of_models() if found.shipped}
-        return sorted({self.files[key] for key in keys if key in self.files} - shipped)
-
-    def _of_models(self) -> list[tuple[str, LoadedPlugin[Any]]]:
-        return [*self.methods.items(), *self.networks.items()]
+    @property
+    def files(self) -> dict[PluginName, Path]:
+        """What a worker may need."""
+        return {name: found.file for name, found in self.of_models.items()}
 
     def load_all(self) -> None:
         """Finds every broken file and every clash of names now, before any work is done."""
-        _ = self.methods, self.pairs, self.networks, self.reports, self.metrics
+        _ = self.methods, self.pairs, self.networks, self.metrics
 
     def hint(self) -> str:
         """What to add to the error for an unknown name."""
@@ -154,7 +121,7 @@ class Registry:
                 raise TypeError(f'{classes[0].__name__} has no name. Add a line such as `name = "my-plugin"`.')
             for each in named:
                 _check(each)
-            return [LoadedPlugin(each, file, self._code(each)) for each in named]
+            return [LoadedPlugin(each, file, code_of(each)) for each in named]
         except (Exception, SystemExit) as error:
             self.broken[file] = describe_failure(error, file)
             return []

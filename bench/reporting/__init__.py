@@ -1,1 +1,5 @@
-"""Turns what report plugins build into HTML, LaTeX, Markdown and terminal output."""
+"""Blocks as a page, as LaTeX and Markdown files, and in the terminal."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach(__name__, ["figures", "tables", "wording"])

@@ -19,11 +19,11 @@ from bench.common.hashing import digest
 from bench.common.parallel import in_processes, in_threads
 from bench.common.spreadsheet import write_frame
 from bench.common.words import listed, some
-from bench.core.report import Report, Table
+from bench.core.blocks import Table
 from bench.plugins.registry import LoadedPlugin, Registry
 from bench.reporting.latex import escape
-from bench.reporting.layout import TableLayout
 from bench.reporting.nouns import reworded, wording_for
+from bench.reporting.plugin import Report, reports_in
 from bench.reporting.sections import Section, build_section, write_page
 from bench.reporting.terminal import print_table
 from bench.reporting.wording import flag_notes, flagged
@@ -33,6 +33,7 @@ from bench.results.memo import metrics_code, write_memo
 from bench.results.results import Results
 from bench.results.runs import Run, Status
 from bench.store.folder import REPORT_STATE
+from bench.typesetting.layout import TableLayout
 
 _WRITTEN = ".written.json"
 # Sections up to this `order` make the first screen, and the rest are folded.
@@ -40,7 +41,7 @@ _OPEN = 10
 
 
 def chosen_sections(names: Sequence[str], registry: Registry) -> list[str]:
-    return [choose("report section", name, registry.reports, registry.hint()) for name in names]
+    return [choose("report section", name, reports_in(registry), registry.hint()) for name in names]
 
 
 def write_report(
@@ -59,8 +60,10 @@ def write_report(
     """
     if not results.all_runs:
         raise BenchError(f"no run has been asked for in {results.out}. After `bench tune`, run its tuned.toml first.")
-    wanted = results.view.sections or list(registry.reports)
-    plugins = sorted((registry.reports[name] for name in set(wanted)), key=lambda f: (f.plugin.order, f.plugin.name))
+    wanted = results.view.sections or list(reports_in(registry))
+    plugins = sorted(
+        (reports_in(registry)[name] for name in set(wanted)), key=lambda f: (f.plugin.order, f.plugin.name)
+    )
     folder, key = results.out / "report", _key(results, plugins)
     # A user's section may read anything, so its key cannot tell whether it is current.
     always = always and not all(found.shipped for found in plugins)
@@ -128,7 +131,7 @@ def _refuse_to_overwrite(folder: Path, names: Iterable[str]) -> None:
 
 def _tables(results: Results, registry: Registry, name: str) -> list[TableLayout]:
     """Those of a section that the page lacks."""
-    blocks = registry.reports[name].plugin().build(results) if name in registry.reports else ()
+    blocks = reports_in(registry)[name].plugin().build(results) if name in reports_in(registry) else ()
     return [
         TableLayout.of(block)
         for block in (reworded(each, wording_for(results)) for each in blocks)

@@ -4,9 +4,9 @@ import unicodedata
 from collections.abc import Mapping
 
 from bench.common.files import file_name
-from bench.core.report import Cell
+from bench.core.blocks import Cell
 from bench.reporting.figures import ID_COLOUR, OOD_COLOUR
-from bench.reporting.layout import TableLayout, bar_heights
+from bench.typesetting.layout import TableLayout, bar_heights
 
 # The letters that LaTeX has a command for. Unicode spells one of them "lamda".
 _GREEK = {

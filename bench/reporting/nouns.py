@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 
-from bench.core.report import Block, Column, Figure, Note, Table, Text
+from bench.core.blocks import Block, Column, Figure, Note, Table, Text
 from bench.results.results import Results
 
 Wording = Callable[[str], str]
@@ -12,7 +12,7 @@ _SAMPLES = {"image": "sample", "Image": "Sample", "an image": "a sample", "An im
 
 
 def wording_for(results: Results) -> Wording:
-    if not any(each.data.vectors for each in results.comparisons):
+    if not any(each.data.noun != "image" for each in results.comparisons):
         return lambda text: text
     names = set[str]()
     for each in results.comparisons:

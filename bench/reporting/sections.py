@@ -7,14 +7,14 @@ from pathlib import Path
 
 from bench.common.files import file_name
 from bench.common.words import listed
-from bench.core.report import Block, Figure, Note, Table, Text
+from bench.core.blocks import Block, Figure, Note, Table, Text
 from bench.plugins.loading import describe_failure
 from bench.reporting.figures import ID_COLOUR, OOD_COLOUR, house_style, save_figure
 from bench.reporting.latex import escape, table_to_latex
-from bench.reporting.layout import TableLayout, bar_heights
-from bench.reporting.markdown import table_to_markdown
 from bench.reporting.nouns import Wording, reworded
 from bench.reporting.terms import terms_in
+from bench.typesetting.layout import TableLayout, bar_heights
+from bench.typesetting.markdown import table_to_markdown
 
 
 @dataclass

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 
 from bench.common.words import counted
-from bench.core.report import Cell, Column, Note, Table
+from bench.core.blocks import Cell, Column, Note, Table
 from bench.core.roles import Role
 from bench.curves import shared_histograms
 from bench.reporting import wording

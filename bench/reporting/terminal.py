@@ -12,10 +12,10 @@ from rich.text import Text
 
 from bench.common.console import say
 from bench.common.words import counted
-from bench.core.report import Cell
+from bench.core.blocks import Cell
 from bench.plugins.registry import Registry
-from bench.reporting.layout import TableLayout
 from bench.store.folder import Failure
+from bench.typesetting.layout import TableLayout
 
 
 def print_table(table: TableLayout, console: Console) -> None:

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
 from bench.common.words import counted, duration, listed, plural, some
-from bench.core.report import Note
+from bench.core.blocks import Note
 from bench.core.roles import Selection
 from bench.results.comparisons import Comparison
 from bench.results.measures import BELOW_CHANCE, COLLAPSED

@@ -10,6 +10,7 @@ from bench.common.errors import BenchError, choose
 from bench.common.spreadsheet import Line, read_lines
 from bench.core.roles import Role, Selection
 from bench.data.info import DataInfo, SetInfo
+from bench.legacy.run_folder import PAPER_PAIRS, family_of
 from bench.results.measures import AT_CHANCE, COLLAPSED, METRICS, POSTER_METRICS, Measurement, Metrics
 from bench.results.runs import AnyRun, CsvRun, Status
 from bench.store.manifest import RunSpec
@@ -107,6 +108,8 @@ def _run(lines: Sequence[Line], ood_sets: Mapping[str, str], metrics: Metrics) -
     params, seed = _settings(first, "params"), first.number("seed")
     if not seed.is_integer():
         raise first.error("seed", "must be a whole number")
+    sources = {str(value) for key, value in params.items() if key.split(".")[-1] == "ood"} - {"none"}
+    ood = first["train_ood"].split() or sorted(sources)
     spec = RunSpec(
         pair=first["pair"],
         row=first["method"],
@@ -120,8 +123,8 @@ def _run(lines: Sequence[Line], ood_sets: Mapping[str, str], metrics: Metrics) -
         evaluations={each.selection: {} for each in parsed},
         generators=(),
         jobs=(),
-        ood=first["train_ood"].split()
-        or sorted({str(v) for k, v in params.items() if k.split(".")[-1] == "ood"} - {"none"}),
+        ood=ood,
+        family=family_of(params, ood),
         tuning=first["tuning"],
     )
     sets = {Role.ood_test(name): SetInfo(name, 0, "", "") for name, group in ood_sets.items() if name and name != group}
@@ -131,7 +134,15 @@ def _run(lines: Sequence[Line], ood_sets: Mapping[str, str], metrics: Metrics) -
         if name and name == group
     }
     data = DataInfo(
-        spec.pair, first["data_label"] or spec.pair, first["data_note"], (0, 0, 0), 0, sets, [], groups=groups
+        spec.pair,
+        first["data_label"] or spec.pair,
+        first["data_note"],
+        (0, 0, 0),
+        0,
+        sets,
+        [],
+        groups=groups,
+        of_paper=spec.pair in PAPER_PAIRS,
     )
     status, provenance = Status(_word(first, "status", list(Status))), {name: first[name] for name in _PROVENANCE}
     return CsvRun(

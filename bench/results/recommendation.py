@@ -13,7 +13,7 @@ from bench.core.roles import Role, Selection
 from bench.results.measures import collapse_of, score_fault
 from bench.results.rows import Row
 from bench.results.runs import Run
-from bench.results.verdicts import unknown_score
+from bench.shipping.verdicts import unknown_score
 from bench.store.predictions import load_predictions
 
 KEPT_ACCURACY = 0.95

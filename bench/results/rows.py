@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from bench.core.families import RowFamily
 from bench.nets.names import HUBS
 from bench.results.measures import SCORE_FAULTS, gravest
 from bench.results.runs import AnyRun, Run, Status
@@ -17,7 +18,7 @@ from bench.training.recipe import paper_recipe
 
 EVERY_OOD = "*"
 """In place of an OOD set: the mean over the groups and the sets that are in none."""
-FAMILIES = ("One network", "Several networks or passes", "Post-hoc", "Trained with OOD images")
+FAMILIES = tuple(RowFamily)
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,11 +74,8 @@ class Row:
         return statistics.fmean(sum(run.seconds.values()) for run in self.stored) if self.stored else None
 
     @property
-    def family(self) -> str:
-        params = self.spec.params
-        return FAMILIES[
-            3 if self.spec.ood else 1 if {"members", "passes"} & set(params) else 2 if "of" in params else 0
-        ]
+    def family(self) -> RowFamily:
+        return self.spec.family
 
     @property
     def settings(self) -> dict[str, Any]:

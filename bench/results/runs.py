@@ -18,13 +18,13 @@ from bench.core.metric import Metric
 from bench.core.predictions import Predictions
 from bench.core.roles import Role, Selection
 from bench.data.info import DataInfo
+from bench.legacy.near_copies import NearCopies
 from bench.plugins.loading import describe_failure
 from bench.results.measures import METRIC_FAILED, METRICS, Measurement, Metrics, collapse_of, gravest, score_fault
 from bench.results.memo import Memo, metrics_code
-from bench.results.verdicts import KEEP, Thresholds, fit_thresholds, unknown_score, verdicts
+from bench.shipping.verdicts import KEEP, Thresholds, fit_thresholds, unknown_score, verdicts
 from bench.store.folder import Address, Failure, Store
 from bench.store.manifest import RunSpec
-from bench.store.near_copies import NearCopies
 from bench.store.pictures import load_pictures
 from bench.store.predictions import PREDICTIONS_FILE, load_predictions
 from bench.store.samples import load_samples

@@ -12,7 +12,7 @@ from bench.common.checksums import altered, checksums, read_checked, write_check
 from bench.common.errors import BenchError
 from bench.common.files import atomic_folder, file_name, is_locked, locked, read_json, write_json
 
-FORMAT = 3
+FORMAT = 4
 REPORT_STATE = ".state.json"
 
 Address = str

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -12,10 +12,12 @@ from bench.common.checksums import read_checked, sha256, write_checked
 from bench.common.errors import BenchError
 from bench.common.files import check_format, read_json
 from bench.common.hashing import digest
+from bench.common.stored import from_json, to_json
+from bench.core.families import RowFamily
 from bench.core.roles import Role, Selection
 from bench.data.info import DataInfo
+from bench.legacy.run_folder import upgraded_manifest
 from bench.nets.names import HUBS
-from bench.plugins.code import StoredCodes
 from bench.store.folder import FORMAT, Address, Store
 from bench.training.spec import ModelSpec
 
@@ -47,6 +49,7 @@ class RunSpec:
     jobs: Sequence[str]
     ood: Sequence[str] = ()
     """The sources of OOD images that its networks trained on."""
+    family: RowFamily = RowFamily.ONE_NETWORK
     tuning: str = ""
     """Where its tunable parameters' values came from."""
     sweep_of: str = ""
@@ -84,36 +87,14 @@ class RunSpec:
         order = sorted(self.evaluations, key=lambda each: each != selection)
         return replace(self, evaluations={each: self.evaluations[each] for each in order})
 
-    @classmethod
-    def from_json(cls, stored: dict[str, Any]) -> "RunSpec":
-        evaluations, second_fit = (
-            {
-                Selection(name): {Role(role): at for role, at in sets.items()}
-                for name, sets in stored.get(key, {}).items()
-            }
-            for key in ("evaluations", "second_fit")
-        )
-        model = ModelSpec.from_json(stored["model"])
-        return replace(cls(**stored), model=model, evaluations=evaluations, second_fit=second_fit)
-
 
 @dataclass(frozen=True)
 class Manifest:
     runs: Sequence[RunSpec] = ()
     data: Mapping[str, DataInfo] = field(default_factory=dict)
     """The one that was asked for last comes last."""
-    unlabelled: Mapping[str, str] = field(default_factory=dict)
 
-    def codes(self) -> StoredCodes:
-        codes: dict[str, dict[str, None]] = {}
-        labels = {run.label for run in self.runs}
-        for run in sorted(self.runs, key=lambda run: run.outdated):
-            for model in run.model.lineage():
-                for name, code in ((model.method, model.code), (model.backbone, model.definition)):
-                    codes.setdefault(name, {})[code] = None
-        return StoredCodes({name: list(each) for name, each in codes.items()}, labels, self.unlabelled)
-
-    def asking(
+    def with_runs(
         self, runs: Sequence[RunSpec], data: Sequence[DataInfo], places: Mapping[str, str] | None = None
     ) -> "Manifest":
         """The manifest after these runs have been asked for. Results of different code are never pooled.
@@ -123,14 +104,13 @@ class Manifest:
         runs = [replace(run, places=places) if run.given else run for run in runs]
         codes = {run.variant: run.code for run in runs}
         # A row that is not asked for again is outdated too, if it rests on a method or a network that has been edited.
-        asked = {(run.data, *plugin) for run in runs for plugin in run.model.plugins().items()}
-        names = {(data, name) for data, _, name in asked}
+        asked = {(run.data, name): code for run in runs for name, code in run.model.plugins().items()}
         # The command that ran last on some data says which selection leads there.
         leads = {run.data: next(iter(run.evaluations), None) for run in runs}
         merged = {}
         for old in _with_versions(_with_replacements(self.runs, runs), runs):
             plugins = old.model.plugins().items()
-            edited = any((old.data, name) in names and (old.data, key, name) not in asked for key, name in plugins)
+            edited = any(asked.get((old.data, name), code) != code for name, code in plugins)
             outdated = codes[old.variant] != old.code if old.variant in codes else old.outdated or edited
             merged[old.variant, old.seed] = replace(old.led_by(leads.get(old.data)), outdated=outdated)
         merged |= {(run.variant, run.seed): run for run in runs}
@@ -143,7 +123,7 @@ class Manifest:
         return replace(self, runs=list(merged.values()), data=infos)
 
     def save(self, store: Store) -> None:
-        stored = {"format": FORMAT, **asdict(self)}
+        stored = {"format": FORMAT, **to_json(self)}
         for name in _COPIES:
             write_checked(store.root / name, stored)
 
@@ -166,22 +146,18 @@ class Manifest:
                 "finished results are kept."
             )
         check_format(stored, store.root, FORMAT)
-        runs = list(map(RunSpec.from_json, stored["runs"]))
-        return cls(
-            runs, {key: DataInfo.from_json(info) for key, info in stored["data"].items()}, stored.get("unlabelled", {})
-        )
+        return from_json(cls, upgraded_manifest(stored))
 
     @classmethod
-    def claim(cls, store: Store, say: Callable[[str], None], unlabelled: Mapping[str, str] | None = None) -> None:
+    def claim(cls, store: Store, say: Callable[[str], None]) -> None:
         """Gives a locked folder a valid manifest, and with it a format version."""
         manifest = cls.read(store, may_be_new=True)
         faulty = [name for name in _COPIES if read_checked(store.root / name) is None]
         for name in faulty:
             if (store.root / name).exists():
                 say(f"warning: {name} is damaged; moved to {store.set_aside(name)}, and restored from its copy")
-        known = {**manifest.unlabelled, **(unlabelled or {})}
-        if faulty or known != manifest.unlabelled:
-            replace(manifest, unlabelled=known).save(store)
+        if faulty:
+            manifest.save(store)
 
 
 def places_of(weights: Iterable[Path], store: Store) -> dict[str, str]:

@@ -7,7 +7,6 @@ import numpy as np
 from safetensors.numpy import load_file, save_file
 
 from bench.core.predictions import Predictions
-from bench.data.sets import Pixels
 
 COUNT = 10
 _FILE = "pictures.safetensors"
@@ -22,8 +21,8 @@ def load_pictures(folder: Path) -> dict[str, np.ndarray]:
     return load_file(folder / _FILE) if (folder / _FILE).is_file() else {}
 
 
-def extreme_pictures(images: Pixels, predictions: Predictions, *, ood: bool) -> dict[str, np.ndarray]:
-    """The OOD images with the lowest scores, or the ID images with the most uncertainty of each kind."""
+def extreme_rows(predictions: Predictions, *, ood: bool) -> dict[str, np.ndarray]:
+    """The OOD samples with the lowest scores, or the ID samples with the most uncertainty of each kind."""
     kinds = {kind: getattr(predictions, kind) for kind in ("aleatoric", "epistemic")}
     keys = {"trusted": predictions.score} if ood else {kind: -each for kind, each in kinds.items() if each is not None}
-    return {name: images[np.argsort(key, kind="stable")[:COUNT]] for name, key in keys.items()}
+    return {name: np.argsort(key, kind="stable")[:COUNT] for name, key in keys.items()}

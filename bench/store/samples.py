@@ -9,15 +9,15 @@ from safetensors.numpy import load_file, save
 
 from bench.common.files import atomic_file
 from bench.data import splits
-from bench.data.sets import ImageSet
+from bench.data.sets import SampleSet
 from bench.store.folder import Store
 
 _MOST, _MOST_BYTES = 1000, 4 << 20
 
 
-def of_validation(validation: ImageSet) -> dict[str, np.ndarray]:
+def of_validation(validation: SampleSet) -> dict[str, np.ndarray]:
     """Some of its `inputs`, and their `rows`."""
-    inputs = validation.images()
+    inputs = validation.samples()
     rows = splits.cut(np.arange(validation.count), min(_MOST, max(8, _MOST_BYTES // inputs[:1].nbytes)))
     return {"rows": rows, "inputs": np.ascontiguousarray(inputs[rows])}
 

@@ -2,14 +2,13 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass
-from typing import Any
 
 from bench.common.checksums import read_checked, write_checked
+from bench.common.stored import from_json
+from bench.legacy.run_folder import upgraded_search
 from bench.store.folder import FORMAT, Address, Store
 
 _FILE = "tuning/searches.json"
-# What the file calls a trial's `objective_value`.
-_VALUE = "merit"
 
 
 @dataclass(frozen=True)
@@ -65,7 +64,7 @@ class Search:
 
 def read_searches(store: Store) -> list[Search]:
     stored = read_checked(store.path(_FILE)) or {"searches": []}
-    return [Search(**each | {"trials": list(map(_trial, each["trials"]))}) for each in stored["searches"]]
+    return from_json(list[Search], list(map(upgraded_search, stored["searches"])))
 
 
 def check_searches(store: Store, say: Callable[[str], None]) -> None:
@@ -76,11 +75,4 @@ def check_searches(store: Store, say: Callable[[str], None]) -> None:
 def add_searches(store: Store, searches: Sequence[Search]) -> None:
     """The last search of a row on the same data counts."""
     latest = {(each.data, each.row): each for each in [*read_searches(store), *searches]}
-    stored = list(map(asdict, latest.values()))
-    for trial in (trial for each in stored for trial in each["trials"]):
-        trial[_VALUE] = trial.pop("objective_value")
-    write_checked(store.path(_FILE), {"format": FORMAT, "searches": stored})
-
-
-def _trial(stored: dict[str, Any]) -> Trial:
-    return Trial(objective_value=stored.pop(_VALUE), **stored)
+    write_checked(store.path(_FILE), {"format": FORMAT, "searches": list(map(asdict, latest.values()))})

@@ -3,46 +3,30 @@
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
-from pathlib import Path
 from time import perf_counter
 from typing import Protocol
 
 import numpy as np
 import torch
 
-from bench.data.sets import ImageSet
+from bench.data.sets import AnySet, GeneratedSet, SampleSet, SetPart
+from bench.plugins.loading import PluginFiles
 from bench.store.checkpoint import CheckpointFile
 from bench.store.folder import Address, Draft, Store
 from bench.tasks.loader import Loader
+from bench.training.batches import Batches, DeviceSamples, HostSamples
 from bench.training.devices import has_room_for
-from bench.training.images import Batches, DeviceImages, HostImages
-from bench.training.stored_features import ImagesWithFeatures
+from bench.training.stored_features import SamplesWithFeatures
 
 THREADS = 1
 """Each job's threads, whatever the number of workers: a sum's rounding depends on how it is divided."""
 
 
 @dataclass(frozen=True)
-class GeneratedSet:
-    """An image set that a job writes to the run folder."""
-
-    address: Address
-    count: int
-
-    @property
-    def fingerprint(self) -> str:
-        return self.address
-
-
-AnySet = ImageSet | GeneratedSet
-
-
-@dataclass(frozen=True)
 class Context:
     store: Store
     device: torch.device
-    files: Mapping[str, Path]
-    """The file of each method and network, by `file_key`."""
+    files: PluginFiles
     provenance: Mapping[str, object]
     on_epoch: Callable[[dict[str, float]], None]
     warn: Callable[[str], None]
@@ -54,16 +38,18 @@ class Context:
     def loader(self) -> Loader:
         return Loader(self.store, self.files, self.device)
 
-    def images(self, images: AnySet, features: Address | None = None) -> Batches:
+    def batches(self, samples: AnySet, features: Address | None = None) -> Batches:
         """With `features`, a network that uses stored features takes them from that address."""
-        if isinstance(images, GeneratedSet):
-            images = ImageSet(self.store.path(images.address), images.count, images.fingerprint)
+        if isinstance(samples, SetPart):
+            return self.batches(samples.whole, features).subset(samples.rows)
+        if isinstance(samples, GeneratedSet):
+            samples = SampleSet(self.store.path(samples.address), samples.count, samples.address, kind=samples.kind)
+        on_host = HostSamples.of(samples, self.device)
         if features:
-            stored = ImageSet(self.store.path(features), images.count, features).images()[:]
-            return ImagesWithFeatures(images.images(), HostImages.of(images, self.device).labels, stored)
-        pixels = images.images()
-        fits = isinstance(pixels, np.ndarray) and has_room_for(pixels.nbytes, self.device)
-        return (DeviceImages if fits else HostImages).of(images, self.device)
+            stored = SampleSet(self.store.path(features), samples.count, features).samples()[:]
+            return SamplesWithFeatures(on_host.stored, on_host.labels, stored, kind=on_host.kind)
+        fits = isinstance(on_host.stored, np.ndarray) and has_room_for(on_host.stored.nbytes, self.device)
+        return DeviceSamples.of(samples, self.device) if fits else on_host
 
     @contextmanager
     def writing(self, address: Address) -> Iterator[Draft]:

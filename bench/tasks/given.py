@@ -1,4 +1,4 @@
-"""The tasks that store a model which was trained elsewhere as the fit of every selection."""
+"""The tasks that store what was trained elsewhere: its weights, and the whole model as the fit of every selection."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
@@ -7,13 +7,55 @@ import torch
 from safetensors.torch import load_file, save_file
 from torch import Tensor
 
+from bench.common.errors import BenchError
 from bench.core.roles import Selection
-from bench.data.vectors import Vectors
-from bench.store.folder import Address
+from bench.data.info import DataInfo
+from bench.nets.architectures import Architecture, Weights
+from bench.store.folder import Address, Store
 from bench.tasks.context import Context
 from bench.tasks.loader import HEAD_FILE, PRETRAINED_FILE, tensor_file
-from bench.training.spec import ModelSpec
+from bench.training.spec import EncoderSpec, ModelSpec
+from bench.training.state import snapshot
 from bench.training.tensor_groups import flattened
+
+
+@dataclass(frozen=True)
+class StoreWeights:
+    """Keeps given weights in the run folder, so that no later job, export or other machine needs their source."""
+
+    encoder: EncoderSpec
+    keeps_head: bool
+    architecture: Architecture
+    weights: Weights
+
+    @property
+    def is_local(self) -> bool:
+        """If so, the command calls `save` before any job starts, since a job may run where the user's file is not."""
+        return bool(self.weights.file or self.architecture.folder)
+
+    def run(self, context: Context) -> None:
+        self.save(context.store)
+
+    def save(self, store: Store) -> None:
+        encoder, weights = self.encoder, self.weights
+        if store.is_intact(encoder.weights):
+            return
+        if store.path(encoder.weights).exists():
+            store.set_aside(encoder.weights)
+        body, head = self.architecture.load(
+            encoder.shape[1], weights.file, None, weights.key, keeps_head=self.keeps_head
+        )
+        # A download is planned with random weights in its place.
+        if encoder.cut and (body.cut.layer, body.cut.affine) != (encoder.cut.layer, encoder.cut.affine):
+            raise BenchError(
+                f"the head of {encoder.backbone} does not give its logits under the published weights. Download them, "
+                "and give the file with --weights."
+            )
+        with store.writing(encoder.weights) as draft:
+            save_file(snapshot(body.state_dict()), draft.path / PRETRAINED_FILE)
+            if head:
+                save_file(snapshot(head.state_dict()), draft.path / HEAD_FILE)
+            draft.record.update(spec={"backbone": encoder.backbone})
 
 
 @dataclass(frozen=True)
@@ -21,8 +63,8 @@ class Adopt:
     """A network with its own head."""
 
     model: ModelSpec
-    weights: Address
     selections: tuple[Selection, ...]
+    weights: Address
     outputs: Sequence[int] | None = None
     """The head's output for each class, unless they are in that order already."""
 
@@ -32,45 +74,26 @@ class Adopt:
         # Those of a `Head`'s own layer are under `layer`, and need not have a row for each class.
         head |= {name: each[list(self.outputs)] for name, each in head.items() if self.outputs and "." not in name}
         tensors = flattened({"body": load_file(folder / PRETRAINED_FILE), "head": head}, ".")
-        _store(context, self.model, self.selections, tensors, [], weights=self.weights)
+        _store_fit(context, self.model, self.selections, tensors)
 
 
 @dataclass(frozen=True)
 class AdoptLogits:
-    """A model that is known only by its logits: a linear head picks their columns, and undoes the standardising."""
+    """A model that is known only by the logits that come with each sample. A linear head reads them."""
 
     model: ModelSpec
-    vectors: Vectors
-    classes: Sequence[str]
     selections: tuple[Selection, ...]
+    data: DataInfo
 
     def run(self, context: Context) -> None:
-        vectors, weight = self.vectors, torch.zeros(len(self.classes), len(self.vectors.columns))
-        if len(vectors.logits) == 1:
-            # As with a network's single logit, z becomes z/2 for its class and −z/2 for the other.
-            columns, factors = (
-                [-1, -1],
-                torch.tensor([0.5 if name in vectors.logits else -0.5 for name in self.classes]),
-            )
-        else:
-            columns, factors = (
-                [vectors.logits.index(name) - len(vectors.logits) for name in self.classes],
-                torch.ones(()),
-            )
-        weight[range(len(columns)), columns] = factors * torch.tensor(vectors.std)[columns]
-        tensors = {"head.weight": weight, "head.bias": factors * torch.tensor(vectors.mean)[columns]}
-        _store(context, self.model, self.selections, tensors, [])
+        weight, bias = map(torch.from_numpy, self.data.kind.logit_head(self.data.class_names))
+        _store_fit(context, self.model, self.selections, {"head.weight": weight, "head.bias": bias})
 
 
-def _store(
-    context: Context,
-    model: ModelSpec,
-    selections: Sequence[Selection],
-    tensors: Mapping[str, Tensor],
-    notes: Sequence[str],
-    **spec: str,
+def _store_fit(
+    context: Context, model: ModelSpec, selections: Sequence[Selection], tensors: Mapping[str, Tensor]
 ) -> None:
     with context.writing(model.fit) as draft:
         for selection in selections:
             save_file(dict(tensors), draft.path / tensor_file(selection))
-        draft.record.update(spec=asdict(model) | spec, history=[], chosen={}, notes=notes)
+        draft.record.update(spec=asdict(model), history=[], chosen={})

@@ -1,6 +1,6 @@
 """Builds models from a run folder."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -15,9 +15,8 @@ from bench.core.method import Method
 from bench.core.network import Network
 from bench.core.parameters import instantiate
 from bench.core.plugin import Parameterised
-from bench.plugins.code import file_key
-from bench.plugins.earlier import as_stored
-from bench.plugins.loading import classes_in, code_of
+from bench.legacy.plugins import as_stored, has_code
+from bench.plugins.loading import PluginFiles, PluginName, classes_in
 from bench.plugins.registry import Registry
 from bench.store.folder import Address, Store
 from bench.training.models import Model, assemble, build_net, frozen_body
@@ -33,15 +32,17 @@ def tensor_file(selection: str) -> str:
 class Loader:
     """Builds models from a run folder, and from the plugin files of their methods and networks."""
 
-    def __init__(self, store: Store, files: Mapping[str, Path], device: torch.device) -> None:
+    def __init__(self, store: Store, files: PluginFiles, device: torch.device) -> None:
         self.store, self.files, self.device = store, files, device
-        self._plugins: dict[str, Any] = {}
+        self._plugins: dict[PluginName, Any] = {}
 
     def method(self, spec: ModelSpec) -> Method | Derived:
-        return instantiate(as_stored(self._plugin(spec.method, spec.code, Parameterised), spec.code), spec.params)
+        return instantiate(
+            as_stored(self._plugin(("methods", spec.method), spec.code, Parameterised), spec.code), spec.params
+        )
 
     def network(self, name: str, code: str) -> Network:
-        return self._plugin(name, code, Network)()
+        return self._plugin(("backbones", name), code, Network)()
 
     def builder(self, spec: ModelSpec, start: Address | None = None) -> Callable[..., Backbone]:
         """`start` has the pretrained weights of the network's body."""
@@ -72,23 +73,19 @@ class Loader:
     def encoder(self, encoder: EncoderSpec) -> nn.Module:
         return frozen_body(encoder, self.network, self.pretrained(encoder.weights), self.device)
 
-    def _plugin(self, name: str, code: str, base: type) -> Any:
-        if (key := file_key(name, code)) not in self._plugins:
-            named = [
-                each
-                for each in classes_in(self.files[key])
-                if vars(each).get("name") == name and issubclass(each, base)
-            ]
-            if not named or file_key(name, code_of(named[0])) not in self.files:
+    def _plugin(self, key: PluginName, code: str, base: type) -> Any:
+        if key not in self._plugins:
+            classes = (each for each in classes_in(self.files[key]) if issubclass(each, base))
+            plugin = next((each for each in classes if vars(each).get("name") == key[1]), None)
+            if not plugin or not has_code(plugin, code):
                 raise BenchError(f"{self.files[key]} has been edited since this job was planned. Run the grid again.")
-            self._plugins[key] = named[0]
+            self._plugins[key] = plugin
         return self._plugins[key]
 
 
 def check_unchanged(spec: ModelSpec, registry: Registry, out: Path) -> None:
     """Raises unless a model of the run folder `out` can still be built as it was."""
-    for key, name in spec.plugins().items():
-        if key not in registry.files:
-            loaded = name in registry.methods or name in registry.networks
-            state = "has changed. Run the grid again" if loaded else "is not loaded. Give its file with --plugins"
-            raise BenchError(f"the plugin {name!r}, which {out} was run with, {state}.")
+    for key, code in spec.plugins().items():
+        if not (found := registry.of_models.get(key)) or not has_code(found.plugin, code):
+            state = "has changed. Run the grid again" if found else "is not loaded. Give its file with --plugins"
+            raise BenchError(f"the plugin {key[1]!r}, which {out} was run with, {state}.")

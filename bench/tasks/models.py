@@ -1,7 +1,7 @@
 """The tasks that fit and evaluate a model. Those that fit are given no test set."""
 
 import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass, replace
 from functools import partial
@@ -11,23 +11,21 @@ from typing import Any
 import numpy as np
 from safetensors.torch import save_file
 
-from bench.common.errors import BenchError
 from bench.common.hashing import derive_seed
 from bench.core.backbone import Backbone
 from bench.core.derived import Derived, FitData
 from bench.core.method import Method
 from bench.core.predictions import Predictions
 from bench.core.roles import Role, Selection
-from bench.data import splits
-from bench.data.sets import ImageSet
+from bench.data.kinds import kind_named
+from bench.data.sets import AnySet, SampleSet, SetPart
 from bench.store.folder import Address, Draft
-from bench.store.pictures import COUNT as PICTURES
-from bench.store.pictures import extreme_pictures, save_pictures
+from bench.store.pictures import COUNT as PICTURES, extreme_rows, save_pictures
 from bench.store.predictions import save_predictions
-from bench.tasks.context import AnySet, Context
+from bench.tasks.context import Context
 from bench.tasks.loader import tensor_file
 from bench.tasks.outliers import Outliers
-from bench.training.images import Batches, TrainingData, to_pixels
+from bench.training.batches import Batches, TrainingData, to_pixels
 from bench.training.models import DerivedModel, Model, derive_state
 from bench.training.ood import OodSource
 from bench.training.predict import predict_set, prediction_batch, prediction_seed, sample_seed
@@ -38,46 +36,30 @@ from bench.training.stacking import fit_together
 from bench.training.stored_features import use_stored_features
 from bench.training.trainer import Trained, Trainer
 
-_WARNING = "Warning: "
 _MOST_REPEATS = 256
 Features = Mapping[Selection, Mapping[Role, Address]]
 """Where the features of a model's only network are stored, if they are."""
 
 
-@dataclass(frozen=True)
-class FitSets:
-    train: AnySet
-    val: AnySet | None
-    val_ood: AnySet | None
-    val_half: int | None = None
-    """Which half of `val` to use, if not all of it."""
-    most_train: int | None = None
+FIT_ROLES = (Role.TRAIN, Role.VAL, Role.VAL_OOD)
 
-    def on(self, context: Context, features: Mapping[Role, Address] | None = None) -> TrainingData:
-        stored, optional = features or {}, {Role.VAL: self.val, Role.VAL_OOD: self.val_ood}
-        val, val_ood = (context.images(each, stored.get(role)) if each else None for role, each in optional.items())
-        if val and self.val_half is not None:
-            if len(val) < 2:
-                raise BenchError("one validation image cannot both choose the parent and calibrate. Give more.")
-            val = val.subset(splits.half(len(val), self.val_half))
-        train = context.images(self.train, stored.get(Role.TRAIN))
-        if self.most_train:
-            train = train.subset(splits.cut_by_class(train.labels.cpu().numpy(), self.most_train))
-        return TrainingData(train, val, val_ood)
+
+def _training_data(context: Context, sets: Mapping[Role, AnySet], features: Mapping[Role, Address]) -> TrainingData:
+    batches = {role: context.batches(each, features.get(role)) for role, each in sets.items()}
+    return TrainingData(batches[Role.TRAIN], batches.get(Role.VAL), batches.get(Role.VAL_OOD))
 
 
 @dataclass(frozen=True)
 class Train:
     model: ModelSpec
     recipe: Recipe
-    sets: FitSets
+    sets: Mapping[Role, AnySet]
     outliers: Outliers | None
     seed: int
     member: int
+    selections: tuple[Selection, ...]
     start: Address | None = None
     """The pretrained weights to fine-tune."""
-    further_selections: tuple[Selection, ...] = ()
-    """Those to keep beside the usual ones."""
 
     def run(self, context: Context) -> None:
         with context.resuming(self.model.fit) as (draft, checkpoint):
@@ -85,23 +67,23 @@ class Train:
             self.save(trainer, trainer.fit(context.on_epoch, checkpoint), draft)
 
     def inputs(self, context: Context) -> tuple[TrainingData, OodSource | None]:
-        return self.sets.on(context), self.outliers.source(context) if self.outliers else None
+        return _training_data(context, self.sets, {}), self.outliers.source(context) if self.outliers else None
 
     def trainer(self, context: Context, data: TrainingData, outliers: OodSource | None) -> Trainer:
         loader, seeds = context.loader(), partial(derive_seed, self.seed, self.member)
         method, build = loader.method(self.model), loader.builder(self.model, self.start)
         assert isinstance(method, Method)
         return Trainer.for_new_net(
-            method, build, self.recipe, data, outliers, seeds, context.accelerator, self.further_selections
+            method, build, self.recipe, data, outliers, seeds, context.accelerator, self.selections
         )
 
     def save(self, trainer: Trainer, trained: Trained, draft: Draft) -> None:
-        if trainer.ood and self.model.shape[1] > 1:
+        if trainer.ood and kind_named(self.model.kind).has_pixels:
             pictures = next(trainer.ood([PICTURES], trainer.seeds("pictures")))
             save_pictures(draft.path, {"outliers": to_pixels(pictures)})
         for selection, weights in trained.weights.items():
             save_file(weights, draft.path / tensor_file(selection))
-        spec = asdict(self.model) | {"recipe": self.recipe.stated(), "seed": self.seed, "member": self.member}
+        spec = asdict(self.model) | {"recipe": asdict(self.recipe), "seed": self.seed, "member": self.member}
         draft.record.update(spec=spec, history=trained.history, chosen=trained.chosen)
         if trainer.method.keeps_last_epoch:
             draft.record["notes"] = ["It keeps its last epoch."]
@@ -128,7 +110,7 @@ class TrainTogether:
 @dataclass(frozen=True)
 class Derive:
     model: ModelSpec
-    sets: FitSets
+    sets: Mapping[Role, AnySet]
     selections: tuple[Selection, ...]
     seed: int
     member: int
@@ -137,7 +119,7 @@ class Derive:
 
     def run(self, context: Context) -> None:
         loader, seeds = context.loader(), partial(derive_seed, self.seed, self.member)
-        method, notes = loader.method(self.model), set[str]()
+        method, notes, warnings = loader.method(self.model), set[str](), set[str]()
         assert isinstance(method, Derived)
         with context.writing(self.model.fit) as draft:
             made: dict[tuple[str, ...], Path] = {}
@@ -146,25 +128,31 @@ class Derive:
                 if parents in made:
                     shutil.copyfile(made[parents], file)
                     continue
-                basis, data = loader.basis(self.model, selection), self.sets.on(context, self.features.get(selection))
+                basis = loader.basis(self.model, selection)
+                data = _training_data(context, self.sets, self.features.get(selection, {}))
                 _use_features(basis.nets, self.features)
                 val_ood = data.val_ood if selection == Selection.PAPER else None
-                outliers = context.images(self.outliers) if self.outliers else None
+                outliers = context.batches(self.outliers) if self.outliers else None
                 allowed = _WatchedData(data.train, data.val or data.train, val_ood, outliers)
                 save_file(derive_state(method, basis, allowed, seeds), file)
                 notes |= basis.notes
-                if self.sets.most_train:
-                    notes.add(f"It is fitted on {len(data.train):,} of the {self.sets.train.count:,} training samples.")
-                if method.needs_unseen_val:
-                    rest = "" if self.sets.val_half is None else " Its parent was fitted with the other half."
-                    count = len(allowed.val.labels)
-                    notes.add(f"It is calibrated on {count:,} validation images that chose nothing else.{rest}")
+                warnings |= basis.warnings
                 if not allowed.read_val_ood:
                     made[parents] = file
             spec = asdict(self.model) | {"seed": self.seed, "member": self.member}
+            notes |= {*self._notes_on_sets(method), *(f"Warning: {each}" for each in warnings)}
             draft.record.update(spec=spec, history=[], chosen={}, notes=sorted(notes))
-            for note in sorted(each for each in notes if each.startswith(_WARNING)):
-                context.warn(note.removeprefix(_WARNING))
+            for warning in sorted(warnings):
+                context.warn(warning)
+
+    def _notes_on_sets(self, method: Derived) -> Iterator[str]:
+        train, val = self.sets[Role.TRAIN], self.sets.get(Role.VAL, self.sets[Role.TRAIN])
+        if isinstance(train, SetPart):
+            yield f"It is fitted on {train.count:,} of the {train.whole.count:,} training samples."
+        if method.needs_unseen_val:
+            rest = " Its parent was fitted with the other half." if isinstance(val, SetPart) else ""
+            noun = kind_named(self.model.input.kind).noun
+            yield f"It is calibrated on {val.count:,} validation {noun}s that chose nothing else.{rest}"
 
 
 class _WatchedData(FitData):
@@ -183,7 +171,7 @@ class Evaluate:
     """Makes those of a model's evaluations that are missing."""
 
     model: ModelSpec
-    sets: Mapping[Role, ImageSet]
+    sets: Mapping[Role, SampleSet]
     inputs: Mapping[Role, AnySet]
     """The same sets, or a frozen backbone's features of them."""
     addresses: Mapping[Selection, Mapping[Role, Address]]
@@ -202,12 +190,8 @@ class Evaluate:
                     continue
                 with context.writing(address) as draft:
                     if model:
-                        self._predict(
-                            model,
-                            context.images(self.inputs[role], self.features.get(selection, {}).get(role)),
-                            role,
-                            draft,
-                        )
+                        inputs = context.batches(self.inputs[role], self.features.get(selection, {}).get(role))
+                        self._predict(model, inputs, role, draft)
                     else:
                         draft.record["notes"] = context.store.record(self.addresses[same][role]).get("notes", [])
                         for file in context.store.path(self.addresses[same][role]).glob("*.safetensors"):
@@ -220,17 +204,20 @@ class Evaluate:
         predictions = predict_set(
             model.predict, inputs, self.model.classes, prediction_batch(self.model, inputs.device)
         )
-        if model.stochastic and Role.CALIBRATION in self.sets and self.sets[role].images().dtype != np.uint8:
+        samples, kind = self.sets[role], kind_named(self.sets[role].kind)
+        if model.stochastic and Role.CALIBRATION in self.sets and not kind.equal_samples_are_copies:
             self._answer_repeats_as_shipped(model, inputs, role, predictions)
-        save_predictions(draft.path, replace(predictions, **self.sets[role].extras()))
-        if role.stage == Role.TEST and not role.shift and (pixels := self.sets[role].images()).dtype == np.uint8:
-            save_pictures(draft.path, extreme_pictures(pixels, predictions, ood=role.is_ood))
+        save_predictions(draft.path, replace(predictions, **samples.extras()))
+        extremes = extreme_rows(predictions, ood=role.is_ood) if role.stage == Role.TEST and not role.shift else {}
+        shown = {name: kind.preview(samples.samples()[rows]) for name, rows in extremes.items()}
+        if pictures := {name: each for name, each in shown.items() if each is not None}:
+            save_pictures(draft.path, pictures)
         draft.record["notes"] = sorted(model.basis.notes) if isinstance(model, DerivedModel) else []
 
     def _answer_repeats_as_shipped(self, model: Model, inputs: Batches, role: Role, made: Predictions) -> None:
         """An export gives equal samples one and the same random answer, so a common row's luck never averages out."""
         _, first, same, counts = np.unique(self.sets[role].hashes(), True, True, True)
-        seed, values = prediction_seed(self.seed, self.sets[Role.TEST].fingerprint), self.sets[role].images()
+        seed, values = prediction_seed(self.seed, self.sets[Role.TEST].fingerprint), self.sets[role].samples()
         for number in (each for each in np.argsort(-counts, kind="stable")[:_MOST_REPEATS] if counts[each] > 1):
             seed_everything(sample_seed(seed, values[first[number]]))
             one = predict_set(model.predict, inputs.subset(first[number : number + 1]), self.model.classes)

@@ -1,4 +1,4 @@
-"""The tasks that make OOD training images, and the sources that a fit draws them from."""
+"""The tasks that make OOD training samples, and the sources that a fit draws them from."""
 
 from dataclasses import dataclass
 from itertools import chain
@@ -8,16 +8,15 @@ import torch
 from safetensors.torch import load_file, save_file
 
 from bench.common.hashing import derive_seed
-from bench.data.sets import ImageSet, write_images
+from bench.data.kinds import kind_named
+from bench.data.sets import AnySet, SampleSet, write_rows
 from bench.nets.gan import Generator
 from bench.store.folder import Address
-from bench.store.pictures import COUNT as PICTURES
-from bench.store.pictures import save_pictures
-from bench.tasks.context import AnySet, Context
+from bench.store.pictures import COUNT as PICTURES, save_pictures
+from bench.tasks.context import Context
 from bench.training import ood
+from bench.training.batches import PREDICTION_BATCH, to_pixels
 from bench.training.gan import gan_seeds, ordinary_samples, train_gan
-from bench.training.images import PREDICTION_BATCH, to_pixels
-from bench.training.procedural import procedural_images, procedural_vectors
 from bench.training.recipe import GanRecipe
 from bench.training.state import snapshot
 
@@ -25,7 +24,7 @@ from bench.training.state import snapshot
 @dataclass(frozen=True)
 class TrainGan:
     address: Address
-    train: ImageSet
+    train: SampleSet
     channels: int
     classes: int
     recipe: GanRecipe
@@ -34,7 +33,7 @@ class TrainGan:
         with context.resuming(self.address) as (draft, checkpoint):
             schedule = {name: getattr(self.recipe, name) for name in ("width", "epochs", "batch_size")}
             generator, history = train_gan(
-                context.images(self.train), self.classes, on_epoch=context.on_epoch, checkpoint=checkpoint, **schedule
+                context.batches(self.train), self.classes, on_epoch=context.on_epoch, checkpoint=checkpoint, **schedule
             )
             save_file(snapshot(generator.state_dict()), draft.path / "generator.safetensors")
             save_pictures(draft.path, {"ordinary": to_pixels(ordinary_samples(generator, PICTURES, context.device))})
@@ -42,7 +41,7 @@ class TrainGan:
 
 
 @dataclass(frozen=True)
-class FreshImages:
+class FreshOutliers:
     gan: TrainGan
     ood_factor: float
 
@@ -54,14 +53,14 @@ class FreshImages:
 
 
 @dataclass(frozen=True)
-class StoredImages:
-    images: AnySet
+class StoredOutliers:
+    samples: AnySet
 
     def source(self, context: Context) -> ood.OodSource:
-        return ood.stored(context.images(self.images))
+        return ood.stored(context.batches(self.samples))
 
 
-Outliers = FreshImages | StoredImages
+Outliers = FreshOutliers | StoredOutliers
 
 
 @dataclass(frozen=True)
@@ -69,14 +68,14 @@ class DrawBank:
     """As many generated images as the training set has, drawn once."""
 
     address: Address
-    fresh: FreshImages
+    fresh: FreshOutliers
 
     def run(self, context: Context) -> None:
         with context.writing(self.address) as draft:
             count = self.fresh.gan.train.count
             sizes = [min(PREDICTION_BATCH, count - start) for start in range(0, count, PREDICTION_BATCH)]
             batches = self.fresh.source(context)(sizes, gan_seeds("bank"))
-            write_images(draft.path, chain.from_iterable(map(to_pixels, batches)), self.fresh.gan.train.images().shape)
+            write_rows(draft.path, chain.from_iterable(map(to_pixels, batches)), self.fresh.gan.train.samples().shape)
             np.save(draft.path / "labels.npy", np.full(count, -1))
             draft.record.update(spec={"gan": self.fresh.gan.address, "ood_factor": self.fresh.ood_factor})
 
@@ -84,14 +83,13 @@ class DrawBank:
 @dataclass(frozen=True)
 class DrawProcedural:
     address: Address
-    train: ImageSet
+    train: SampleSet
     count: int
 
     def run(self, context: Context) -> None:
         with context.writing(self.address) as draft:
-            train = self.train.images()
-            draw = procedural_images if train.dtype == np.uint8 else procedural_vectors
-            batches = draw(train, self.count, derive_seed(0, 0, "procedural"))
-            write_images(draft.path, chain.from_iterable(batches), (self.count, *train.shape[1:]), train.dtype.str)
+            train = self.train.samples()
+            batches = kind_named(self.train.kind).outliers(train, self.count, derive_seed(0, 0, "procedural"))
+            write_rows(draft.path, chain.from_iterable(batches), (self.count, *train.shape[1:]), train.dtype.str)
             np.save(draft.path / "labels.npy", np.full(self.count, -1))
             draft.record.update(spec={"train": self.train.fingerprint})

@@ -16,8 +16,8 @@ from bench.nets.gan import GanTrainer
 from bench.tasks.context import Context
 from bench.tasks.work import EncodeWork, GanWork, NetWork, Work
 from bench.training import ood
+from bench.training.batches import PREDICTION_BATCH, DeviceSamples, TrainingData, encode
 from bench.training.devices import exercise
-from bench.training.images import PREDICTION_BATCH, DeviceImages, TrainingData, encode
 from bench.training.models import build_body
 from bench.training.predict import predict_set, prediction_batch
 from bench.training.recipe import Recipe
@@ -59,10 +59,9 @@ def _net_calls(work: NetWork, context: Context) -> Iterator[Call]:
     few = model.is_deep and context.device.type == "cpu"
     batch_size = min(work.batch_size, _FEW) if few else work.batch_size
     steps = _STEPS if context.device.type == "cpu" else _GPU_STEPS
-    train = _noise(steps * batch_size, model.shape, model.classes, context.device)
-    val = _noise(
-        _FEW if few else PREDICTION_BATCH * (1 if steps == _STEPS else 16), model.shape, model.classes, context.device
-    )
+    train = DeviceSamples.made_up(model.kind, model.shape, steps * batch_size, model.classes, context.device)
+    checked = _FEW if few else PREDICTION_BATCH * (1 if steps == _STEPS else 16)
+    val = DeviceSamples.made_up(model.kind, model.shape, checked, model.classes, context.device)
     outliers = None if method.ood == "none" else ood.stored(train)
     recipe, data = Recipe(batch_size=batch_size), TrainingData(train, val, None)
     build = context.loader().builder(model)
@@ -82,7 +81,7 @@ def _net_calls(work: NetWork, context: Context) -> Iterator[Call]:
 
 
 def _gan_calls(work: GanWork, context: Context) -> Iterator[Call]:
-    images = _noise(work.batch_size, work.shape, work.classes, context.device)
+    images = DeviceSamples.made_up("images", work.shape, work.batch_size, work.classes, context.device)
     trainer, x = GanTrainer(work.shape[0], work.classes, work.width, context.device), images.take(images.shuffled(0))
     yield "step", lambda: trainer.step(x, images.labels)[1].item(), len(images)
     source = ood.generated(trainer.generator, images.labels, 1.0)
@@ -93,13 +92,9 @@ def _gan_calls(work: GanWork, context: Context) -> Iterator[Call]:
 def _encoding(work: EncodeWork, context: Context) -> Iterator[Call]:
     body = build_body(work.encoder, context.loader().network).to(context.device)
     # A few small images would mostly time Python.
-    images = _noise(max(_FEW, (1 << 15) // work.encoder.shape[1] ** 2), work.encoder.shape, 1, context.device)
+    count = max(_FEW, (1 << 15) // work.encoder.shape[1] ** 2)
+    images = DeviceSamples.made_up(work.encoder.kind, work.encoder.shape, count, 1, context.device)
     yield "encode", lambda: images.map(partial(encode, body)).sum().item(), len(images)
-
-
-def _noise(count: int, shape: tuple[int, int, int], classes: int, device: torch.device) -> DeviceImages:
-    pixels = torch.randint(256, (count, *shape[1:], shape[0]), dtype=torch.uint8, device=device)
-    return DeviceImages(pixels, torch.randint(classes, (count,), device=device))
 
 
 def _median_seconds(call: Callable[[], object]) -> float:

@@ -6,7 +6,7 @@ from functools import partial
 from bench.core.roles import Selection
 from bench.store.folder import Address
 from bench.tasks.context import Context
-from bench.training.images import encode
+from bench.training.batches import encode
 from bench.training.spec import ModelSpec
 from bench.training.timing import time_features, time_model
 
@@ -38,4 +38,4 @@ class TimeNetwork:
         loader, encoder = context.loader(), self.model.encoder
         body = loader.encoder(encoder) if encoder else loader.builder(self.model)().to(context.device).eval().features
         with context.writing(self.address) as draft:
-            draft.record.update(time_features(partial(encode, body), (encoder or self.model).shape, context.device))
+            draft.record.update(time_features(partial(encode, body), self.model.input, context.device))

@@ -14,6 +14,8 @@ class NetWork:
     images: int
     model: ModelSpec
     batch_size: int
+    passes: int = 1
+    """Those of one prediction."""
     stack: int = 1
 
     @property

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from bench.data.image_lists import ImageFiles
 from bench.data.resizing import Resize
-from bench.training.images import Batches, HostImages, to_inputs
+from bench.training.batches import Batches, HostSamples
 from bench.training.recipe import Recipe
 
 # The defaults of torchvision's `RandomResizedCrop`: the share of the area, and the width over the height.
@@ -66,10 +66,12 @@ class ResizedCrops:
 
     def take(self, images: Batches, index: Tensor) -> Tensor:
         """Images that are read from files are cropped from the whole picture, and others from their stored square."""
-        if not (isinstance(images, HostImages) and isinstance(files := images.pixels, ImageFiles)):
+        if not (isinstance(images, HostSamples) and isinstance(files := images.stored, ImageFiles)):
             return self(images.take(index))
         crops = [partial(_resized_crop, files.resize, each) for each in self._draw(len(index))]
-        return to_inputs(torch.from_numpy(files.read(files.names[index.cpu().numpy()], crops)).to(images.device))
+        return images.kind.batch(
+            torch.from_numpy(files.read(files.names[index.cpu().numpy()], crops)).to(images.device)
+        )
 
     def __call__(self, x: Tensor) -> Tensor:
         """A crop is never larger than its image, so the bilinear filter needs no antialiasing."""

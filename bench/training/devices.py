@@ -1,16 +1,50 @@
 """What differs between devices: their settings, their names and their errors."""
 
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 import torch
 from torch import nn
 
+from bench.common.errors import BenchError
+
 # cuBLAS and cuDNN report a full card in their own words, and a card in exclusive mode has room for one process.
 _NO_ROOM = ("out of memory", "CUBLAS_STATUS_ALLOC_FAILED", "CUDNN_STATUS_ALLOC_FAILED", "busy or unavailable")
 # The share of a card's free memory that one image set may take. A job has up to four sets, and shares the card.
 _SHARE_OF_FREE = 1 / 8
+
+
+def devices_named(written: str) -> list[str]:
+    if written.strip().lower() == "mps":
+        if not torch.backends.mps.is_available():
+            raise BenchError("there is no device mps: it needs a Mac with Apple silicon. Use --devices auto.")
+        return ["mps"]
+    return choose_devices(written, 0 if written.strip().lower() == "cpu" else torch.cuda.device_count())
+
+
+def choose_devices(written: str, gpus: int) -> list[str]:
+    """`auto`, `cpu`, `cuda`, or numbers such as `0,2` or `cuda:1`, which count within CUDA_VISIBLE_DEVICES."""
+    every_gpu = [f"cuda:{index}" for index in range(gpus)]
+    names = [name for name in re.split(r"[,\s]+", written.lower()) if name]
+    if names == ["auto"]:
+        return every_gpu or ["cpu"]
+    if names == ["cpu"]:
+        return names
+    numbered = [re.fullmatch(r"(?:cuda:)?(\d+)", name) for name in names]
+    if names in (["cuda"], ["gpu"]):
+        chosen = every_gpu or ["cuda:0"]
+    elif names and all(numbered):
+        chosen = list(dict.fromkeys(f"cuda:{int(match[1])}" for match in numbered if match))
+    else:
+        raise BenchError(f"--devices takes auto, cpu, cuda, mps, or GPU numbers such as 0,1; not {written!r}.")
+    for device in chosen:
+        if device not in every_gpu:
+            limit = os.environ.get("CUDA_VISIBLE_DEVICES")
+            sees = (", ".join(every_gpu) or "no GPU") + ("" if limit is None else f" (CUDA_VISIBLE_DEVICES={limit})")
+            raise BenchError(f"there is no device {device}: PyTorch sees {sees}. Use --devices auto or --devices cpu.")
+    return chosen
 
 
 @contextmanager

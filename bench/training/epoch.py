@@ -6,7 +6,7 @@ from torch import nn
 
 from bench.core.method import Batch
 from bench.training.augment import Augmenter, ResizedCrops
-from bench.training.images import Batches, side_by_side
+from bench.training.batches import Batches, side_by_side
 from bench.training.ood import OodSource
 from bench.training.recipe import Recipe
 from bench.training.seeding import Seeds

@@ -9,7 +9,7 @@ import torch
 from bench.common.errors import BenchError
 from bench.common.hashing import derive_seed
 from bench.nets.gan import LATENT_SIZE, GanTrainer, Generator
-from bench.training.images import Batches
+from bench.training.batches import Batches
 from bench.training.resuming import Checkpoint, State
 from bench.training.state import Parts, capture, restore
 

@@ -16,7 +16,7 @@ from bench.nets.backbones import NetworkPlugins, build_backbone, network_named
 from bench.nets.parts import Body
 from bench.nets.plain import given_backbone
 from bench.nets.pooled import Pooled
-from bench.training.images import SPILL_BYTES, DeviceImages
+from bench.training.batches import SPILL_BYTES, DeviceSamples
 from bench.training.seeding import Seeds, seed_everything
 from bench.training.spec import EncoderSpec, ModelSpec
 from bench.training.state import load_finished, snapshot
@@ -126,7 +126,7 @@ def frozen_body(
 
 def needs_one_network(method: Derived, parents: int, nets: int) -> bool:
     """Tries it on parents that have this many tiny networks each. Any other failure there says nothing."""
-    images = DeviceImages(torch.arange(64.0).sin().view(16, 1, 1, 4), torch.arange(16) % 2)
+    images = DeviceSamples(torch.arange(64.0).sin().view(16, 1, 1, 4), torch.arange(16) % 2)
     with torch.random.fork_rng([]), torch.no_grad():
         members = [Pooled(nn.Flatten(), nn.Linear(4, 2), 0.0).eval() for _ in range(nets)]
         parent = SimpleNamespace(nets=members, predict=lambda x: Prediction.from_logits(members[0](x)))

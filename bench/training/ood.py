@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from bench.nets.gan import LATENT_SIZE, Generator
-from bench.training.images import Batches, side_by_side
+from bench.training.batches import Batches, side_by_side
 
 SOURCE_NAMES = ("none", "gen", "av", "syn")
 # The .999 quantile of the latents' squared Mahalanobis distance, as the authors estimate it from batches of 256.

@@ -12,7 +12,7 @@ from bench.core.prediction import Prediction
 from bench.core.predictions import Predictions
 from bench.data.sets import array_digest
 from bench.nets.names import SMALL
-from bench.training.images import PREDICTION_BATCH, Batches
+from bench.training.batches import PREDICTION_BATCH, Batches
 from bench.training.spec import ModelSpec
 
 

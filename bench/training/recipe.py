@@ -57,10 +57,10 @@ def paper_recipe() -> dict[str, object]:
 
 
 def _stated(recipe: Recipe | GanRecipe, always: Collection[str]) -> dict[str, Any]:
-    """The settings as keys and reports have them.
+    """The settings as reports and `results.csv` have them.
 
-    Beyond those that are `always` there, a setting at its default is left out, so that a new one does not set new rows
-    apart from stored ones. For the same reason such a default must never change.
+    Beyond those that are `always` there, a setting at its default is left out, so that a new one does not keep new
+    seeds from being pooled with stored ones. For the same reason such a default must never change.
     """
     defaults = defaults_of(type(recipe))
     return {name: value for name, value in asdict(recipe).items() if name in always or value != defaults[name]}

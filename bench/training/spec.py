@@ -1,18 +1,18 @@
 """All that is needed to rebuild a fitted model, apart from its plugin's file and its stored tensors."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from bench.common.hashing import digest
 from bench.nets.cut import Cut
 from bench.nets.names import HUBS, SMALL
-from bench.plugins.code import file_key
+from bench.plugins.loading import PluginName
 
 
 @dataclass(frozen=True)
 class EncoderSpec:
-    """A frozen network that turns images of `shape` into features."""
+    """A frozen network that turns samples of `shape` into features."""
 
     backbone: str
     shape: tuple[int, int, int]
@@ -20,7 +20,7 @@ class EncoderSpec:
     """The address of its stored tensors."""
     definition: str = ""
     cut: Cut | None = None
-    """Earlier releases stored none."""
+    kind: str = "images"
 
 
 @dataclass(frozen=True)
@@ -40,11 +40,17 @@ class ModelSpec:
     """What decides the backbone beside its name: a plugin's code, or a Hugging Face configuration."""
     cut: Cut | None = None
     """That of a network which is used as it was given."""
+    kind: str = "images"
+    """The name of the kind of input that it takes."""
 
     @property
     def key(self) -> str:
         """The fit, with the parameters that only prediction reads."""
         return digest(self.fit, self.params)
+
+    @property
+    def weights(self) -> str:
+        return self.fit
 
     def lineage(self) -> Iterator["ModelSpec"]:
         """This model and its ancestors."""
@@ -62,21 +68,18 @@ class ModelSpec:
         trained = {model.fit: model for model in self.lineage() if not model.parents}
         return trained.popitem()[1] if len(trained) == 1 else None
 
-    def plugins(self) -> dict[str, str]:
-        """The name of each method and network that it needs, by `file_key`."""
-        needed = [(model.method, model.code) for model in self.lineage()]
-        needed += [
-            (m.backbone, m.definition) for m in self.lineage() if m.definition and not m.backbone.startswith(HUBS)
-        ]
-        return {file_key(name, code): name for name, code in needed}
+    @property
+    def input(self) -> "EncoderSpec | ModelSpec":
+        """The network that takes the samples themselves."""
+        return self.encoder or self
 
-    @classmethod
-    def from_json(cls, stored: dict[str, Any]) -> "ModelSpec":
-        parents = tuple(cls.from_json(parent) for parent in stored["parents"])
-        frozen = stored.get("encoder")
-        encoder = EncoderSpec(**frozen | _typed(frozen)) if frozen else None
-        return replace(cls(**stored | _typed(stored)), parents=parents, encoder=encoder)
+    def plugins(self) -> dict[PluginName, str]:
+        """The code of each method and network that it needs."""
+        methods = {("methods", each.method): each.code for each in self.lineage()}
+        return methods | {name: code for each in self.lineage() for name, code in network_plugin(each).items()}
 
 
-def _typed(stored: dict[str, Any]) -> dict[str, Any]:
-    return {"shape": tuple(stored["shape"]), "cut": Cut.from_json(stored.get("cut"))}
+def network_plugin(spec: EncoderSpec | ModelSpec) -> dict[PluginName, str]:
+    """Empty for a network of a hub, and for one that is written as a `Backbone`."""
+    is_plugin = spec.definition and not spec.backbone.startswith(HUBS)
+    return {("backbones", spec.backbone): spec.definition} if is_plugin else {}

@@ -98,13 +98,13 @@ class Stack:
         inputs = [batch.x, batch.y, *([batch.x_ood] if self.first.ood else [])]
         net, before = self.first.net, _random_state()
         # The CPU's rewritten layers cannot be stacked.
-        textbook, net.textbook = net.textbook, True
+        reference_layers, net.reference_layers = net.reference_layers, True
         try:
             result = torch.vmap(call)(self.tensors, *(each.unflatten(0, (len(self.members), -1)) for each in inputs))
         except RuntimeError as error:
             raise BenchError(_DRAWS) if "random" in str(error) else error from None
         finally:
-            net.textbook = textbook
+            net.reference_layers = reference_layers
         if _random_state() != before:
             raise BenchError(_DRAWS)
         return result

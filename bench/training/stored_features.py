@@ -15,7 +15,7 @@ from torch import Tensor
 from torch.utils._pytree import tree_map
 
 from bench.core.backbone import Backbone
-from bench.training.images import PREDICTION_BATCH, HostImages
+from bench.training.batches import PREDICTION_BATCH, HostSamples
 
 _METADATA = {Tensor.size, Tensor.dim, Tensor.__len__}
 _METADATA |= {getattr(Tensor, name).__get__ for name in ("shape", "ndim", "device", "dtype", "is_cpu", "is_cuda")}
@@ -57,18 +57,18 @@ class LazyBatch(Tensor):
 
 
 @dataclass(frozen=True, eq=False)
-class ImagesWithFeatures(HostImages):
+class SamplesWithFeatures(HostSamples):
     features: np.ndarray
 
     def batches(self, size: int = PREDICTION_BATCH) -> Iterator[Tensor]:
-        _, height, width, channels = self.pixels.shape
+        shape = self.kind.batch(torch.from_numpy(np.zeros((1, *self.stored.shape[1:]), self.stored.dtype))).shape[1:]
         for start in range(0, len(self), size):
             features = torch.from_numpy(self.features[start : start + size]).flatten(1).to(self.device)
-            yield LazyBatch.of(features, (channels, height, width), partial(self._load, start), spot_check=start == 0)
+            yield LazyBatch.of(features, shape, partial(self._load, start), spot_check=start == 0)
 
-    def subset(self, rows: np.ndarray) -> "ImagesWithFeatures":
-        images = super().subset(rows)
-        return ImagesWithFeatures(images.pixels, images.labels, self.features[rows])
+    def subset(self, rows: np.ndarray) -> "SamplesWithFeatures":
+        part = super().subset(rows)
+        return SamplesWithFeatures(part.stored, part.labels, self.features[rows], kind=self.kind)
 
     def _load(self, start: int, count: int) -> Tensor:
         return self.inputs(slice(start, start + count))
@@ -87,7 +87,7 @@ class _Features:
         plain = partial(type(self.net).features, self.net)
         if not isinstance(x, LazyBatch):
             return plain(x)
-        if x.loaded is None and not self.net.textbook and self._state() == self.unchanged:
+        if x.loaded is None and not self.net.reference_layers and self._state() == self.unchanged:
             if not x.spot_check or _agree(plain(x.load(min(_SPOT_CHECK, len(x)))), x.features[:_SPOT_CHECK]):
                 x.reads += 1
                 return x.features.clone()

@@ -13,10 +13,9 @@ from torch.utils.flop_counter import flop_registry
 
 from bench.core.backbone import Backbone
 from bench.core.prediction import Prediction
-from bench.data.sets import Shape
-from bench.training.images import to_inputs
+from bench.training.batches import DeviceSamples
 from bench.training.models import Model
-from bench.training.spec import ModelSpec
+from bench.training.spec import EncoderSpec, ModelSpec
 from bench.training.stored_features import LazyBatch, use_stored_features
 
 BATCH_SIZES = (1, 256)
@@ -43,11 +42,7 @@ def time_model(
 
     batches = {}
     for size in BATCH_SIZES:
-        x = (
-            _with_features(size, plain, spec, device)
-            if reads and not spec.encoder
-            else _noise(size, spec.shape, device)
-        )
+        x = _with_features(size, plain, spec, device) if reads and not spec.encoder else _made_up(size, spec, device)
         calls, synchronise = [partial(model.predict, x), partial(ordinary, x)], _synchroniser(device)
         if shared and reads:
             own, reference = measure(calls, synchronise, least=FEWEST_REPEATS, budget=_BUDGET_BESIDE_NETWORK)
@@ -65,13 +60,15 @@ def time_model(
     implementation = "bench's tuned CPU layers" if tuned else "PyTorch's plain layers"
     if reads:
         implementation += ", with the backbone timed once and added to each row"
-    flops = count_flops(model, _noise(1, spec.shape, device)) + (shared["flops"] if shared and spec.encoder else 0)
+    flops = count_flops(model, _made_up(1, spec, device)) + (shared["flops"] if shared and spec.encoder else 0)
     return {"batches": batches, "flops": flops, "implementation": implementation}
 
 
 @torch.no_grad()
-def time_features(features: Callable[[Tensor], Tensor], shape: Shape, device: torch.device) -> dict[str, object]:
-    calls = {str(size): partial(features, _noise(size, shape, device)) for size in BATCH_SIZES}
+def time_features(
+    features: Callable[[Tensor], Tensor], spec: EncoderSpec | ModelSpec, device: torch.device
+) -> dict[str, object]:
+    calls = {str(size): partial(features, _made_up(size, spec, device)) for size in BATCH_SIZES}
     with (counter := _FlopCounter()):
         calls["1"]()
     seconds = {size: float(np.median(measure([call], _synchroniser(device)))) for size, call in calls.items()}
@@ -113,12 +110,12 @@ def count_flops(model: Model, x: Tensor) -> int:
     nets = model.nets
     try:
         for net in nets:
-            net.textbook = True
+            net.reference_layers = True
         with (counter := _FlopCounter()):
             model.predict(x)
     finally:
         for net in nets:
-            net.textbook = False
+            net.reference_layers = False
     return counter.total
 
 
@@ -138,14 +135,13 @@ def _synchroniser(device: torch.device) -> Callable[[], object]:
     return partial(torch.cuda.synchronize, device) if device.type == "cuda" else lambda: None
 
 
-def _noise(count: int, shape: tuple[int, int, int], device: torch.device) -> Tensor:
-    channels, height, width = shape
-    return to_inputs(torch.randint(256, (count, height, width, channels), dtype=torch.uint8, device=device))
+def _made_up(count: int, spec: EncoderSpec | ModelSpec, device: torch.device) -> Tensor:
+    return next(DeviceSamples.made_up(spec.kind, spec.shape, count, 1, device).batches(count))
 
 
 def _with_features(count: int, net: Backbone, spec: ModelSpec, device: torch.device) -> LazyBatch:
     features = torch.rand(count, net.head.in_features, device=device)
-    return LazyBatch.of(features, spec.shape, lambda count: _noise(count, spec.shape, device), spot_check=False)
+    return LazyBatch.of(features, spec.shape, lambda count: _made_up(count, spec, device), spot_check=False)
 
 
 def _feature_reads(model: Model, plain: Backbone, spec: ModelSpec, device: torch.device) -> int:

@@ -19,9 +19,9 @@ from bench.core.derived import FitData
 from bench.core.method import Batch, Method
 from bench.core.roles import USUAL_SELECTIONS, Selection
 from bench.nets.pooled import Pooled
+from bench.training.batches import PREDICTION_BATCH, TrainingData
 from bench.training.devices import in_bf16, offload
 from bench.training.epoch import batch_sizes, batches
-from bench.training.images import PREDICTION_BATCH, TrainingData
 from bench.training.models import adapted
 from bench.training.ood import OodSource
 from bench.training.optimizers import learning_rate, make_optimizer
@@ -71,12 +71,12 @@ class Trainer:
         data: TrainingData,
         ood: OodSource | None,
         seeds: Seeds,
-        further_selections: Collection[Selection] = (),
+        selections: Collection[Selection] = USUAL_SELECTIONS,
     ) -> None:
         self.method, self.net, self.recipe, self.data, self.ood, self.seeds = method, net, recipe, data, ood, seeds
         self.parameters = [each for each in net.parameters() if each.requires_grad]
         self.optimizer = make_optimizer(self.parameters, recipe)
-        self.selections = [*USUAL_SELECTIONS, *further_selections]
+        self.selections = selections
         self.trained = Trained()
 
     @classmethod
@@ -89,7 +89,7 @@ class Trainer:
         ood: OodSource | None,
         seeds: Seeds,
         accelerator: torch.device | None = None,
-        further_selections: Collection[Selection] = (),
+        selections: Collection[Selection] = USUAL_SELECTIONS,
     ) -> "Trainer":
         """`build` takes the extra outputs and the dropout rate."""
         seed_everything(seeds("weights"))
@@ -98,7 +98,7 @@ class Trainer:
         net = adapted(method, net).to(data.train.device)
         if accelerator and isinstance(net, Pooled):
             offload(net.body, accelerator)
-        return cls(method, net, recipe, data, ood, seeds, further_selections)
+        return cls(method, net, recipe, data, ood, seeds, selections)
 
     def fit(
         self, on_epoch: Callable[[dict[str, float]], None] = lambda _: None, checkpoint: Checkpoint | None = None

@@ -11,9 +11,9 @@ from bench.common.errors import BenchError
 from bench.common.files import file_name
 from bench.common.words import listed
 from bench.config.grid import Grid, built_in_grids
+from bench.core.blocks import Column, Table
 from bench.core.parameters import defaults_of
 from bench.core.plugin import Parameterised
-from bench.core.report import Column, Table
 from bench.data.contact_sheet import draw_contact_sheet
 from bench.data.download import DownloadError
 from bench.data.folder import DataFolder
@@ -22,8 +22,9 @@ from bench.data.sources import SOURCES
 from bench.nets.backbones import BACKBONES
 from bench.planning.rows import RECIPE_KEYS, Rows
 from bench.plugins.registry import LoadedPlugin, Registry
-from bench.reporting.layout import TableLayout
+from bench.reporting.plugin import reports_in
 from bench.reporting.terminal import print_table, warn_of_broken
+from bench.typesetting.layout import TableLayout
 from bench.workflows.families import entries
 from bench.workflows.studies.page import STUDIES
 
@@ -56,7 +57,7 @@ def print_catalogue(registry: Registry, console: Console, word: str = "") -> Non
         "Grids (--grid)": {name: grid.description for name, grid in built_in_grids().items()},
         "Studies (bench study)": {name: _first_line(study.__doc__) for name, study in STUDIES.items()},
         "Metrics (report --metrics)": {name: _summary(found) for name, found in registry.metrics.items()},
-        "Report sections (--sections)": {name: _summary(found) for name, found in registry.reports.items()},
+        "Report sections (--sections)": {name: _summary(found) for name, found in reports_in(registry).items()},
     }
     sections["Recipe (--set)"] = {"": _assignments({key: each.default for key, each in RECIPE_KEYS.items()})}
     matches = (

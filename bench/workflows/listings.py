@@ -29,7 +29,9 @@ def write_listings(own: OwnPair, store: Store) -> None:
 def write_samples(data: PairData, own: OwnPair | None, store: Store) -> None:
     """Validation samples for an export to check itself on, and pairs of near-copies for the report."""
     kept = samples.of_validation(data.sets[Role.VAL])
-    if own and not data.info.vectors and (clusters := own.near_copies()):
+    if own and (clusters := own.near_copies()):
         shown = (clusters[each] for each in np.unique(np.linspace(0, len(clusters) - 1, PICTURES).astype(int)))
-        kept["near-copies"] = np.array([[data.sets[role].images()[at] for role, at in each[:2]] for each in shown])
+        pairs = (np.array([data.sets[role].samples()[at] for role, at in each[:2]]) for each in shown)
+        if pictures := [each for each in map(data.info.kind.preview, pairs) if each is not None]:
+            kept["near-copies"] = np.array(pictures)
     samples.save_samples(store, data.info.key, kept)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from rich.console import Console
 
-from bench.common.words import counted, listed
+from bench.common.words import counted, listed, some
 from bench.config.grid import Grid
 from bench.core.roles import Role
 from bench.data.pairs import PairData
@@ -47,7 +47,7 @@ class GridRun(Setup):
 
     def _data_of(self, on_pair: PairRows) -> PairData:
         """A second fit only serves a choice among rows, and a given model cannot forget a class."""
-        earlier = (run for run in Manifest.read(self.store, may_be_new=True).runs if run.data == on_pair.data.info.key)
+        earlier = (run for run in self.manifest.runs if run.data == on_pair.data.info.key)
         chooses = len(on_pair.trees) > 1 or any(run.row != on_pair.trees[0].row.name for run in earlier)
         if self.own and chooses and not any(tree.has_given_network for tree in on_pair.trees):
             return self.own.with_second_fit(on_pair.data)
@@ -78,9 +78,15 @@ class GridRun(Setup):
         store = self.store
         places = places_of(filter(None, [*self.grid.weights, self.rows.architecture.folder]), store)
         # A shard lists the whole grid too, so a merge that lacks one shows its runs as missing.
-        Manifest.read(store).asking(self.plan.runs, self.plan.data, places).save(store)
+        Manifest.read(store).with_runs(self.plan.runs, self.plan.data, places).save(store)
         for each in self.pairs:
             write_samples(each.data, self.own, store)
+
+    def _rows_computed_anew(self) -> list[str]:
+        finished = (run for run in self.manifest.runs if not run.outdated and self.store.has(run.model.fit))
+        stored = {(run.variant, run.seed): run.code for run in finished}
+        again = (run for run in self.plan.runs if stored.get((run.variant, run.seed), run.code) != run.code)
+        return list(dict.fromkeys(run.row for run in again if not self.store.has(run.model.fit)))
 
     def _announce(self, *, dry_run: bool) -> list[Job]:
         variants = {run.variant: run.pair for run in self.plan.runs if not run.sweep_of}
@@ -88,5 +94,10 @@ class GridRun(Setup):
         size = f"{counted(rows, 'row')} × {counted(len(self.pairs), 'pair')} × {counted(grid.seeds, 'seed')}"
         jobs = shard_jobs(self.plan, *grid.shard) if grid.shard else self.plan.jobs
         part = ", shard {} of {}".format(*grid.shard) if grid.shard else ""
+        if rows_again := self._rows_computed_anew():
+            self.say(
+                f"Computing anew, since the stored results are from other code: {some(rows_again, 10)}. Those results "
+                "are not deleted, but the new ones take their place in the report."
+            )
         cheaper = {"quick": "demo", "cpu": "quick", "full": "quick"}.get(grid.name, "")
         return self.runner.announce(f"Grid {grid.name}, {size}{part}", jobs, cheaper, dry_run=dry_run)

@@ -23,27 +23,21 @@ from bench.data.own.request import OwnData
 from bench.data.pairs import PairData, downloads_for, load_pair, outline_without_train, placeholder_pair
 from bench.execution.machines import machines_for
 from bench.execution.runner import Runner
-from bench.planning.given_heads import further_classes, matching
+from bench.planning.building import Unsupported, row_tree
+from bench.planning.given_heads import further_classes
+from bench.planning.origins import Origin
 from bench.planning.plan import check_size
 from bench.planning.rows import Rows
-from bench.planning.shared_inputs import SharedInputs
-from bench.planning.trees import (
-    RowTree,
-    Unsupported,
-    Use,
-    check_absent_classes,
-    check_training_images,
-    lacks_classes,
-    row_tree,
-)
+from bench.planning.trees import RowTree
 from bench.plugins.registry import Registry
 from bench.reporting.build import chosen_sections
+from bench.reporting.plugin import reports_in
 from bench.reporting.terminal import warn_of_broken
 from bench.results.view import View
 from bench.store.folder import Failure, Store
 from bench.store.manifest import Manifest
 from bench.store.searches import check_searches
-from bench.tasks.features import Import
+from bench.tasks.given import StoreWeights
 from bench.tracking.address import Tracking
 from bench.tracking.mirror import Mirror
 from bench.workflows.listings import write_listings
@@ -65,17 +59,19 @@ class Setup:
         self.grid, self.console = grid, console
         self.store = Store(grid.run_folder().resolve())
         self.registry = Registry(grid.plugins)
-        self.registry.keep_codes(Manifest.read(self.store, may_be_new=True).codes())
+        self.manifest = Manifest.read(self.store, may_be_new=True)
+        """As it was before this command."""
         self._swept = [Rows(each, self.registry) for each in grid.swept()]
         self.rows = self._swept[0]
         self._names, own = self.rows.asked(), grid.own()
         pairs = [] if own else list(dict.fromkeys(map(self.rows.pair, grid.pairs)))
         # Whether a published head is used, and so which rows can run, depends on the data's classes.
-        for pair in [declared(own)] if own else pairs:
+        for pair in [declared(grid.kind, own)] if own else pairs:
             if not self.rows.architecture_on(pair).from_hub:
                 check_size(self._row_trees(pair, None)[0] * (len(pairs) or 1), grid.seeds)
         self.tracking = Tracking.choose(grid.tracking, self.store.root)
         self.registry.load_all()
+        reports_in(self.registry)
         self.view = View(sections=chosen_sections(grid.sections, self.registry))
         self.runner = Runner(self.store, machines_for(grid, self.say), self.registry, console, grid.stack)
         warn_of_broken(self.registry, console)
@@ -87,12 +83,8 @@ class Setup:
         with disk_errors():
             self.pairs = [self._with_rows(partial(self._load_own, own))] if own else list(self._load(download=download))
         check_size((tree for each in self.pairs for tree in each.trees), grid.seeds)
-        self._imports = [
-            task
-            for each in self.pairs
-            if download or not self.downloads.get(each.pair)
-            for task in self._imports_of(each)
-        ]
+        if len(set(map(sha256, grid.weights))) < len(grid.weights):
+            raise BenchError("two files of --weights are the same, and would count as two seeds. Give each once.")
         self._warn()
 
     def _warn(self) -> None:
@@ -113,9 +105,9 @@ class Setup:
     def writing(self) -> Iterator[Mirror]:
         """Locks the run folder, and starts the MLflow mirror."""
         with disk_errors(), closing(self.runner.machines), self.store.held():
-            Manifest.claim(self.store, self.say, self.registry.unlabelled_codes())
+            Manifest.claim(self.store, self.say)
             check_searches(self.store, self.say)
-            for task in self._imports:
+            for task in (task for each in self.pairs for task in _local_weights(each)):
                 task.save(self.store)
             if self.own:
                 write_listings(self.own, self.store)
@@ -142,9 +134,15 @@ class Setup:
                 self.say(f"warning: {pair.name} is left out: {error}")
 
     def _load_own(self, own: OwnData, train_seen: bool, further: Sequence[str]) -> tuple[type[Pair], PairData]:
-        resize, trains = self.rows.resize(declared(own)), not (train_seen and self.rows.keeps_head)
+        resize, trains = self.rows.resize(declared(self.grid.kind, own)), not (train_seen and self.rows.keeps_head)
         self.own = load_own(
-            own, resize, self.folder.prepared, train_seen=train_seen, trains_network=trains, further_classes=further
+            self.grid.kind,
+            own,
+            resize,
+            self.folder.prepared,
+            train_seen=train_seen,
+            trains_network=trains,
+            further_classes=further,
         )
         return self.own.pair, self.own.data
 
@@ -152,7 +150,7 @@ class Setup:
         """`load` is told whether the network has seen the training images, and which other classes it can answer."""
         pair, data = load(bool(self.grid.weights), ())
         trees, left_out = self._row_trees(pair, data)
-        given = [link.row for link in _pretrained(trees) if link.use is Use.AS_GIVEN]
+        given = [origin.row for origin in _pretrained(trees) if not origin.trains]
         further = [
             name
             for row in given
@@ -167,27 +165,12 @@ class Setup:
         note = " ".join(filter(None, [data.info.note, *dict.fromkeys(_remarks(data, trees))]))
         return PairRows(pair, replace(data, info=replace(data.info, left_out=left_out, note=note)), trees)
 
-    def _imports_of(self, on_pair: PairRows) -> list[Import]:
-        shared, links = SharedInputs(on_pair.data), _pretrained(on_pair.trees)
-        tasks = (
-            shared.pretrained(link, number)[1].task for link in links for number in range(len(link.row.checkpoints))
-        )
-        imports = [task for task in dict.fromkeys(tasks) if isinstance(task, Import)]
-        if len(set(map(sha256, self.grid.weights))) < len(self.grid.weights):
-            raise BenchError("two files of --weights are the same, and would count as two seeds. Give each once.")
-        return imports
-
     def _row_trees(self, pair: type[Pair], data: PairData | None) -> tuple[list[RowTree], dict[str, str]]:
         """A grid's row that cannot run here is left out. One that was asked for by name is an error."""
-        trees, left_out, has_absent = list[RowTree](), {}, data and lacks_classes(data)
+        trees, left_out = list[RowTree](), {}
         for name in self._names:
             try:
-                variants = [row_tree(name, pair, rows, data.info if data else None) for rows in self._swept]
-                for each in variants if has_absent else ():
-                    check_absent_classes(each, pair)
-                if data:
-                    for each in variants:
-                        check_training_images(each, data)
+                variants = [row_tree(name, pair, rows, data) for rows in self._swept]
                 trees += {digest(each.params(), each.recipe()): each for each in variants}.values()
             except Unsupported as error:
                 if self.grid.methods_given:
@@ -206,15 +189,17 @@ class Setup:
         return trees, left_out
 
 
-def _pretrained(trees: Sequence[RowTree]) -> list[RowTree]:
-    """One trained row for each way in which given weights are used."""
-    links = (link for tree in trees for link in tree.lineage() if not link.parents and link.row.pretrained)
-    return list({(link.row.architecture, link.use, link.row.recipe.weights_key): link for link in links}.values())
+def _pretrained(trees: Sequence[RowTree]) -> list[Origin]:
+    """One for each way in which given weights are used."""
+    origins = (origin for tree in trees for origin in tree.origins if origin.row.pretrained)
+    return list({(each.row.architecture, type(each), each.row.recipe.weights_key): each for each in origins}.values())
+
+
+def _local_weights(on_pair: PairRows) -> Iterator[StoreWeights]:
+    for origin in _pretrained(on_pair.trees):
+        tasks = (origin.storing_weights(on_pair.data.info, number) for number in range(len(origin.row.checkpoints)))
+        yield from (task for task in tasks if task.is_local)
 
 
 def _remarks(data: PairData, trees: Sequence[RowTree]) -> Iterator[str]:
-    """What the user must know of how their weights were read."""
-    for link in _pretrained(trees):
-        yield from (remark for traits in link.traits(data.info.shape[1]) for remark in traits.remarks)
-        for weights in link.row.checkpoints if link.use is Use.AS_GIVEN else ():
-            yield from filter(None, [matching(link.row.architecture, weights, data).remark])
+    return (remark for origin in _pretrained(trees) for remark in origin.remarks(data))

@@ -6,13 +6,13 @@ from rich.console import Console
 
 from bench.common.console import say
 from bench.common.words import plural
-from bench.core.report import Column, Table
-from bench.reporting.layout import TableLayout
+from bench.core.blocks import Column, Table
 from bench.reporting.terminal import print_failures, print_table
 from bench.reporting.wording import replaced_weights
 from bench.results.results import Results
 from bench.results.rows import Row
 from bench.results.runs import Status
+from bench.typesetting.layout import TableLayout
 
 
 def print_status(results: Results, console: Console) -> None:

@@ -20,7 +20,7 @@ from bench.results.measures import metrics_in
 from bench.results.results import Results
 from bench.results.runs import timing_address, timing_count
 from bench.store.folder import Failure, Store
-from bench.store.manifest import Manifest, RunSpec
+from bench.store.manifest import RunSpec
 from bench.tasks.loader import check_unchanged
 from bench.tasks.timings import Time, TimeNetwork
 
@@ -35,7 +35,6 @@ def time_again(out: Path, devices: str, registry: Registry, console: Console) ->
     store, machine = Store(out), ThisMachine(usable_slots(devices, 1, partial(say, console)))
     if not (runs := _one_run_a_row(store)):
         raise BenchError(f"{out} has no finished run to time. See `bench status {as_typed(out)}`.")
-    registry.keep_codes(Manifest.read(store).codes())
     for run in runs:
         check_unchanged(run.model, registry, out)
     with store.held():

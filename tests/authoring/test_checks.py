@@ -7,8 +7,8 @@ from bench import BenchError
 from bench.config.grid import Grid, load_grid
 from bench.data.folder import DataFolder
 from bench.data.pairs import load_pair
+from bench.planning.building import row_tree
 from bench.planning.rows import Rows
-from bench.planning.trees import row_tree
 from bench.plugins.registry import Registry
 from bench.workflows.authoring.check import check_row
 from bench.workflows.authoring.scaffold import write_plugin

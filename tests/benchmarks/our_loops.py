@@ -10,7 +10,7 @@ from bench.common.hashing import derive_seed
 from bench.nets.gan import GanTrainer, Generator
 from bench.nets.lenet import LeNet
 from bench.training import ood
-from bench.training.images import DeviceImages, TrainingData
+from bench.training.batches import DeviceSamples, TrainingData
 from bench.training.models import DerivedModel, TrainedModel
 from bench.training.recipe import Recipe
 from bench.training.stacking import Stack
@@ -20,7 +20,7 @@ from tests.support import shipped
 
 
 def _images(work, count):
-    return DeviceImages(*(torch.from_numpy(each).to(work.device) for each in work.images(count)))
+    return DeviceSamples(*(torch.from_numpy(each).to(work.device) for each in work.images(count)))
 
 
 def _model(work, name="ordinary"):

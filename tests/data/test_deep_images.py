@@ -10,12 +10,12 @@ from PIL import Image
 
 import bench
 from bench.data.image_files import read_image
-from bench.data.own.images import ImageReader
+from bench.data.kinds.images.reader import ImageReader
 from bench.data.own.request import OwnData
 from bench.data.resizing import Resize
 from bench.data.sets import SetCache
 from bench.plugins.registry import Registry
-from bench.workflows.exporting.export import Choice, export
+from bench.workflows.export import Choice, export
 from tests.support import digit_folder, run
 
 BRIGHT = np.arange(256).reshape(16, 16)

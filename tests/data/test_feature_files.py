@@ -8,10 +8,10 @@ import pandas as pd
 import pytest
 
 from bench import BenchError
-from bench.data.own.features import VectorReader
+from bench.data.kinds.vectors.files import numbers_in, read_vectors
+from bench.data.kinds.vectors.reader import VectorReader
 from bench.data.own.listing import Part
 from bench.data.own.request import OwnData
-from bench.data.own.vector_files import numbers_in, read_vectors
 from bench.data.sets import SetCache
 from tests.support import write
 
@@ -24,8 +24,8 @@ def reader(given, **others):
     """With its vectors fitted to all rows."""
     if isinstance(given, pd.DataFrame):
         given.to_csv(given := "table.csv", index=False)
-    made = VectorReader(OwnData(Path(given), is_vectors=True, **others), SetCache(Path("cache")))
-    made.shape(Part("", made.labelled, made.labelled.rows))
+    made = VectorReader(OwnData(Path(given), noun="sample", **others), SetCache(Path("cache")))
+    made.fit(Part("", made.labelled, made.labelled.rows))
     return made
 
 

@@ -10,6 +10,8 @@ from PIL import Image, ImageEnhance, ImageOps
 from scipy.special import softmax
 
 from bench import BenchError
+from bench.data.kinds.images import ImageKind
+from bench.data.kinds.vectors import VectorKind
 from bench.data.own.near_copies import among_images, among_vectors
 from bench.data.own.pair import load_own
 from bench.data.own.request import OwnData
@@ -24,8 +26,8 @@ def copies(sources, each, width=8, jitter=0.01, seed=0):
 
 def load(x, y, options=None, others=None, **columns):
     np.savez("rows.npz", x=x, y=y, **columns)
-    own = OwnData(Path("rows.npz"), is_vectors=True, **others or {})
-    return load_own(own, Resize(), SetCache(Path("cache")), **options or {})
+    own = OwnData(Path("rows.npz"), noun="sample", **others or {})
+    return load_own(VectorKind, own, Resize(), SetCache(Path("cache")), **options or {})
 
 
 def sets_of(own):
@@ -204,7 +206,7 @@ def test_retouched_and_mirrored_photos_stay_in_one_set(real_data):
             cropped = ImageEnhance.Brightness(photo.crop((1, 0, 32, 31))).enhance(0.9)
             if number < 70:
                 (cropped if number < 50 else ImageOps.mirror(photo)).save(f"photos/{label}/{number}-b.jpg")
-    own = load_own(OwnData(Path("photos")), Resize(), SetCache(Path("cache")))
+    own = load_own(ImageKind, OwnData(Path("photos")), Resize(), SetCache(Path("cache")))
     clusters = [{own.parts[role].name(place)[:-6] for role, place in each} for each in own.near_copies()]
     assert sum(len(each) == 1 for each in clusters) >= 0.9 * 140
     assert sum(len(each) > 1 for each in clusters) <= 0.025 * 240

@@ -33,7 +33,7 @@ def test_a_pair_reads_the_folder_as_openood_does(name, shorter, size):
     steps = transforms.Compose([transforms.Resize(shorter), transforms.CenterCrop(size)])
     data = load_pair(pair, DataFolder.at(Path()))
     for role, images in data.sets.items():
-        np.testing.assert_array_equal(images.images()[:], [steps(Image.open(f).convert("RGB")) for f in files[role]])
+        np.testing.assert_array_equal(images.samples()[:], [steps(Image.open(f).convert("RGB")) for f in files[role]])
         assert images.labels().tolist() == ([-1] * 6 if role.is_ood else [0, 1] * 3)
     if size == 224:
         assert max(file.stat().st_size for file in Path("prepared").rglob("*.npy")) < size * size
@@ -49,7 +49,7 @@ def test_a_truncated_listed_file_gives_openoods_pixels_and_a_users_own_is_still_
     for file in files:
         file.write_bytes(content[: int(file.stem)])
     images, rows = read_list(write("list.txt", "".join(f"{file} 0\n" for file in files)), Path()), np.arange(len(files))
-    ours = images.to_set(DataFolder.at(Path("data")).prepared, rows, images.labels, Resize(48)).images()
+    ours = images.to_set(DataFolder.at(Path("data")).prepared, rows, images.labels, Resize(48)).samples()
     with pytest.raises(bench.BenchError, match="truncated"):
         read_image(files[5], Resize(48))
     monkeypatch.setattr(ImageFile, "LOAD_TRUNCATED_IMAGES", True)
@@ -81,7 +81,7 @@ def test_cifar_c_loses_the_corrupted_copies_of_validation_images_whether_those_a
     shifted = {"fog-1": bench.Images("cifar10c", "fog-1")}
     pair = type("Foggy", (Registry().pairs["cifar10-c"].plugin,), {"shifted": shifted})
     fog = load_pair(pair, DataFolder.at(Path("data")), Resize(size, 1.0)).sets["test-shift:fog-1"]
-    assert fog.images()[:, 0, 0, 0].tolist() == [100, 102, 103, 106, 107, 108, 109]
+    assert fog.samples()[:, 0, 0, 0].tolist() == [100, 102, 103, 106, 107, 108, 109]
     noise_bundle("data/cifar10c_fog-1.npz", 10, images=numbered, labels=np.arange(10) // 5)
     with pytest.raises(bench.BenchError, match="shifted_from"):
         load_pair(pair, DataFolder.at(Path("data")))

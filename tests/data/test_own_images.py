@@ -11,6 +11,7 @@ import pytest
 from PIL import Image
 
 from bench import BenchError
+from bench.data.kinds.images import ImageKind
 from bench.data.own.pair import STEPS, load_own, recipe_for
 from bench.data.own.request import OwnData
 from bench.data.resizing import Resize
@@ -19,7 +20,7 @@ from tests.support import digit_folder, planned, write
 
 
 def load(images="photos", size=32, **others):
-    return load_own(OwnData(Path(images), **others), Resize(size), SetCache(Path("cache")))
+    return load_own(ImageKind, OwnData(Path(images), **others), Resize(size), SetCache(Path("cache")))
 
 
 def members(own, role):
@@ -52,7 +53,7 @@ def test_labels_go_by_name_where_a_split_lacks_a_class_or_spells_it_otherwise():
     assert own.data.sets["val"].labels().tolist() == [2, 2]
     assert "The test split has no image of ant." in own.data.info.note
     first = Image.open(members(own, "test")[0]["file"]).resize((32, 32), Image.Resampling.BILINEAR)
-    np.testing.assert_array_equal(own.data.sets["test"].images()[0, ..., 0], first)
+    np.testing.assert_array_equal(own.data.sets["test"].samples()[0, ..., 0], first)
 
 
 def test_a_class_may_be_called_train():
@@ -149,7 +150,7 @@ def test_a_folder_that_cannot_serve_is_refused(options, message):
 
 @pytest.mark.parametrize("images", [6, 100, 3000, 500_000])
 def test_the_recipe_takes_enough_steps(images):
-    recipe = recipe_for(images)
+    recipe = recipe_for(images, ImageKind())
     assert recipe["epochs"] * -(-images // recipe["batch_size"]) >= STEPS
 
 

@@ -7,14 +7,14 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from sklearn.datasets import load_wine
 from sklearn.preprocessing import StandardScaler
 
 from bench import BenchError
 from bench.common import limits
 from bench.data import splits
+from bench.data.kinds.images import ImageKind
 from bench.data.own.pair import load_own
 from bench.data.own.request import OwnData
 from bench.data.resizing import Resize
@@ -36,7 +36,7 @@ SAVED = {
 
 
 def load(path="photos", **others):
-    return load_own(OwnData(Path(path), **others), Resize(), SetCache(Path("cache")))
+    return load_own(ImageKind, OwnData(Path(path), **others), Resize(), SetCache(Path("cache")))
 
 
 def labelled(text, encoding="utf-8", **others):
@@ -45,7 +45,7 @@ def labelled(text, encoding="utf-8", **others):
 
 
 def vectors(path, **others):
-    return load(path, is_vectors=True, **others)
+    return load(path, noun="sample", **others)
 
 
 @pytest.fixture
@@ -174,7 +174,7 @@ def test_vectors_are_standardised_by_the_training_split_alone(wine):
     x = wine.drop(columns="label").to_numpy()
     for role, each in own.data.sets.items():
         np.testing.assert_allclose(
-            each.images()[:, 0, 0], StandardScaler().fit(x[rows["train"]]).transform(x[rows[role]]), atol=1e-5
+            each.samples()[:, 0, 0], StandardScaler().fit(x[rows["train"]]).transform(x[rows[role]]), atol=1e-5
         )
         assert each.labels().tolist() == wine.label[rows[role]].tolist()
 

@@ -39,7 +39,7 @@ def test_training_images_are_divided_80_20_in_each_class(folder):
 def test_a_large_ood_set_is_cut_by_a_draw_and_not_to_its_first_rows(folder):
     numbered = np.arange(200, dtype=np.uint8)[:, None, None].repeat(8, 1).repeat(8, 2)
     noise_bundle("data/far_test.npz", 200, images=numbered)
-    kept = load_pair(Mine, folder).sets["test-ood:far"].images()[:, 0, 0, 0]
+    kept = load_pair(Mine, folder).sets["test-ood:far"].samples()[:, 0, 0, 0]
     assert len(set(kept)) == 20
     assert kept.min() < 50 < 150 < kept.max()
 
@@ -47,7 +47,7 @@ def test_a_large_ood_set_is_cut_by_a_draw_and_not_to_its_first_rows(folder):
 def test_images_are_resized_by_pillows_bilinear_filter(folder):
     first = Image.fromarray(np.load("data/own_test.npz")["images"][0])
     expected = np.asarray(first.resize((32, 32), Image.Resampling.BILINEAR))
-    np.testing.assert_array_equal(load_pair(Mine, folder).sets["test"].images()[0, ..., 0], expected)
+    np.testing.assert_array_equal(load_pair(Mine, folder).sets["test"].samples()[0, ..., 0], expected)
 
 
 @pytest.mark.parametrize("as_colour", [False, True])
@@ -55,7 +55,7 @@ def test_the_same_image_as_id_and_as_ood_gives_the_same_tensor_and_is_reported(f
     images = np.load("data/own_test.npz")["images"][:5]
     noise_bundle("data/far_test.npz", 5, images=images[..., None].repeat(3, 3) if as_colour else images)
     data = load_pair(Mine, folder)
-    np.testing.assert_array_equal(data.sets["test-ood:far"].images(), data.sets["test"].images()[:5])
+    np.testing.assert_array_equal(data.sets["test-ood:far"].samples(), data.sets["test"].samples()[:5])
     assert data.info.caveats() == ["Identical images: 5 of test-ood:far also in test."]
 
 
@@ -81,7 +81,7 @@ def test_no_image_that_was_fitted_on_or_chose_is_tested_or_backs_a_bound(folder)
     }
     data = load_pair(Leaky, folder)
     for role, images in expected.items():
-        np.testing.assert_array_equal(data.sets[role].images()[..., 0], images)
+        np.testing.assert_array_equal(data.sets[role].samples()[..., 0], images)
     assert (data.sets["train"].count, data.sets["val-ood"].count, data.info.overlaps) == (60, 15, [])
     published = load_pair(type("Published", (Leaky,), {"keeps_copies": True}), folder).info
     assert published.sets["test"].count == 20
@@ -108,9 +108,9 @@ def test_fingerprints_follow_the_content_and_not_the_file(folder):
 @pytest.mark.parametrize("damage", [lambda content: b"short", lambda content: content[:-1] + bytes([content[-1] ^ 1])])
 def test_a_damaged_prepared_array_is_made_again(folder, damage):
     test = load_pair(Mine, folder).sets["test"]
-    pixels = np.array(test.images())
+    pixels = np.array(test.samples())
     (test.folder / "images.npy").write_bytes(damage((test.folder / "images.npy").read_bytes()))
-    np.testing.assert_array_equal(load_pair(Mine, folder).sets["test"].images(), pixels)
+    np.testing.assert_array_equal(load_pair(Mine, folder).sets["test"].samples(), pixels)
 
 
 def test_the_other_split_serves_for_an_ood_source_and_is_marked(folder):

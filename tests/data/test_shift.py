@@ -59,10 +59,10 @@ def test_each_kind_spoils_more_as_the_severity_rises_and_is_the_same_when_remade
         for folder in (DataFolder.at(Path("a")), DataFolder.at(Path("b")))
     )
     assert first.info == second.info
-    clean = first.sets[Role.TEST].images().astype(float)
+    clean = first.sets[Role.TEST].samples().astype(float)
     for kind in corruptions.SEVERITIES:
         sets = [first.sets[Role.shifted(f"{kind.__name__}-{level}")] for level in (1, 3, 5)]
-        errors = [np.square(each.images() - clean).mean() for each in sets]
+        errors = [np.square(each.samples() - clean).mean() for each in sets]
         assert 0 <= errors[0] < errors[1] < errors[2], kind
         assert (sets[0].labels() == first.sets[Role.TEST].labels()).all()
 

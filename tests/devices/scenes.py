@@ -21,6 +21,7 @@ from bench.config.grid import asked_grid, load_grid
 from bench.nets.lenet import LeNet
 from bench.planning.stacks import stacked
 from bench.plugins.registry import Registry
+from bench.shipping.classifier import Classifier
 from bench.store.manifest import Manifest
 from bench.tasks.context import Context
 from bench.tasks.models import Train
@@ -28,13 +29,12 @@ from bench.tasks.probes import calls_for
 from bench.tasks.timings import Time
 from bench.tasks.work import GanWork
 from bench.training import ood, simulated, timing
-from bench.training.images import DeviceImages, TrainingData
+from bench.training.batches import DeviceSamples, TrainingData
 from bench.training.recipe import Recipe
 from bench.training.stacking import Stack
 from bench.training.trainer import Trainer
 from bench.workflows.authoring.check import check_row
-from bench.workflows.exporting.classifier import Classifier
-from bench.workflows.exporting.export import Choice, export
+from bench.workflows.export import Choice, export
 from bench.workflows.run import GridRun
 from tests.support import digit_folder, method_source, planned, write
 
@@ -52,7 +52,7 @@ def per_step(method, stack=0, **recipe):
     totals = []
     for steps in (2, 4):
         pixels = torch.randint(256, (8 * steps, 32, 32, 3), dtype=torch.uint8)
-        images = DeviceImages(pixels.to(DEVICE), (torch.arange(8 * steps) % 10).to(DEVICE))
+        images = DeviceSamples(pixels.to(DEVICE), (torch.arange(8 * steps) % 10).to(DEVICE))
         outliers = None if method.ood == "none" else ood.stored(images)
 
         def build(extra, dropout):
@@ -125,7 +125,7 @@ def run_on(device, out, grid, options, accelerator=None):
         session.store, device, session.registry.files, {"device": device.type}, lambda _: None, print, accelerator
     )
     with session.writing():
-        Manifest().asking(session.plan.runs, [each.data.info for each in session.pairs]).save(session.store)
+        Manifest().with_runs(session.plan.runs, [each.data.info for each in session.pairs]).save(session.store)
         for job in session.plan.jobs:
             if job.epochs > 1:
                 try:

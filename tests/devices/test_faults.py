@@ -9,9 +9,9 @@ import torch
 from bench import BenchError
 from bench.execution.executor import _drain
 from bench.execution.machines import usable_slots
+from bench.shipping.classifier import Classifier
 from bench.tracking.address import Tracking
 from bench.training.devices import exact, has_room_for, lacks_room
-from bench.workflows.exporting.classifier import Classifier
 from tests.support import ROOT
 
 without_a_card = pytest.mark.skipif(torch.cuda.is_available(), reason="needs a GPU that does not work")

@@ -3,7 +3,8 @@ from collections import Counter
 import pytest
 
 from bench import BenchError
-from bench.execution.placement import choose_devices, cluster_slots, place, slots
+from bench.execution.placement import cluster_slots, place, slots
+from bench.training.devices import choose_devices
 
 
 @pytest.mark.parametrize(

@@ -11,8 +11,8 @@ from bench.nets.backbones import BACKBONES
 from bench.store.checkpoint import CheckpointFile
 from bench.store.folder import Store
 from bench.training import ood
+from bench.training.batches import DeviceSamples, TrainingData
 from bench.training.gan import train_gan
-from bench.training.images import DeviceImages, TrainingData
 from bench.training.recipe import Recipe
 from bench.training.trainer import Trainer
 from tests.support import method_source, predictions_in, run, shipped, write
@@ -29,7 +29,7 @@ def save_every_epoch(monkeypatch):
 
 def noise(seed, size):
     random = torch.Generator().manual_seed(seed)
-    return DeviceImages(torch.randint(256, (24, size, size, 3), generator=random).byte(), torch.arange(24) % 3)
+    return DeviceSamples(torch.randint(256, (24, size, size, 3), generator=random).byte(), torch.arange(24) % 3)
 
 
 def classifier(method, backbone, size, on_epoch, checkpoint):

@@ -16,18 +16,20 @@ from sklearn.datasets import load_digits
 
 import bench
 from bench.config.grid import load_grid
-from bench.data.bundles import FORMAT as BUNDLE_FORMAT
-from bench.data.bundles import open_bundle
-from bench.plugins.earlier import EARLIER_CODES
+from bench.data.bundles import FORMAT as BUNDLE_FORMAT, open_bundle
 from bench.plugins.registry import Registry
 from bench.reporting.build import write_report
 from bench.results.view import View
+from bench.shipping.classifier import VoidBound
+from bench.shipping.package import FORMAT as EXPORT_FORMAT
 from bench.store.folder import FORMAT, Store
-from bench.workflows.exporting.classifier import VoidBound
-from bench.workflows.exporting.package import FORMAT as EXPORT_FORMAT
 from bench.workflows.tuning.storage import OptunaStorage
 
 HERE = Path(__file__).parent
+
+
+with tarfile.open(HERE / "methods-2.tar.xz") as _archive:
+    EARLIER_METHODS = sorted(json.load(_archive.extractfile("methods-2/answers.json")))
 
 
 def versions(kind, newest):
@@ -101,7 +103,7 @@ def earlier_exports(tmp_path_factory):
     return folder / "methods-2"
 
 
-@pytest.mark.parametrize("method", [*EARLIER_CODES, "gmm", "mine"])
+@pytest.mark.parametrize("method", EARLIER_METHODS)
 def test_an_export_of_a_method_that_has_changed_since_gives_its_answers(method, earlier_exports):
     expected = json.loads((earlier_exports / "answers.json").read_text())[method]
     plugins = [earlier_exports / "tiny.py", earlier_exports / "mine.py"]

@@ -6,7 +6,7 @@ from sklearn.datasets import make_moons
 
 from bench.common.hashing import derive_seed
 from bench.nets.mlp import Mlp
-from bench.training.images import TrainingData
+from bench.training.batches import TrainingData
 from bench.training.recipe import Recipe
 from bench.training.trainer import Trainer
 from tests.support import vectors

@@ -15,7 +15,7 @@ from bench.data.folder import DataFolder
 from bench.data.pairs import load_pair
 from bench.nets.lenet import LeNet
 from bench.plugins.registry import Registry
-from bench.training.images import DeviceImages
+from bench.training.batches import DeviceSamples
 from bench.training.models import DerivedModel, TrainedModel
 from bench.training.predict import predict_set
 from tests.support import shipped
@@ -68,7 +68,7 @@ def test_the_authors_network_gives_the_expected_values(pair, method, real_data, 
         model = their_model(method, arrays, data.info)
     torch.manual_seed(0)
     known, unknown = (
-        predict_set(model.predict, DeviceImages.of(data.sets[role], torch.device("cpu")), data.info.classes)
+        predict_set(model.predict, DeviceSamples.of(data.sets[role], torch.device("cpu")), data.info.classes)
         for role in ("test", Role.ood_test(data.info.ood_sets[0]))
     )
     for name in ("accuracy", "ece", "nll", "brier"):
@@ -84,7 +84,7 @@ def best_logit_scale(pair, rate, real_data, authors_weights):
     with np.load(authors_weights / f"{pair}.dropout.npz") as arrays:
         net = their_model("dropout", arrays, data.info).net
     net.drop_channels.p = net.drop_units.p = rate
-    train = DeviceImages.of(data.sets["train"], torch.device("cpu"))
+    train = DeviceSamples.of(data.sets["train"], torch.device("cpu"))
     index = train.shuffled(0)[:4000]
     torch.manual_seed(0)
     with torch.no_grad():

@@ -18,7 +18,7 @@ from bench.nets.pooled import Pooled
 from bench.plugins.registry import Registry
 from bench.results.measures import AT_CHANCE, COLLAPSED, CONSTANT, UPSIDE_DOWN, collapse_of, score_fault
 from bench.training import ood
-from bench.training.images import TrainingData
+from bench.training.batches import TrainingData
 from bench.training.models import TrainedModel
 from bench.training.predict import predict_set
 from bench.training.recipe import Recipe
@@ -133,7 +133,7 @@ def test_a_distance_is_the_right_way_up_on_few_wide_signed_features(file):
 
 def test_rmds_ignores_a_direction_in_which_the_classes_do_not_differ():
     parent, train, test, _ = like_a_transformers(100, 128)
-    features, x = (each.pixels.flatten(1).double().numpy() for each in (train, test))
+    features, x = (each.stored.flatten(1).double().numpy() for each in (train, test))
     unseen = np.linalg.svd(features)[2][-1]
     model = derived("rmds", parent, train)
     np.testing.assert_allclose(scores(model, vectors(x + 10 * unseen)), scores(model, test), atol=1e-3)
@@ -142,7 +142,7 @@ def test_rmds_ignores_a_direction_in_which_the_classes_do_not_differ():
 def test_vims_residual_does_not_drown_the_energy_among_few_images():
     parent, train, test, _ = like_a_transformers(70, 128)
     state = derived("vim", parent, train).basis.state
-    residuals = (test.pixels.flatten(1) - state["origin"]) @ state["minor"]
+    residuals = (test.stored.flatten(1) - state["origin"]) @ state["minor"]
     assert state["scale"] * residuals.norm(dim=1).mean() < 1.5 * train.map(parent.net).amax(1).mean()
 
 
@@ -247,7 +247,7 @@ def test_a_change_to_one_of_lenets_layers_takes_effect(layer, change):
     else:
         nn.utils.parametrize.register_parametrization(conv, "weight", nn.ReLU())
     plain = copy.deepcopy(net)
-    plain.textbook = True
+    plain.reference_layers = True
     assert not torch.allclose(before, plain(x))
     torch.testing.assert_close(net(x), plain(x))
     torch.testing.assert_close(net.sample(x, 2)[1], plain(x))

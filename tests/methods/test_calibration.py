@@ -13,7 +13,7 @@ from bench.data import splits
 from bench.plugins.registry import Registry
 from bench.tasks.models import Derive, Train
 from bench.training.predict import predict_set
-from bench.workflows.exporting.export import Choice, export
+from bench.workflows.export import Choice, export
 from tests.support import derived, digit_folder, head_only, planned, run, shipped, vectors
 
 CALIBRATORS = ["vector_scaling", "dirichlet_calibration", "isotonic", "histogram_binning"]

@@ -17,7 +17,7 @@ from bench.plugins.loading import KINDS
 from bench.plugins.registry import Registry
 from bench.store.folder import Store
 from bench.tasks.loader import Loader
-from bench.training.images import DeviceImages
+from bench.training.batches import DeviceSamples
 from tests.support import ROOT, cli, documented, run, stored, write
 
 
@@ -47,7 +47,7 @@ def test_mahalanobis_agrees_with_scikit_learn_on_the_ordinary_rows_own_features(
     ordinary, registry, cpu = extras["ordinary"], Registry(), torch.device("cpu")
     net = Loader(Store(ordinary.store.root), registry.files, cpu).model(ordinary.spec.model, "id-only").net
     sets = load_pair(registry.pairs["digits"].plugin, DataFolder.at(None)).sets
-    train, test = (DeviceImages.of(sets[role], cpu).map(net.features).double().numpy() for role in ("train", "test"))
+    train, test = (DeviceSamples.of(sets[role], cpu).map(net.features).double().numpy() for role in ("train", "test"))
     labels = sets["train"].labels()
     means = np.stack([train[labels == k].mean(0) for k in range(5)])
     shared = EmpiricalCovariance(assume_centered=True).fit(train - means[labels])
@@ -64,7 +64,7 @@ def test_an_ensemble_of_ae_dnn_is_a_grid_row(extras):
     assert first == extras["ae-dnn-av"].spec.model
     assert (second.method, second.params) == ("ae-dnn", first.params)
     store = extras["ae-dnn-av"].store
-    test = DeviceImages.of(load_pair(Registry().pairs["digits"].plugin, DataFolder.at(None)).sets["test"], "cpu")
+    test = DeviceSamples.of(load_pair(Registry().pairs["digits"].plugin, DataFolder.at(None)).sets["test"], "cpu")
     members = [Loader(store, Registry().files, "cpu").model(each, "paper") for each in (first, second)]
     alpha = torch.stack([test.map(member.net).double().exp() + 1 for member in members])
     expected = (alpha / alpha.sum(2, keepdim=True)).mean(0)

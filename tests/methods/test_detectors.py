@@ -17,9 +17,9 @@ from tests.support import clusters, derived, head_only, scores, shipped, vectors
 K, D = 4, 12
 MODEL, TRAIN, _, OOD = clusters(K, 300, D, noise=2)
 # Without ties, which ASH may break either way.
-OOD = vectors(OOD.pixels.flatten(1) + 1e-3 * torch.arange(D))
+OOD = vectors(OOD.stored.flatten(1) + 1e-3 * torch.arange(D))
 W, B = (each.double().numpy() for each in (MODEL.net.head.weight, MODEL.net.head.bias))
-F, Y, X = TRAIN.pixels.flatten(1).double().numpy(), TRAIN.labels.numpy(), OOD.pixels.flatten(1).double().numpy()
+F, Y, X = TRAIN.stored.flatten(1).double().numpy(), TRAIN.labels.numpy(), OOD.stored.flatten(1).double().numpy()
 
 
 def logits(features):

@@ -14,7 +14,7 @@ from torch.nn.functional import one_hot
 from bench import Batch, FitData, metrics, weights
 from bench.nets.lenet import LeNet
 from bench.nets.mlp import Mlp
-from bench.training.images import TrainingData
+from bench.training.batches import TrainingData
 from bench.training.predict import predict_set
 from bench.training.recipe import Recipe
 from bench.training.trainer import Trainer
@@ -113,7 +113,7 @@ def test_sngp_learns_svhn_on_lenet_at_its_defaults(real_data):
 def test_ddus_score_is_the_density_of_scipys_gaussians():
     method, train = shipped("ddu"), vectors(*make_moons(4000, noise=0.1, random_state=0))
     method.finish(net := method.adapt(head_only(np.eye(2)).net), FitData(train, train, None))
-    x, points = train.pixels[:, 0, 0].numpy(), np.array([[0.0, 0.0], [2.0, 2.0]])
+    x, points = train.stored[:, 0, 0].numpy(), np.array([[0.0, 0.0], [2.0, 2.0]])
     classes = (x[train.labels == k] for k in (0, 1))
     expected = -np.log(sum(multivariate_normal(each.mean(0), np.cov(each.T)).pdf(points) / 2 for each in classes))
     np.testing.assert_allclose(vectors(points).map(lambda x: method.predict(net, x).score), expected, rtol=0.01)

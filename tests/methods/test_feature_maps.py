@@ -11,10 +11,10 @@ from torchvision.models.resnet import Bottleneck, ResNet
 from bench import Basis
 from bench.nets.lenet import LeNet
 from bench.nets.pooled import Pooled
-from bench.training.images import DeviceImages
+from bench.shipping.graph import _PortableFunctions
+from bench.training.batches import DeviceSamples
 from bench.training.models import TrainedModel
 from bench.training.stored_features import LazyBatch, use_stored_features
-from bench.workflows.exporting.graph import _PortableFunctions
 from tests.support import derived, scores, shipped
 
 
@@ -33,7 +33,7 @@ class TestOnFeatureMaps:
         net = Pooled(self.body, nn.Linear(6, 2), 0.0).eval().requires_grad_(False)
         self.model = TrainedModel(shipped("ordinary"), net)
         self.train, self.val, self.test = (
-            DeviceImages(spread * torch.randn(count, 8, 8, 3), torch.arange(count) % 2)
+            DeviceSamples(spread * torch.randn(count, 8, 8, 3), torch.arange(count) % 2)
             for count, spread in ((300, 1), (50, 1.2), (20, 2))
         )
 
@@ -115,7 +115,7 @@ def test_layer_maps_of_lenet_are_its_layers_outputs_though_its_kernels_are_fused
     torch.testing.assert_close(net.layer_maps(x), (expected, net.features(x)))
     torch.testing.assert_close(net.layer_maps(x, activations=False)[0], expected[::2])
     torch.testing.assert_close(net.first_activation(x), expected[1])
-    assert not net.textbook
+    assert not net.reference_layers
 
 
 @pytest.mark.parametrize("count", [1, 3])

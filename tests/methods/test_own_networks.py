@@ -65,7 +65,7 @@ def scaled_then_normalised(method, snapshots):
     for step, w in enumerate(snapshots, start=1):
         body[1].weight.fill_(w)
         net.train()(next(data.batches()))
-        method.after_step(net, Batch(data.pixels, data.labels, step=step, steps=len(snapshots)))
+        method.after_step(net, Batch(data.stored, data.labels, step=step, steps=len(snapshots)))
     method.finish(net.eval(), FitData(data, data, None))
     return net
 

@@ -14,8 +14,8 @@ from bench.config.grid import Grid
 from bench.data.folder import DataFolder
 from bench.data.pairs import load_pair
 from bench.nets.pooled import Pooled
+from bench.planning.building import row_tree
 from bench.planning.rows import Rows
-from bench.planning.trees import row_tree
 from bench.plugins.registry import Registry
 from bench.workflows.authoring.toy_fit import ToyFit
 from tests.support import clusters, derived, scores, shipped

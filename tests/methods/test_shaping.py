@@ -39,7 +39,7 @@ def test_a_score_tells_ood_images_by_signed_features(file, params, standardised)
 def test_ash_is_the_same_for_a_feature_and_its_weights_with_the_other_sign(variant):
     parent, train, known, _ = clusters(4, 10, 64)
     # No feature is 0, which has no sign to turn.
-    features, signs, head = known.pixels.flatten(1) + 0.01, np.float32([1, -1] * 32), parent.net.head
+    features, signs, head = known.stored.flatten(1) + 0.01, np.float32([1, -1] * 32), parent.net.head
     turned = derived("ash", head_only(head.weight.numpy() * signs, head.bias), train, variant=variant)
     expected = scores(derived("ash", parent, train, variant=variant), vectors(features))
     np.testing.assert_allclose(scores(turned, vectors(features.numpy() * signs)), expected, rtol=1e-5)

@@ -134,7 +134,7 @@ def test_every_row_and_section_copes_with_logits_of_classes_that_have_no_sample(
 def test_a_class_without_samples_is_no_gaussian_at_the_origin(method):
     model, train, _, others = clusters(classes=3, size=20, width=8)
     wider = head_only(torch.cat([torch.zeros(2, 8), model.net.head.weight]))
-    near_origin = vectors(others.pixels[:, 0, 0] / 100)
+    near_origin = vectors(others.stored[:, 0, 0] / 100)
     expected = scores(derived(method, model, train), near_origin)
     np.testing.assert_allclose(
         scores(derived(method, wider, replace(train, labels=train.labels + 2)), near_origin), expected

@@ -46,7 +46,7 @@ def test_logits_and_gradients_match_the_textbook_mask_for_mask(channels, count, 
 
 def test_textbook_mode_is_the_textbook_bit_for_bit():
     ours, theirs = twins(dropout=0.5)
-    ours.textbook = True
+    ours.reference_layers = True
     x = images(16)
     torch.testing.assert_close(logits_and_gradients(ours, x), logits_and_gradients(theirs, x), rtol=0, atol=0)
 

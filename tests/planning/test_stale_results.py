@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from bench.plugins.code import mathematics_digest
-from bench.plugins.loading import own_code_of
+from bench.plugins.loading import files_of
 from bench.plugins.registry import Registry
 from tests.support import ROOT, write
 
@@ -77,7 +77,7 @@ def test_every_way_to_import_the_mathematics_counts(source):
 
 def test_the_mathematics_is_part_of_the_code_of_the_methods_that_use_it():
     methods = Registry().methods
-    assert [name for name in ROWS if methods[name].code != own_code_of(methods[name].plugin)] == [*ROWS[2:]]
+    assert [name for name in ROWS if mathematics_digest(files_of(methods[name].plugin))] == [*ROWS[2:]]
 
 
 def test_a_module_of_the_same_name_elsewhere_does_not():

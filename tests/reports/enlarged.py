@@ -52,5 +52,5 @@ def enlarged(template, out, sizes, seeds, ood_sets=1, rows=None):
             place = {"pair": pair, "data": infos[-1].key, "seed": seed, "sweep_of": variants.get(old.sweep_of, "")}
             runs.append(replace(old, evaluations=evaluations, **place, **name))
             variants[old.variant] = runs[-1].variant
-    Manifest().asking(runs, infos).save(store)
+    Manifest().with_runs(runs, infos).save(store)
     return out

@@ -17,15 +17,14 @@ from pathlib import Path
 import pandas as pd
 from rich.console import Console
 
-from bench import Column, Results, Table, stats
-from bench import tables as report_tables
+from bench import Column, Results, Table, stats, tables as report_tables
 from bench.plugins.registry import Registry
 from bench.reporting import wording
 from bench.reporting.build import write_report
-from bench.reporting.layout import TableLayout
-from bench.reporting.markdown import table_to_markdown
 from bench.results.measures import METRICS
 from bench.results.view import View
+from bench.typesetting.layout import TableLayout
+from bench.typesetting.markdown import table_to_markdown
 from bench.workflows.studies import disentangle, trade_off
 from bench.workflows.studies.readings import StudyTable
 from tests.reports.odds_targets import target_rows

@@ -12,12 +12,13 @@ from sklearn.metrics import roc_auc_score
 import bench
 from bench.core.predictions import Predictions
 from bench.plugins.registry import Registry
-from bench.reporting import latex, markdown
+from bench.reporting import latex
 from bench.reporting.build import write_report
 from bench.results.view import View
 from bench.store.folder import Store
 from bench.store.manifest import Manifest
 from bench.store.predictions import save_predictions
+from bench.typesetting import markdown
 from tests.support import cli, write
 
 
@@ -32,7 +33,7 @@ def invent(template, outcomes, sections=("poster",)):
         sets = dict.fromkeys(template.spec.evaluations["paper"], f"evaluations/{index}")
         runs.append(replace(template.spec, evaluations={"paper": sets}, **changes))
     shutil.copytree(template.store.path(template.spec.model.fit), store.path(template.spec.model.fit))
-    Manifest().asking(runs, [template.data]).save(store)
+    Manifest().with_runs(runs, [template.data]).save(store)
     write_report(bench.Results(store.root, view=View(sections=sections)), Registry(), Console(quiet=True))
     return Path("out/report/tables/digits-paper.md").read_text()
 

@@ -16,6 +16,7 @@ from bench.data.folder import DataFolder
 from bench.data.pairs import load_pair
 from bench.plugins.registry import Registry
 from bench.reporting.build import write_report
+from bench.reporting.plugin import reports_in
 from bench.results.view import View
 from tests.support import cli
 
@@ -200,7 +201,7 @@ def test_further_metrics_agree_with_scikit_learn_and_an_absent_score_is_not_a_nu
 
 def test_every_section_is_built_and_nothing_is_remote(small_demo):
     page = (small_demo.out / "report/index.html").read_text()
-    assert set(re.findall(r'<section id="(.*?)"', page)) == set(Registry().reports) - {
+    assert set(re.findall(r'<section id="(.*?)"', page)) == set(reports_in(Registry())) - {
         "published",
         "tuning",
         "openood",
@@ -224,7 +225,7 @@ def test_the_sweep_is_on_the_curve_and_in_no_table(small_demo):
 
 def test_the_stored_pictures_are_the_extreme_images(small_demo):
     run, role = small_demo.runs[0], "test-ood:digits-8-9"
-    images = load_pair(Registry().pairs["digits"].plugin, DataFolder.at(None)).sets[role].images()
+    images = load_pair(Registry().pairs["digits"].plugin, DataFolder.at(None)).sets[role].samples()
     trusted = run.pictures("paper", role)["trusted"]
     np.testing.assert_array_equal(trusted[0], images[run.predictions("paper", role).score.argmin()])
 

@@ -11,16 +11,17 @@ from rich.console import Console
 from scipy.stats import norm
 
 import bench
+from bench.core.blocks import Figure, Table
 from bench.core.predictions import Predictions
-from bench.core.report import Figure, Table
 from bench.plugins.registry import Registry
 from bench.reporting.build import write_report
-from bench.reporting.layout import TableLayout
+from bench.reporting.plugin import reports_in
 from bench.reporting.tables import search_table
 from bench.results.measures import BELOW_CHANCE, UPSIDE_DOWN, score_fault
 from bench.results.view import View
 from bench.store.searches import Search, Trial
-from bench.workflows.exporting.export import Choice, export
+from bench.typesetting.layout import TableLayout
+from bench.workflows.export import Choice, export
 from tests.support import run, write
 
 # The samples of `left` lie to one side of the known ones in the third column, and those of `right` to the other.
@@ -139,7 +140,7 @@ def test_test_data_neither_raises_nor_clears_the_flag(aside):
 
 def test_every_table_and_figure_that_names_the_row_flags_it_and_says_why(aside):
     seen = set()
-    for name, found in Registry().reports.items():
+    for name, found in reports_in(Registry()).items():
         for block in found.plugin().build(aside):
             if isinstance(block, Table):
                 labels = [cell.text for line in TableLayout.of(block).rows for cell in line]
@@ -183,7 +184,7 @@ def test_the_card_and_the_verdicts_judge_the_value_that_the_export_uses(aside):
     assert f"AUROC on left.csv 0.000 (§ {UPSIDE_DOWN})" in cards["one-sided"]
     assert f"Do not rely on the verdict unknown: {UPSIDE_DOWN}" in cards["split"]
     assert "§" not in cards["split"]
-    (table,) = registry.reports["verdicts"].plugin().build(aside)
+    (table,) = reports_in(registry)["verdicts"].plugin().build(aside)
     assert table.rows[-1][0].text == "Split §"
 
 

@@ -14,7 +14,7 @@ from bench.plugins.registry import Registry
 from bench.store.folder import Store
 from bench.store.manifest import Manifest, places_of
 from bench.workflows.clean import clean
-from bench.workflows.exporting.export import Choice, export
+from bench.workflows.export import Choice, export
 from tests.support import digit_folder, planned, run, stored, write
 
 NETWORK = """
@@ -110,7 +110,7 @@ def replaced_after(*requests, manifest=None):
             save(*request)
         else:
             plan = planned(methods="ordinary", weights=request, **GIVEN)
-            manifest = manifest.asking(
+            manifest = manifest.with_runs(
                 plan.runs, plan.data, places_of(map(Path, request), Store(Path("out").resolve()))
             )
     return manifest, [each.replaced for each in manifest.runs]

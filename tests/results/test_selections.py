@@ -13,9 +13,10 @@ from bench.common.errors import BenchError
 from bench.config.grid import asked_grid, built_in_grids, load_grid
 from bench.plugins.registry import Registry
 from bench.reporting.build import write_report
+from bench.reporting.plugin import reports_in
 from bench.results.view import View
 from bench.tracking.mlflow_log import _metrics
-from bench.workflows.exporting.export import Choice, export
+from bench.workflows.export import Choice, export
 from bench.workflows.tuning.tuner import Tuner
 from tests.support import ROOT, digit_folder, planned, run, stored, write
 
@@ -89,7 +90,7 @@ def test_a_later_report_leads_as_the_run_did_in_the_terminal_and_in_every_figure
         again, console = bench.Results(Path("again"), [source], View(sections=["poster"])), Console(record=True)
         write_report(again, Registry(), console)
         assert "Selection accuracy" in console.export_text().strip().splitlines()[0]
-    reports = Registry().reports
+    reports = reports_in(Registry())
     for name in ("roc", "reliability", "more-metrics"):
         assert "Selection accuracy" in next(iter(reports[name].plugin().build(results))).caption
     (curves,) = reports["training-curves"].plugin().build(results)
@@ -192,7 +193,7 @@ def test_an_earlier_table_leads_with_paper_and_a_merge_that_disagrees_does_not()
 
 def test_the_findings_and_the_protocol_say_which_selection_their_figures_are_from(results):
     advice, protocol = (
-        next(Registry().reports[name].plugin().build(results)).text for name in ("findings", "protocol")
+        next(reports_in(Registry())[name].plugin().build(results)).text for name in ("findings", "protocol")
     )
     accuracy, id_only = Selection.ACCURACY.description, Selection.ID_ONLY.description
     assert advice.index(id_only) < advice.index(accuracy)

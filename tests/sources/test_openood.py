@@ -6,8 +6,8 @@ import pytest
 
 from bench.config.grid import asked_grid
 from bench.core.parameters import defaults_of, parameters_of
+from bench.planning.building import row_tree
 from bench.planning.rows import Rows
-from bench.planning.trees import row_tree
 from bench.plugins.registry import Registry
 from bench.reports.openood import LEADERBOARD, entry_of
 from tests.sources.recorded import RECORDS, record_of

@@ -11,12 +11,12 @@ from torchvision.transforms.functional import resized_crop, to_tensor
 
 from bench.common.hashing import derive_seed
 from bench.data.image_lists import ImageFiles
+from bench.data.kinds.images.outliers import pink_noise, procedural_images, shuffled_patches
 from bench.data.resizing import Resize
 from bench.training import ood
 from bench.training.augment import Augmenter, ResizedCrops, crop_boxes
+from bench.training.batches import DeviceSamples, HostSamples
 from bench.training.epoch import batches
-from bench.training.images import DeviceImages, HostImages
-from bench.training.procedural import pink_noise, procedural_images, shuffled_patches
 from bench.training.recipe import Recipe
 
 
@@ -92,13 +92,13 @@ def boxes_of(seed, count, width, height):
 
 def test_a_resized_crop_of_a_file_is_torchvisions_of_the_whole_picture():
     (picture := Image.fromarray(noise(150, 260, 3))).save("photo.png")
-    files = HostImages(ImageFiles(Path(), np.array([b"photo.png"] * 20), Resize(72, 0.875)), torch.zeros(20).long())
+    files = HostSamples(ImageFiles(Path(), np.array([b"photo.png"] * 20), Resize(72, 0.875)), torch.zeros(20).long())
     expected = [to_tensor(resized_crop(picture, *box, [72, 72])) for box in boxes_of(3, 20, 260, 150)]
     assert torch.equal(ResizedCrops(3).take(files, torch.arange(20)), torch.stack(expected))
 
 
 def test_a_resized_crop_of_a_stored_image_is_torchvisions():
-    images = DeviceImages(torch.from_numpy(noise(20, 24, 32, 3)), torch.zeros(20).long())
+    images = DeviceSamples(torch.from_numpy(noise(20, 24, 32, 3)), torch.zeros(20).long())
     pairs = zip(images.take(torch.arange(20)), boxes_of(3, 20, 32, 24), strict=True)
     expected = torch.stack([resized_crop(image, *box, [24, 32]) for image, box in pairs])
     torch.testing.assert_close(ResizedCrops(3).take(images, torch.arange(20)), expected, atol=1e-5, rtol=0)
@@ -108,12 +108,12 @@ def test_a_resized_crop_of_a_stored_image_is_torchvisions():
 def test_resized_crops_depend_on_the_seed_and_the_epoch_alone_and_reach_the_outliers(from_files):
     Image.fromarray(noise(16, 16, 3)).save("photo.png")
     files, labels = ImageFiles(Path(), np.array([b"photo.png"] * 6), Resize(16)), torch.zeros(6).long()
-    stored = DeviceImages(torch.from_numpy(files[:]), labels)
+    stored = DeviceSamples(torch.from_numpy(files[:]), labels)
 
     def drawn(epoch, *seeds):
         """ID or OOD, step, member, image, and then the pixels."""
         members = [lambda *purpose, seed=seed: derive_seed(seed, 0, *purpose) for seed in seeds]
-        train, recipe = HostImages(files, labels) if from_files else stored, Recipe(resized_crop=True)
+        train, recipe = HostSamples(files, labels) if from_files else stored, Recipe(resized_crop=True)
         steps = list(batches(train, ood.stored(stored), recipe, [3, 3], epoch, members))
         return torch.cat([each.x for each in steps] + [each.x_ood for each in steps]).reshape(2, 2, len(seeds), 3, -1)
 

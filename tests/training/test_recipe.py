@@ -11,7 +11,7 @@ from bench import Batch
 from bench.common.hashing import derive_seed
 from bench.nets.mlp import Mlp
 from bench.training.augment import Augmenter
-from bench.training.images import DeviceImages, TrainingData
+from bench.training.batches import DeviceSamples, TrainingData
 from bench.training.optimizers import learning_rate
 from bench.training.recipe import Recipe
 from bench.training.trainer import Trainer
@@ -23,7 +23,7 @@ from tests.support import shipped
 )
 def test_training_is_pytorchs_loop_with_a_cosine_at_each_batch(name, make):
     torch.manual_seed(0)
-    images, net = DeviceImages(torch.rand(12, 2, 2, 1).double(), torch.arange(12) % 3), Mlp((1, 2, 2), 3).double()
+    images, net = DeviceSamples(torch.rand(12, 2, 2, 1).double(), torch.arange(12) % 3), Mlp((1, 2, 2), 3).double()
     theirs, seeds = copy.deepcopy(net), partial(derive_seed, 0, 0)
     recipe = Recipe(epochs=2, batch_size=4, lr=0.1, optimizer=name, schedule="cosine", keep_last=True)
     trained = Trainer(shipped("ordinary"), net, recipe, TrainingData(images, images, None), None, seeds).fit()

@@ -14,7 +14,7 @@ from bench.nets.gan import Generator
 from bench.nets.lenet import LeNet
 from bench.nets.pooled import Pooled
 from bench.training import ood
-from bench.training.images import DeviceImages, TrainingData
+from bench.training.batches import DeviceSamples, TrainingData
 from bench.training.recipe import Recipe
 from bench.training.stacking import fit_together
 from bench.training.trainer import Trainer
@@ -24,7 +24,7 @@ from tests.support import method_source, run, shipped, stored, write
 
 def noise(count, seed):
     random = torch.Generator().manual_seed(seed)
-    return DeviceImages(torch.rand(count, 32, 32, 1, generator=random).double(), torch.arange(count) % 3)
+    return DeviceSamples(torch.rand(count, 32, 32, 1, generator=random).double(), torch.arange(count) % 3)
 
 
 def lenet(extra, dropout):

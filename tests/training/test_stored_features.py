@@ -4,9 +4,10 @@ import pytest
 import torch
 from torch import nn
 
+from bench.data.kinds import InputKind
 from bench.nets.pooled import Pooled
-from bench.training.images import PREDICTION_BATCH, to_inputs
-from bench.training.stored_features import ImagesWithFeatures, use_stored_features
+from bench.training.batches import PREDICTION_BATCH
+from bench.training.stored_features import SamplesWithFeatures, use_stored_features
 
 
 @pytest.fixture
@@ -19,9 +20,9 @@ def net():
 @pytest.fixture
 def images(net):
     pixels = torch.randint(256, (PREDICTION_BATCH + 5, 4, 4, 3), dtype=torch.uint8)
-    features = net.features(to_inputs(pixels)).numpy()
+    features = net.features(InputKind.batch(pixels)).numpy()
     use_stored_features(net)
-    return ImagesWithFeatures(pixels.numpy(), torch.zeros(len(pixels)), features)
+    return SamplesWithFeatures(pixels.numpy(), torch.zeros(len(pixels)), features)
 
 
 def test_the_network_does_not_run_on_the_batch_that_was_handed_out(net, images):
@@ -47,7 +48,7 @@ CHANGES = {
 
 @pytest.mark.parametrize("change", CHANGES)
 def test_a_change_takes_effect(change, net, images):
-    for x, pixels in zip(images.batches(), torch.from_numpy(images.pixels).split(PREDICTION_BATCH), strict=True):
+    for x, pixels in zip(images.batches(), torch.from_numpy(images.stored).split(PREDICTION_BATCH), strict=True):
         ours = net.features(CHANGES[change](net, x))
-        changed = CHANGES[change](net, to_inputs(pixels)) if "pixels" in change else to_inputs(pixels)
+        changed = CHANGES[change](net, InputKind.batch(pixels)) if "pixels" in change else InputKind.batch(pixels)
         torch.testing.assert_close(ours, net.body(changed))

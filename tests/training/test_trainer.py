@@ -14,7 +14,7 @@ from bench.nets.mlp import Mlp
 from bench.store.checkpoint import CheckpointFile
 from bench.store.folder import Store
 from bench.training import ood
-from bench.training.images import DeviceImages, TrainingData
+from bench.training.batches import DeviceSamples, TrainingData
 from bench.training.models import DerivedModel, TrainedModel
 from bench.training.recipe import Recipe
 from bench.training.timing import LEAST_REPEATS, WARM_UP, count_flops, measure
@@ -24,7 +24,7 @@ from tests.support import shipped
 
 
 def noise(count):
-    return DeviceImages(torch.randint(256, (count, 32, 32, 3), dtype=torch.uint8), torch.arange(count) % 4)
+    return DeviceSamples(torch.randint(256, (count, 32, 32, 3), dtype=torch.uint8), torch.arange(count) % 4)
 
 
 def test_an_epoch_is_the_textbook_loop_with_l2_adam():
@@ -37,7 +37,7 @@ def test_an_epoch_is_the_textbook_loop_with_l2_adam():
     optimizer = torch.optim.Adam(theirs.parameters(), 0.01, weight_decay=0.1)
     for index in images.shuffled(seeds("order", 1)).split(16):
         optimizer.zero_grad()
-        x = (images.pixels[index].permute(0, 3, 1, 2) / 255).double()
+        x = (images.stored[index].permute(0, 3, 1, 2) / 255).double()
         nn.functional.cross_entropy(theirs(x), images.labels[index]).backward()
         optimizer.step()
     torch.testing.assert_close(dict(ours.state_dict()), dict(theirs.state_dict()))
@@ -71,7 +71,7 @@ def test_accuracy_is_kept_on_request_and_survives_an_interruption(monkeypatch):
 
 
 def test_a_small_ood_set_is_used_whole_before_it_repeats():
-    images = DeviceImages(torch.arange(5, dtype=torch.uint8).view(5, 1, 1, 1), torch.zeros(5))
+    images = DeviceSamples(torch.arange(5, dtype=torch.uint8).view(5, 1, 1, 1), torch.zeros(5))
     batches = [(255 * x).round().flatten().tolist() for x in ood.stored(images)([4, 4, 3], 0)]
     drawn = [value for batch in batches for value in batch]
     assert [len(batch) for batch in batches] == [4, 4, 3]

@@ -11,8 +11,8 @@ from rich.console import Console
 from bench import BenchError
 from bench.common.files import sqlite_uri
 from bench.config.grid import Grid, asked_grid
+from bench.planning.building import row_tree
 from bench.planning.rows import Rows
-from bench.planning.trees import row_tree
 from bench.plugins.registry import Registry
 from bench.store.folder import Store
 from bench.store.searches import Trial, add_searches, check_searches

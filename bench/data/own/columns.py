@@ -11,9 +11,13 @@ from bench.common import limits
 from bench.common.errors import BenchError, canonical
 from bench.common.words import counted, some
 from bench.core.roles import Role
-from bench.data.own.layout import SPLITS
 from bench.data.own.spellings import class_keys, plain_number
 
+SPLITS = {
+    **dict.fromkeys(("train", "training"), Role.TRAIN),
+    **dict.fromkeys(("val", "valid", "validation"), Role.VAL),
+    **dict.fromkeys(("test", "testing"), Role.TEST),
+}
 COLUMNS = ("label", "split", "group")
 Place = Callable[[int], str]
 """Names a row's place in its file."""

@@ -21,7 +21,7 @@ def remarks(own: OwnData, parts: Mapping[Role, Part], *, train_seen: bool) -> It
         if lacking := np.setdiff1d(parts[Role.TRAIN].names, parts[role].names).tolist():
             yield f"The {role} split has no {own.noun} of {some(lacking)}."
     if not any(role.ood_set for role in parts):
-        kind = "FILE" if own.is_vectors else "DIR"
+        kind = "DIR" if own.path.is_dir() else "FILE"
         yield f"With no OOD test {own.noun}s there are only ID metrics: add --ood {kind} or --hold-out CLASS."
     if copies := [
         part.copies[part.has_copies] for role, part in parts.items() if not role.shift and part.has_copies.any()
@@ -31,7 +31,7 @@ def remarks(own: OwnData, parts: Mapping[Role, Part], *, train_seen: bool) -> It
             f"{counted(len(np.unique(np.concatenate(copies))), 'group')}, and each group stays in one set."
         )
     if train_seen and set(np.unique(listing.splits[listing.rows])) == {Role.TRAIN}:
-        fix = "mark the others in a column `split`" if own.is_vectors or own.labels else "put the others in test/"
+        fix = "mark the others in a column `split`" if own.labels or own.path.is_file() else "put the others in test/"
         yield f"These {own.noun}s are taken as new to the given model. If it was trained on some of them, {fix}."
     elif train_seen and Role.TRAIN in listing.splits and Role.VAL not in listing.splits:
         yield (

@@ -1,14 +1,17 @@
 """What all readers of the user's data give: samples with their classes, before any split is drawn."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Protocol
+from typing import Generic, Protocol, TypeVar
 
 import numpy as np
 
-from bench.data.sets import ImageSet, SetCache, Shape
+from bench.common.errors import BenchError
+from bench.data.sets import SampleSet, SetCache, Shape
+
+Kind = TypeVar("Kind", covariant=True)
 
 
 class Source(Protocol):
@@ -26,11 +29,11 @@ class Source(Protocol):
         """Its file, and its line there if it has one."""
 
     def parts(self, rows: np.ndarray) -> Iterator[np.ndarray]:
-        """A few samples at a time: N×H×W×3 pixels, or N×D values as the file has them."""
+        """A few samples at a time, as the reader's `near_copies` takes them."""
 
     def to_set(
         self, cache: SetCache, rows: np.ndarray, labels: np.ndarray, shape: Shape, groups: np.ndarray | None
-    ) -> ImageSet: ...
+    ) -> SampleSet: ...
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,3 +101,34 @@ class Part:
 
     def name(self, place: int) -> str:
         return self.listing.source.name(self.rows[place])
+
+
+class Reader(Generic[Kind]):
+    """Reads the user's files of one kind of input. Making it reads the `labelled` samples."""
+
+    labelled: Listing
+
+    def fit(self, train: Part) -> tuple[Kind, Shape]:
+        """The preprocessing that these samples alone decide, and the shape of what a network then takes."""
+        raise NotImplementedError
+
+    def unlabelled(self, path: Path) -> Listing:
+        raise NotImplementedError
+
+    def shifted(self, path: Path, classes: Collection[str]) -> Listing:
+        """Further labelled samples of these classes."""
+        raise NotImplementedError
+
+    def near_copies(self, parts: Iterable[np.ndarray], classes: int) -> np.ndarray:
+        """A number for each sample, which it shares with its copies. By default only equal samples are copies."""
+        return np.unique(np.concatenate(list(parts)), axis=0, return_inverse=True)[1].ravel()
+
+    def checked(self, path: Path, option: str) -> Path:
+        """The resolved path, once it is known to be one that this reader takes."""
+        if not path.is_file():
+            raise BenchError(f"{option} {path} {'is a folder' if path.is_dir() else 'does not exist'}. Give a file.")
+        return path.resolve()
+
+    def overlaps(self, own: Path, other: Path) -> bool:
+        """Whether the resolved path `other` holds samples that were read from `own` as labelled ones."""
+        return other == own.resolve()

@@ -10,28 +10,24 @@ from pathlib import Path
 import numpy as np
 
 from bench.common.errors import BenchError
+from bench.common.files import plain_name
 from bench.common.words import counted, listed, some
 from bench.core.pair import Images, Pair
 from bench.core.roles import Role
 from bench.data.info import DataInfo, SetInfo
+from bench.data.kinds import InputKind
 from bench.data.own import doubts
-from bench.data.own.features import VectorReader
-from bench.data.own.images import ImageReader
-from bench.data.own.layout import plain_name
-from bench.data.own.listing import Part
+from bench.data.own.listing import Part, Reader
 from bench.data.own.parts import HELD_OUT, Division, apart, divide_held, divide_id, divide_ood, held_out
 from bench.data.own.request import OwnData
 from bench.data.own.units import with_units
 from bench.data.pairs import PairData, overlaps, sized_label
 from bench.data.resizing import Resize
-from bench.data.sets import ImageSet, SetCache, Shape
+from bench.data.sets import SampleSet, SetCache, Shape
 
 # A small set has few batches an epoch, so it gets smaller ones and as many epochs as this many steps take.
 STEPS = 1500
-# k-NN's time grows with the product of the sets' sizes, and its export with the training set's.
-_MOST_VECTORS_TO_DERIVE = 50_000
 _LEAKED = "a near-copy of a sample in another set"
-Reader = ImageReader | VectorReader
 
 
 @dataclass(frozen=True)
@@ -63,8 +59,8 @@ class OwnPair:
         info, listing = self.data.info, self.parts[Role.TRAIN].listing
         groups = counted(len(np.unique(listing.units[listing.rows])), "group") if listing.is_grouped else "no groups"
         sizes = ", ".join(f"{each.count:,} {role}" for role, each in info.sets.items())
-        width = f" of {counted(info.shape[0], 'value')}" if info.vectors else ""
-        return f"{info.pair}: the classes {some(info.class_names, 10)}; {groups}; {info.noun}s{width}: {sizes}."
+        samples = info.kind.describe(info.shape)
+        return f"{info.pair}: the classes {some(info.class_names, 10)}; {groups}; {samples}: {sizes}."
 
     def with_second_fit(self, data: PairData) -> PairData:
         """Where no OOD samples can choose a row, a third of the classes stand in for them, in a fit without those."""
@@ -78,15 +74,14 @@ class OwnPair:
             return data
         parts = {role: replace(self.parts[role], rows=self.parts[role].rows[each]) for role, each in kept.items()}
         parts[Role.aside(HELD_OUT)] = replace(val, rows=val.rows[~kept[Role.VAL]])
-        sets = _sets(parts, np.setdiff1d(classes, held), info.shape, self.cache)
-        second = PairData.of(
-            f"{info.pair} without {some(held.tolist(), 2)}", info.shape, len(classes) - len(held), sets
-        )
-        second = replace(second, info=replace(second.info, vectors=info.vectors, derived_from=info.derived_from))
+        sets = _sets(parts, np.setdiff1d(classes, held), info.kind, info.shape, self.cache)
+        name = f"{info.pair} without {some(held.tolist(), 2)}"
+        second = PairData.of(name, info.kind, info.shape, len(classes) - len(held), sets)
         return replace(data, info=replace(info, held_from_second_fit=held.tolist()), second_fit=second)
 
 
 def load_own(
+    kind_of_input: type[InputKind],
     own: OwnData,
     resize: Resize,
     cache: SetCache,
@@ -97,19 +92,19 @@ def load_own(
 ) -> OwnPair:
     """`train_seen` says that a given model has seen the training split, and `trains_network` that it is not used as
     it is. `further_classes` are those that it can answer, though no sample has them."""
-    reader = VectorReader(own, cache) if own.is_vectors else ImageReader(own, resize, cache)
-    held, count = held_out(own, reader.labelled.classes), len(reader.labelled.classes)
-    (labelled,) = with_units([reader.labelled], count, cache, are_vectors=own.is_vectors)
+    reader = kind_of_input.reader(own, resize, cache)
+    held = held_out(own, reader.labelled.classes)
+    (labelled,) = with_units([reader.labelled], reader, cache)
     division = divide_id(own, labelled, held, train_seen=train_seen, trains_network=trains_network)
-    shape = reader.shape(division.parts[Role.TRAIN])
-    further = [*further_classes, *(reader.vectors.logits if reader.vectors else ())]
+    kind, shape = reader.fit(division.parts[Role.TRAIN])
+    further = [*further_classes, *kind.logit_classes]
     classes = np.union1d(division.parts[Role.TRAIN].names, np.array(further, str))
     if held:
         division |= divide_held(own, held, division.parts)
-    division |= _ood_division(own, reader, count, cache)
-    shifted = dict(_shifted_parts(own, reader, classes, division.parts))
+    division |= _ood_division(own, reader, cache)
+    shifted = dict(_shifted_parts(own, reader, kind, classes, division.parts))
     parts = {role: each for role, each in {**division.parts, **shifted}.items() if len(each.rows)}
-    sets = _sets(parts, classes, shape, cache)
+    sets = _sets(parts, classes, kind, shape, cache)
     listings = dict.fromkeys(part.listing for part in parts.values())
     skipped = {name: cause for each in listings for name, cause in each.skipped.items()} | _unused(parts, held)
     remarks = [
@@ -120,7 +115,7 @@ def load_own(
     title = f"{own.name} without {listed(held)}" if held else own.name
     info = DataInfo(
         own.name,
-        title if own.is_vectors else sized_label(title, resize.size),
+        sized_label(title, resize.size) if kind.has_pixels else title,
         " ".join([*_skipped(skipped, own.noun), *remarks]),
         shape,
         len(classes),
@@ -128,41 +123,37 @@ def load_own(
         # Equal samples that are left at two stages are independent ones, which merely coincide.
         [each for each in overlaps(sets) if each[0].is_ood != each[1].is_ood],
         classes.tolist(),
-        resize=None if own.is_vectors else resize,
-        vectors=reader.vectors,
-        white_level=getattr(reader, "white_level", None),
-        derived_from=_MOST_VECTORS_TO_DERIVE if own.is_vectors else None,
+        kind=kind,
         is_own=True,
         pools=division.pools,
     )
     data, named = PairData(info, sets), [f"{name} ({cause})" for name, cause in skipped.items()]
     warnings = [f"{each} They are {some(named, 10)}." for each in _skipped(skipped, own.noun)]
     warnings += [*reader.labelled.warnings, *doubts.warnings(own, parts, data), *remarks]
-    settings = recipe_for(sets[Role.TRAIN].count, vectors=own.is_vectors)
-    settings |= {"backbone": "linear"} if reader.vectors and reader.vectors.logits else {}
-    return OwnPair(declared(own, settings), data, parts, skipped, warnings, cache)
+    settings = recipe_for(sets[Role.TRAIN].count, kind) | ({"backbone": "linear"} if kind.logit_classes else {})
+    return OwnPair(declared(kind_of_input, own, settings), data, parts, skipped, warnings, cache)
 
 
-def recipe_for(count: int, *, vectors: bool = False) -> dict[str, object]:
-    batch = min(1024 if vectors else 256, max(32, 2 ** int(math.log2(max(1, count // 32)))))
-    epochs = max(10 if vectors else 30, math.ceil(STEPS / math.ceil(count / batch)))
+def recipe_for(count: int, kind: InputKind) -> dict[str, object]:
+    batch = min(kind.largest_batch, max(32, 2 ** int(math.log2(max(1, count // 32)))))
+    epochs = max(kind.fewest_epochs, math.ceil(STEPS / math.ceil(count / batch)))
     return {"batch_size": batch, "epochs": epochs, "gan.width": 8, "gan.epochs": epochs, "gan.batch_size": batch}
 
 
-def declared(own: OwnData, settings: Mapping[str, object] | None = None) -> type[Pair]:
+def declared(kind: type[InputKind], own: OwnData, settings: Mapping[str, object] | None = None) -> type[Pair]:
     """What rows are resolved against. `Images` only says that such a set exists."""
-    settings = ({"backbone": "skip-mlp"} if own.is_vectors else {}) | dict(settings or {})
+    settings = {**({"backbone": kind.backbones[0]} if kind.backbones else {}), **(settings or {})}
     attributes = {"name": own.name, "settings": settings, "train_ood": own.train_ood and Images(own.name, "")}
     return type("OwnPair", (Pair,), attributes)
 
 
-def _ood_division(own: OwnData, reader: Reader, classes: int, cache: SetCache) -> Division:
+def _ood_division(own: OwnData, reader: Reader[InputKind], cache: SetCache) -> Division:
     optional = {Role.TRAIN_OOD: own.train_ood, Role.VAL_OOD: own.val_ood}
     paths = {role: reader.checked(path, f"--{role}") for role, path in optional.items() if path}
     tested = [reader.checked(path, "--ood") for path in own.ood]
     paths |= {Role.ood_test(name): path for name, path in _named(tested).items()}
     for role, path in paths.items():
-        if reader.is_labelled(path):
+        if reader.overlaps(own.path, path):
             raise BenchError(
                 f"{path} is given as OOD, but its {own.noun}s are also ID ones. Give others, or use --hold-out CLASS "
                 "to treat a class as OOD."
@@ -171,7 +162,7 @@ def _ood_division(own: OwnData, reader: Reader, classes: int, cache: SetCache) -
             raise BenchError(
                 f"{path} is given as --{role} and as --ood, so test data would leak into training. Separate them."
             )
-    listings = with_units(list(map(reader.unlabelled, paths.values())), classes, cache, are_vectors=own.is_vectors)
+    listings = with_units(list(map(reader.unlabelled, paths.values())), reader, cache)
     given = {role: Part(plain_name(paths[role]), each, each.rows) for role, each in zip(paths, listings, strict=True)}
     division = Division({}, {})
     for role, part in apart(given).items():
@@ -182,7 +173,7 @@ def _ood_division(own: OwnData, reader: Reader, classes: int, cache: SetCache) -
 
 
 def _shifted_parts(
-    own: OwnData, reader: Reader, classes: np.ndarray, parts: Mapping[Role, Part]
+    own: OwnData, reader: Reader[InputKind], kind: InputKind, classes: np.ndarray, parts: Mapping[Role, Part]
 ) -> Iterator[tuple[Role, Part]]:
     """Without the held-out classes, and without the samples that the model has learnt from."""
     paths = _named([reader.checked(path, "--shifted") for path in own.shifted])
@@ -192,7 +183,7 @@ def _shifted_parts(
         listing = reader.shifted(path, reader.labelled.classes)
         # A value that independent samples share is a category, and no sample.
         seen, times = np.unique(labelled.source.contents[fitted], return_counts=True)
-        is_fresh = ~np.isin(listing.source.contents, seen[times == 1] if own.is_vectors else seen)
+        is_fresh = ~np.isin(listing.source.contents, seen if kind.equal_samples_are_copies else seen[times == 1])
         if not len(rows := listing.rows[(np.isin(listing.names, classes) & is_fresh)[listing.rows]]):
             raise BenchError(
                 f"--shifted {path} holds no readable {own.noun} of the trained classes that is not also a training or "
@@ -221,16 +212,18 @@ def _named(paths: Sequence[Path]) -> dict[str, Path]:
     return dict(zip(names, paths, strict=True))
 
 
-def _sets(parts: Mapping[Role, Part], classes: np.ndarray, shape: Shape, cache: SetCache) -> dict[Role, ImageSet]:
+def _sets(
+    parts: Mapping[Role, Part], classes: np.ndarray, kind: InputKind, shape: Shape, cache: SetCache
+) -> dict[Role, SampleSet]:
     sets = {}
     for role, part in parts.items():
         labels = np.full(len(part.rows), -1) if role.is_ood else np.searchsorted(classes, part.names)
         groups = part.units if part.listing.is_grouped and role.stage != Role.TRAIN else None
-        sets[role] = part.listing.source.to_set(cache, part.rows, labels, shape, groups)
+        sets[role] = replace(part.listing.source.to_set(cache, part.rows, labels, shape, groups), kind=kind.name)
     return sets
 
 
-def _about(role: Role, part: Part, sets: Mapping[Role, ImageSet]) -> SetInfo:
+def _about(role: Role, part: Part, sets: Mapping[Role, SampleSet]) -> SetInfo:
     others = (Role.aside(role.ood_set), Role.ood_calibration(role.ood_set))
     aside = sum(sets[each].count for each in others if role.ood_set and each in sets)
     caveat = f"{aside:,} more are set aside to choose the recommended row or to back a bound, and are not tested on"

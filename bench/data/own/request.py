@@ -4,26 +4,23 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from bench.data.own.layout import plain_name
+from bench.common.files import plain_name
 
 
 @dataclass(frozen=True)
 class OwnData:
     path: Path
-    """A folder of images, or a file of vectors. The other paths are of the same kind."""
+    """A file or a folder. The other paths are of the same kind."""
     ood: Sequence[Path] = ()
     hold_out: Sequence[str] = ()
     val_ood: Path | None = None
     train_ood: Path | None = None
     shifted: Sequence[Path] = ()
     labels: Path | None = None
-    is_vectors: bool = False
+    noun: str = "image"
+    """What its kind of input calls a sample."""
 
     @property
     def name(self) -> str:
         path = self.path.resolve()
-        return plain_name(Path(path.stem) if self.is_vectors else path) or "images"
-
-    @property
-    def noun(self) -> str:
-        return "sample" if self.is_vectors else "image"
+        return plain_name(path if path.is_dir() else Path(path.stem)) or "images"

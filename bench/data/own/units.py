@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from bench.data.own import near_copies
-from bench.data.own.listing import Listing
+from bench.data.own.listing import Listing, Reader
 from bench.data.own.neighbours import components
 from bench.data.sets import SetCache, array_digest
 from bench.proportions import turns
@@ -16,12 +16,12 @@ from bench.proportions import turns
 _ANNOUNCE_FROM = 20_000
 
 
-def with_units(listings: Sequence[Listing], classes: int, cache: SetCache, *, are_vectors: bool) -> list[Listing]:
+def with_units(listings: Sequence[Listing], reader: Reader[object], cache: SetCache) -> list[Listing]:
     """The listings with their `copies` and `units`. They are searched as one."""
     if not listings:
         return []
     ids = _sample_ids(np.concatenate([each.source.contents[each.rows] for each in listings]))
-    copies = _least(ids, _clusters(listings, classes, cache, are_vectors))
+    copies = _least(ids, _clusters(listings, reader, cache))
     ends, made = np.cumsum([len(each.rows) for each in listings])[:-1], []
     for listing, own_ids, own_copies in zip(listings, np.split(ids, ends), np.split(copies, ends), strict=True):
         given = 0 if listing.groups is None else listing.groups[listing.rows]
@@ -32,13 +32,14 @@ def with_units(listings: Sequence[Listing], classes: int, cache: SetCache, *, ar
     return made
 
 
-def _clusters(listings: Sequence[Listing], classes: int, cache: SetCache, are_vectors: bool) -> np.ndarray:
+def _clusters(listings: Sequence[Listing], reader: Reader[object], cache: SetCache) -> np.ndarray:
+    classes = len(reader.labelled.classes)
+
     def fill(draft: Path) -> dict[str, Any]:
         if (count := sum(len(each.rows) for each in listings)) >= _ANNOUNCE_FROM:
             cache.say(f"Looking for near-copies among {count:,} samples, once …")
-        search = near_copies.among_vectors if are_vectors else near_copies.among_images
         parts = (part for each in listings for part in each.source.parts(each.rows))
-        np.save(draft / "clusters.npy", search(parts, classes))
+        np.save(draft / "clusters.npy", reader.near_copies(parts, classes))
         return {}
 
     read = [[each.source.folder.name, array_digest(each.rows.astype("<i8"))] for each in listings]

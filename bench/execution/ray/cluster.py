@@ -7,7 +7,6 @@ import signal
 import socket
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 import ray
@@ -20,6 +19,7 @@ from bench.execution.events import Executor
 from bench.execution.placement import cluster_slots
 from bench.execution.ray import node
 from bench.execution.ray.executor import RayExecutor
+from bench.plugins.loading import PluginFiles
 from bench.store.folder import Store
 
 _CONNECT_SECONDS, _ANSWER_SECONDS, _CLEAN_UP_SECONDS = 5, 180, 10
@@ -42,7 +42,7 @@ class Cluster:
     def describe(self) -> str:
         return f"{counted(len(self.slots), 'worker')} on {counted(len(self._nodes), 'Ray node')} ({self.slots[0]})"
 
-    def executor(self, store: Store, files: Mapping[str, Path]) -> Executor:
+    def executor(self, store: Store, files: PluginFiles) -> Executor:
         return RayExecutor(store, files, self._job_timeout)
 
     def close(self) -> None:

@@ -18,6 +18,7 @@ from bench.execution.placement import JOBS_PER_GPU
 from bench.execution.ray import node
 from bench.execution.ray.files import JobUploader
 from bench.planning.job import Job
+from bench.plugins.loading import PluginFiles
 from bench.store.folder import Store
 
 # A running job reports every second. Ray itself can wait for ever on a node whose raylet has died.
@@ -36,7 +37,7 @@ class _RemoteJob:
 
 
 class RayExecutor:
-    def __init__(self, store: Store, files: Mapping[str, Path], job_timeout: float | None) -> None:
+    def __init__(self, store: Store, files: PluginFiles, job_timeout: float | None) -> None:
         self.store, self._uploader = store, JobUploader(store, files, job_timeout)
         self._running: dict[str, _RemoteJob] = {}
         self._gpu_share = 1 / JOBS_PER_GPU

@@ -11,12 +11,12 @@ from typing import Any
 import ray
 
 from bench.common.checksums import sha256
-from bench.data.sets import ImageSet
+from bench.data.sets import SampleSet
 from bench.planning.job import Job
-from bench.plugins.code import file_key, with_local_imports
-from bench.plugins.loading import classes_in, data_files_of
+from bench.plugins.code import with_local_imports
+from bench.plugins.loading import PluginFiles, PluginName, classes_in, data_files_of
 from bench.store.folder import Store
-from bench.training.spec import EncoderSpec, ModelSpec
+from bench.training.spec import EncoderSpec, ModelSpec, network_plugin
 
 CHUNK_BYTES = 32 << 20
 
@@ -34,13 +34,13 @@ class JobFiles:
     job: Job
     by_path: Mapping[str, JobFile]
     """By their path in the job's folder on the node."""
-    plugins: Mapping[str, str]
+    plugins: Mapping[PluginName, str]
     """The path there of each plugin's file. Shipped ones are sent too, since a user may have edited them."""
     timeout: float | None
 
 
 class JobUploader:
-    def __init__(self, store: Store, files: Mapping[str, Path], timeout: float | None) -> None:
+    def __init__(self, store: Store, files: PluginFiles, timeout: float | None) -> None:
         self._store, self._files, self._timeout = store, files, timeout
         self._uploaded: dict[str, JobFile] = {}
 
@@ -52,7 +52,7 @@ class JobUploader:
         addresses += filter(None, [getattr(job.task, "network_timing", None)])
         results = [file for address in addresses if store.has(address) for file in store.path(address).iterdir()]
         files = {file.relative_to(store.root).as_posix(): file for file in results}
-        for images in (part for part in parts if isinstance(part, ImageSet)):
+        for images in (part for part in parts if isinstance(part, SampleSet)):
             files |= {
                 f"{_set_place(images)}/{file.name}": file
                 for file in images.folder.glob("*.npy")
@@ -60,7 +60,7 @@ class JobUploader:
             }
         plugins = {}
         needed = [key for model in models for key in model.plugins()]
-        needed += [file_key(each.backbone, each.definition) for each in parts if isinstance(each, EncoderSpec)]
+        needed += [name for each in parts if isinstance(each, EncoderSpec) for name in network_plugin(each)]
         for number, key in enumerate(key for key in dict.fromkeys(needed) if key in self._files):
             sources = {f"plugins/{number}/{place}": file for place, file in _sources(self._files[key]).items()}
             plugins[key] = next(iter(sources))
@@ -93,7 +93,7 @@ def _put(file: Path) -> JobFile:
     return JobFile(sha256(file), [ray.put(chunk) for chunk in chunks_of(file)])
 
 
-def _set_place(images: ImageSet) -> str:
+def _set_place(images: SampleSet) -> str:
     return f"sets/{images.fingerprint}"
 
 
@@ -113,8 +113,8 @@ def _parts(value: Any) -> Iterator[Any]:
         yield from _parts(each)
 
 
-def _mapped(value: Any, move: Callable[[ImageSet], ImageSet]) -> Any:
-    if isinstance(value, ImageSet):
+def _mapped(value: Any, move: Callable[[SampleSet], SampleSet]) -> Any:
+    if isinstance(value, SampleSet):
         return move(value)
     if isinstance(value, Mapping):
         return {key: _mapped(each, move) for key, each in value.items()}

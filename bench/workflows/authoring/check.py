@@ -11,8 +11,8 @@ from bench.config.grid import Grid
 from bench.data.folder import DataFolder
 from bench.data.pairs import load_pair
 from bench.nets.architectures import Architecture
+from bench.planning.building import row_tree
 from bench.planning.rows import Rows
-from bench.planning.trees import row_tree
 from bench.plugins.registry import Registry
 from bench.tasks.context import THREADS
 from bench.training import simulated

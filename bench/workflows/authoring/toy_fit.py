@@ -19,7 +19,7 @@ from bench.data.pairs import PairData
 from bench.planning.trees import RowTree
 from bench.plugins.loading import classes_in
 from bench.training import ood
-from bench.training.images import DeviceImages, TrainingData
+from bench.training.batches import DeviceSamples, TrainingData
 from bench.training.models import DerivedModel, Model, TrainedModel, assemble, build_net, derive_state
 from bench.training.resuming import Checkpoint, State
 from bench.training.spec import ModelSpec
@@ -35,7 +35,7 @@ class ToyFit:
         self.data, self.epochs = data, EPOCHS if device == CPU else 1
         self.tree, self.info, self.seeds = tree, data.info, partial(derive_seed, 0, member)
         self.train, self.val, self.train_ood, self.val_ood = (
-            DeviceImages.of(data.sets[role], device) for role in (Role.TRAIN, Role.VAL, Role.TRAIN_OOD, Role.VAL_OOD)
+            DeviceSamples.of(data.sets[role], device) for role in (Role.TRAIN, Role.VAL, Role.TRAIN_OOD, Role.VAL_OOD)
         )
         count = len(tree.parents)
         self.parents = [

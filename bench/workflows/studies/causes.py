@@ -6,7 +6,7 @@ import numpy as np
 
 from bench.core.roles import Role
 from bench.data.pairs import PairData
-from bench.data.sets import ImageSet, SetCache, from_arrays
+from bench.data.sets import SampleSet, SetCache, from_arrays
 
 HELD_OUT = Role.ood_test("held-out")
 
@@ -22,7 +22,7 @@ class Causes:
         for seed, role in enumerate((Role.TRAIN, Role.VAL)):
             random, labels = np.random.RandomState(seed), self.base.sets[role].labels()
             redrawn, drawn = random.rand(len(labels)) < share, random.randint(self.base.info.classes, size=len(labels))
-            changed[role] = from_arrays(self.cache, self.base.sets[role].images()[:], np.where(redrawn, drawn, labels))
+            changed[role] = from_arrays(self.cache, self.base.sets[role].samples()[:], np.where(redrawn, drawn, labels))
         return self._with(f"{share:.0%} label noise", changed)
 
     def less_data(self, share: float) -> PairData:
@@ -42,14 +42,14 @@ class Causes:
         }
         unseen = self.base.sets[Role.TEST].labels() >= known
         changed[HELD_OUT] = from_arrays(
-            self.cache, self.base.sets[Role.TEST].images()[unseen], np.full(unseen.sum(), -1)
+            self.cache, self.base.sets[Role.TEST].samples()[unseen], np.full(unseen.sum(), -1)
         )
         return self._with(f"{classes - known} of {classes} classes held out", changed, known)
 
-    def _part(self, role: Role, rows: np.ndarray) -> ImageSet:
-        return from_arrays(self.cache, self.base.sets[role].images()[rows], self.base.sets[role].labels()[rows])
+    def _part(self, role: Role, rows: np.ndarray) -> SampleSet:
+        return from_arrays(self.cache, self.base.sets[role].samples()[rows], self.base.sets[role].labels()[rows])
 
-    def _with(self, change: str, changed: dict[Role, ImageSet], classes: int = 0) -> PairData:
+    def _with(self, change: str, changed: dict[Role, SampleSet], classes: int = 0) -> PairData:
         info = self.base.info
         kept = {role: each for role, each in self.base.sets.items() if not role.ood_set}
-        return PairData.of(f"{info.pair} with {change}", info.shape, classes or info.classes, kept | changed)
+        return PairData.of(f"{info.pair} with {change}", info.kind, info.shape, classes or info.classes, kept | changed)

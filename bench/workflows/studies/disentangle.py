@@ -9,7 +9,7 @@ import numpy as np
 from bench import metrics, stats
 from bench.common.errors import BenchError
 from bench.common.words import counted, listed
-from bench.core.report import Block, Cell, Column, Figure, Table, Text
+from bench.core.blocks import Block, Cell, Column, Figure, Table, Text
 from bench.core.roles import Role, Selection
 from bench.planning.trees import RowTree
 from bench.reporting import figures, wording

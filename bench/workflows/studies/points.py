@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import entr, expit
 
 from bench.core.roles import Role
+from bench.data.kinds import InputKind
 from bench.data.pairs import PairData
 from bench.data.sets import SetCache, from_arrays
 
@@ -37,8 +38,8 @@ class Problem:
         sets = {}
         for role, each in points.items():
             labels = np.full(len(each), -1) if role.is_ood else labels_of(each)
-            sets[role] = from_arrays(cache, each.astype(np.float32).reshape(-1, 1, 1, 2), labels)
-        return PairData.of(self.name, (2, 1, 1), 2, sets)
+            sets[role] = from_arrays(cache, each.astype(np.float32).reshape(-1, 1, 1, 2), labels, InputKind.name)
+        return PairData.of(self.name, InputKind(), (2, 1, 1), 2, sets)
 
 
 def labels_of(points: np.ndarray) -> np.ndarray:

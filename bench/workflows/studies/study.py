@@ -12,16 +12,17 @@ from bench.common.console import say
 from bench.common.errors import BenchError
 from bench.common.words import listed
 from bench.config.grid import Grid, RowDefinition
+from bench.core.blocks import Block
 from bench.core.pair import Pair
-from bench.core.report import Block
 from bench.data.folder import DataFolder
 from bench.data.pairs import PairData, downloads_for, load_pair
 from bench.data.resizing import IMAGE_SIZE
 from bench.execution.machines import machines_for
 from bench.execution.runner import Runner
+from bench.planning.building import row_tree
 from bench.planning.plan import plan
 from bench.planning.rows import Rows
-from bench.planning.trees import RowTree, row_tree
+from bench.planning.trees import RowTree
 from bench.plugins.registry import Registry
 from bench.reporting.terminal import warn_of_broken
 from bench.results.comparisons import Comparison, compare

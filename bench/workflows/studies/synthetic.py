@@ -7,8 +7,8 @@ import numpy as np
 
 from bench.common.errors import BenchError
 from bench.common.words import counted
+from bench.core.blocks import Block, Column, Figure, Table, Text
 from bench.core.pair import Images, Pair
-from bench.core.report import Block, Column, Figure, Table, Text
 from bench.core.roles import Selection
 from bench.planning.trees import RowTree
 from bench.reporting import figures, wording
@@ -77,7 +77,7 @@ def _pair(part: str) -> type[Pair]:
 
 def _on_points(trees: Sequence[RowTree]) -> Sequence[RowTree]:
     for tree in trees:
-        if any(each.ood not in ("none", "av") or each.row.recipe.backbone != "mlp" for each in tree.lineage()):
+        if any(each.row.ood not in ("none", "av") or each.row.recipe.backbone != "mlp" for each in tree.lineage()):
             raise BenchError(
                 f"{tree.row.name} needs images, and this study has points. Use the backbone mlp, and the rows that "
                 "end in -av: their OOD points are sampled."

@@ -7,8 +7,8 @@ from functools import partial
 
 from bench.common.errors import BenchError
 from bench.common.words import counted
+from bench.core.blocks import Block, Column, Figure, Table
 from bench.core.parameters import parameters_of
-from bench.core.report import Block, Column, Figure, Table
 from bench.core.roles import Role, Selection
 from bench.reporting import figures, wording
 from bench.results.comparisons import Comparison

@@ -47,7 +47,8 @@ def write_grid(grid: Grid, path: Path) -> Path | None:
 
     The run folder is the file's own. How and where to run is left to the command, so no password is written.
     """
-    table = {name: _relative(getattr(grid, name), path.parent) for name, each in OPTIONS.items() if not each.local}
+    values = {**vars(grid), **grid.own_paths}
+    table = {name: _relative(values.get(name), path.parent) for name, each in OPTIONS.items() if not each.local}
     table |= {"out": ".", "pairs": () if grid.own() else grid.pairs}
     table |= {"set": grid.settings, "per_pair": grid.per_pair}
     table["rows"] = {name: {key: v for key, v in asdict(row).items() if v} for name, row in grid.rows.items()}

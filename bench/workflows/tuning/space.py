@@ -8,7 +8,7 @@ from bench.config.grid import RowDefinition
 from bench.core.derived import Derived
 from bench.core.parameters import SearchRange, parameters_of
 from bench.planning.rows import RECIPE_KEYS
-from bench.planning.trees import RowTree, Use
+from bench.planning.trees import RowTree
 
 Values = Mapping[str, float | None]
 
@@ -38,7 +38,7 @@ class Space:
     ) -> None:
         """Unless `scores_count`, a derived row's own parameters are left alone: they would be chosen by chance."""
         self.chain: Sequence[RowTree] = [
-            link for link in _chain(tree) if link.parents or not (fixed_network or link.use is Use.AS_GIVEN)
+            link for link in _chain(tree) if link.parents or not (fixed_network or link.is_given)
         ]
         self.dimensions: dict[str, Dimension] = {}
         # The recipe comes first: all methods then draw the same random rates, and derived rows share those networks.

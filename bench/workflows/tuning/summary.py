@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 
 from bench.common.files import as_typed
-from bench.reporting.layout import TableLayout
 from bench.reporting.tables import search_table
 from bench.reporting.terminal import print_table
 from bench.store.searches import Search
+from bench.typesetting.layout import TableLayout
 from bench.workflows.tuning.tuner import GRID_FILE, Tuner
 
 

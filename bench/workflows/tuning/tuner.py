@@ -13,10 +13,11 @@ from bench.common.hashing import digest
 from bench.common.words import counted, listed
 from bench.config.grid import Grid
 from bench.core.roles import Role, Selection
+from bench.planning.building import row_tree
 from bench.planning.job import Job
 from bench.planning.plan import Plan, check_size, plan
 from bench.planning.rows import Rows
-from bench.planning.trees import RowTree, row_tree
+from bench.planning.trees import RowTree
 from bench.results.runs import Run, Status
 from bench.store.manifest import RunSpec
 from bench.store.searches import Search, Trial, add_searches
@@ -166,7 +167,7 @@ class Tuner(Setup):
         floors = dict.fromkeys((each.pair for each in self.pairs), self.floor or 0.0)
         if self.floor is None:
             plans = [
-                _planned(each, row_tree("ordinary", each.pair, self.rows, each.data.info, sweep=False), self.selections)
+                _planned(each, row_tree("ordinary", each.pair, self.rows, each.data, sweep=False), self.selections)
                 for each in self.pairs
             ]
             todo = self.runner.announce("Ordinary, for the accuracy floor", _jobs(plans), count="--trials")
@@ -211,7 +212,7 @@ class Tuner(Setup):
         for number, values in enumerate(points, start=len(search.trials) + 1):
             name = f"{search.tree.row.name}-trial-{number}"
             rows = Rows(replace(self.base, rows={**self.base.rows, **search.space.rows(name, values)}), self.registry)
-            tree = row_tree(name, search.on_pair.pair, rows, search.on_pair.data.info, sweep=False)
+            tree = row_tree(name, search.on_pair.pair, rows, search.on_pair.data, sweep=False)
             plans.append(_planned(search.on_pair, tree, self.selections))
         return plans
 

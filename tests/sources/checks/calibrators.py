@@ -25,7 +25,7 @@ def fitted(file, count, classes=4, tested=6, **settings):
     """The fitted model, and its prediction for new logits."""
     with patch("torch.rand_like", lambda like: torch.full_like(like, DRAW)):
         model = derived(file, head_only(np.eye(classes)), vectors(*drawn(count, 0, classes)), **settings)
-        return model, model.predict(vectors(drawn(tested, 1, classes)[0]).pixels)
+        return model, model.predict(vectors(drawn(tested, 1, classes)[0]).stored)
 
 
 @against("temperature-scaling", "gpleiss/temperature_scaling", "Jingkang50/OpenOOD", "dirichletcal/experiments_dnn")
@@ -84,7 +84,7 @@ def laplace():
     for name, settings in (("full", {}), ("Kronecker", {"kronecker": True})):
         model = derived("laplace", head_only(weight, bias), vectors(train, labels), **settings)
         values[f"fitted state: prior precision, {name}"] = model.basis.state["prior_precision"]
-        values[f"probabilities: {name}"] = model.predict(vectors(test).pixels).probs
+        values[f"probabilities: {name}"] = model.predict(vectors(test).stored).probs
     return values
 
 

@@ -7,7 +7,7 @@ from torch import nn
 from backbones.openood_resnet18 import Block
 from bench import Basis, FitData
 from bench.nets.pooled import Pooled
-from bench.training.images import DeviceImages
+from bench.training.batches import DeviceSamples
 from bench.training.models import TrainedModel
 from tests.sources.recorded import against
 from tests.support import shipped
@@ -37,11 +37,11 @@ def images(count, seed, contrast=1.0, size=16):
     """Noise around a colour of each image's own."""
     random = np.random.RandomState(seed)
     pixels = 0.5 + contrast * (0.2 * random.randn(count, size, size, 3) + 0.1 * random.randn(count, 1, 1, 3))
-    return DeviceImages(torch.from_numpy(pixels).float(), torch.arange(count) % CLASSES)
+    return DeviceSamples(torch.from_numpy(pixels).float(), torch.arange(count) % CLASSES)
 
 
 TRAIN, VAL, VAL_OOD, TEST = images(150, 1), images(30, 2), images(30, 3, 1.3), images(8, 4, 1.2)
-PHOTOS = DeviceImages((255 * images(2, 5, size=32).pixels.clamp(0, 1)).byte(), torch.arange(2))
+PHOTOS = DeviceSamples((255 * images(2, 5, size=32).stored.clamp(0, 1)).byte(), torch.arange(2))
 
 
 def network(std=(0.25, 0.25, 0.25)):

@@ -132,7 +132,7 @@ def dropout(**settings):
     method = shipped("dropout", **settings)
     net = lenet(method)
     # The rewritten layers draw their masks in another order.
-    net.textbook = True
+    net.reference_layers = True
     with fixed_draws():
         values = step(method, net, method.loss(net.train(), batch()))
     with fixed_draws(), torch.no_grad():

@@ -1,0 +1,122 @@
+"""A table that gives image files their labels."""
+
+import os
+import re
+import unicodedata
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from bench.common import limits
+from bench.common.errors import BenchError
+from bench.common.files import printable
+from bench.common.tables import Table, row_word
+from bench.common.words import counted, some
+from bench.data.image_files import files_under
+from bench.data.kinds.images.decoded import decode
+from bench.data.own.columns import COLUMNS, read_columns
+from bench.data.own.listing import Listing
+from bench.data.own.spellings import plain_number
+from bench.data.own.totals import is_totals_word, totals_remarks
+from bench.data.resizing import Resize
+from bench.data.sets import SetCache
+
+
+def read_labelled(root: Path, table: Path, resize: Resize, cache: SetCache) -> Listing:
+    import pandas as pd
+
+    if table.stat().st_size > limits.TABLE_BYTES:
+        raise BenchError(f"{table} is over the limit of {limits.TABLE_BYTES >> 20} MiB. Give a part of it.")
+    texts = ("file", *COLUMNS)
+    frames = [each[[name for name in texts if name in each]] for each in Table(table, texts[:2], texts).frames()]
+    if not frames:
+        raise BenchError(f"{table} has a header and no rows. Give a row for each image.")
+    frame, finder = pd.concat(frames), _Finder(root, table.resolve().parent)
+    worded = frame["file"][is_totals_word(frame["file"]) | is_totals_word(frame["label"])]
+    totals = [line for line, written in zip(worded.index, worded, strict=True) if not finder.find(written)]
+    frame = frame.drop(totals)
+
+    def place(row: int) -> str:
+        return f"{table}, {row_word(table)} {frame.index[row]}"
+
+    columns = {name: frame[name].to_numpy(str) for name in COLUMNS if name in frame}
+    names, splits, groups, remarks = read_columns(table, columns, place)
+    rows, skipped, listed = dict[Path, int](), {}, {table.resolve()}
+    for row, written in enumerate(frame["file"]):
+        listed.update(found := finder.find(written))
+        found = found if names[row] else []
+        if len(found) > 1:
+            raise BenchError(f"{place(row)}: {written} could be {found[0]} or {found[1]}. Give more of its path.")
+        if not found:
+            cause = "no file is named" if not written else "no such file" if names[row] else "no label"
+            skipped[f"{written}, {row_word(table)} {frame.index[row]}".removeprefix(", ")] = cause
+        elif (first := rows.setdefault(found[0], row)) != row:
+            for title, values in {"label": names, "split": splits, "group": groups}.items():
+                if values is not None and values[first] != values[row]:
+                    raise BenchError(f"{place(row)}: {written} has another {title} in {place(first)}. Remove one.")
+    if not rows:
+        example = some([f"{name} ({cause})" for name, cause in skipped.items()], 2)
+        raise BenchError(f"no row of {table} has a label and a file under {root}: {example}. Check --images.")
+    files = sorted(rows)
+    source, kept = decode(files, resize, cache), np.array([rows[file] for file in files])
+    return Listing(
+        source,
+        source.readable(),
+        names[kept],
+        splits[kept],
+        None if groups is None else groups[kept],
+        skipped | source.skipped,
+        [*remarks, *totals_remarks(table, totals), *source.remarks()],
+        _unlisted([file for file in finder.files if file not in listed]),
+    )
+
+
+def _unlisted(files: list[Path]) -> list[str]:
+    if not files:
+        return []
+    return [f"Left out for having no row: {counted(len(files), 'file')}, such as {printable(files[0])}."]
+
+
+class _Finder:
+    """Finds a file as a table names it: perhaps from another folder or machine, in another case, or in part."""
+
+    def __init__(self, root: Path, beside: Path) -> None:
+        self.root, self.beside = root, beside
+
+    def find(self, written: str) -> list[Path]:
+        plain = written.replace("\\", "/")
+        for home in (self.root, self.beside):
+            # Unlike pathlib's, this takes a name that is too long as no file.
+            if os.path.isfile(home / plain):  # noqa: PTH113
+                return [Path(os.path.normpath(home / plain))]
+        parts = tuple(part for part in _comparable(plain).split("/") if part not in ("", "."))
+        if found := self._endings.get(parts) or self._endings.get((plain_number(plain),)):
+            whole = [file for file in found if len(file.parts) - len(self.root.parts) == len(parts)]
+            return whole or found
+        # Only a path that leads into the folder from outside may lose its start.
+        outside, name = re.match(r"/|[A-Za-z]:|\.\.|~", plain), _comparable(self.root.name)
+        for start in (start for start in range(1, len(parts)) if outside or parts[start - 1] == name):
+            depth = len(self.root.parts) + len(parts) - start
+            if whole := [file for file in self._endings.get(parts[start:], ()) if len(file.parts) == depth]:
+                return whole
+        return []
+
+    @cached_property
+    def files(self) -> list[Path]:
+        return list(files_under(self.root))
+
+    @cached_property
+    def _endings(self) -> dict[tuple[str, ...], list[Path]]:
+        """The files by each ending of their path, with and without the suffix."""
+        endings: dict[tuple[str, ...], list[Path]] = {}
+        for file in self.files:
+            folders = tuple(map(_comparable, file.parts[len(self.root.parts) : -1]))
+            for name in {_comparable(file.name), _comparable(file.stem)}:
+                for start in range(len(folders) + 1):
+                    endings.setdefault((*folders[start:], name), []).append(file)
+        return endings
+
+
+def _comparable(text: str) -> str:
+    return unicodedata.normalize("NFC", printable(text)).casefold()

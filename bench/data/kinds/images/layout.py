@@ -1,0 +1,126 @@
+"""Finds the classes and splits in a user's folder of images."""
+
+import re
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from bench.common.errors import BenchError, canonical
+from bench.common.files import plain_name
+from bench.common.words import listed, some
+from bench.core.roles import Role
+from bench.data.image_files import visible
+from bench.data.own.columns import SPLITS
+from bench.data.own.spellings import plain_number
+
+# As one word of a longer name, such as training_set, seg_test or val2017, these count too.
+_SPLIT_WORDS = re.compile(
+    r"(?:^|[^a-z])(train(?:ing)?|val(?:id(?:ation)?)?|dev|test(?:ing)?)(?:set|data|images)?(?![a-z])"
+)
+_EXPECTED = "Give a folder with a subfolder for each class, or with train/ (and val/ and test/) that have them."
+
+
+@dataclass(frozen=True)
+class ClassFolder:
+    split: Role
+    name: str
+    """The class, in one spelling for all splits."""
+    path: Path
+
+
+@dataclass(frozen=True)
+class FolderLayout:
+    folders: Sequence[ClassFolder]
+    """Without split folders, all are `train`."""
+    strays: Sequence[Path]
+    """Files and folders that belong to no class."""
+    doubts: Sequence[str] = ()
+
+
+def existing_folder(path: Path, option: str) -> Path:
+    if not path.is_dir():
+        raise BenchError(
+            f"{option} {path} {'is a file' if path.exists() else 'does not exist'}. Give a folder of images."
+        )
+    return path.resolve()
+
+
+def read_layout(root: Path) -> FolderLayout:
+    splits = _splits(root)
+    nested = {split for entry, split in splits.items() if _folders(entry)}
+    if nested and Role.TRAIN not in splits.values() and len(splits) == len(_folders(root)):
+        raise BenchError(f"{root} has {listed(sorted(nested))} images, but no train/. {_EXPECTED}")
+    if not nested and len(set(splits.values())) > 1 and Role.TRAIN in splits.values():
+        raise BenchError(f"the splits in {root} have no class folders. {_EXPECTED}")
+    # A train/ that holds images, and no folders, is a class: that of the vehicle.
+    homes = splits if Role.TRAIN in nested else {root: Role.TRAIN}
+    folders: list[ClassFolder] = []
+    for home, split in sorted(homes.items(), key=lambda each: each[1] != Role.TRAIN):
+        known, entries = {folder.name for folder in folders}, _folders(home)
+        unmatched = known - set(map(plain_name, entries))
+        folders += [ClassFolder(split, _class_of(entry, known, unmatched), entry) for entry in entries]
+    if len({folder.name for folder in folders}) < 2:
+        raise BenchError(f"{root} has {'one class folder' if folders else 'no class folders'}. {_EXPECTED}")
+    used = {*homes, *(folder.path for folder in folders)}
+    strays = [entry for home in dict.fromkeys([root, *homes]) for entry in visible(home) if entry not in used]
+    return FolderLayout(folders, strays, list(_doubts(folders)) if root in homes else [])
+
+
+def shifted_folders(root: Path, classes: Collection[str]) -> list[ClassFolder]:
+    """The class folders of a further test set. It may lack some of the `classes`."""
+    entries = _folders(root)
+    unmatched = set(classes) - set(map(plain_name, entries))
+    folders = [ClassFolder(Role.TEST, _class_of(entry, classes, unmatched), entry) for entry in entries]
+    if not folders or (unknown := [each.name for each in folders if each.name not in classes]):
+        cause = f"has folders that name no class ({some(unknown)})" if folders else "has no class folders"
+        raise BenchError(
+            f"--shifted {root} {cause}. Put its images in subfolders named as the classes: {some(sorted(classes))}."
+        )
+    return folders
+
+
+def _splits(root: Path) -> dict[Path, Role]:
+    entries = _folders(root)
+    exact = {entry: SPLITS[name] for entry in entries if (name := canonical(entry.name)) in SPLITS}
+    words = {entry: _SPLIT_WORDS.findall(entry.name.lower()) for entry in entries if entry not in exact}
+    roles = {entry: SPLITS.get(found[0], Role.VAL) for entry, found in words.items() if len(found) == 1}
+    splits = exact | {entry: role for entry, role in roles.items() if role not in exact.values()}
+    classes = [_subfolder_names(entry) for entry in splits]
+    # The classes train_station and test_tube are no splits, since they do not hold the same folders.
+    if splits == exact or len(set(splits.values())) < 2 or not set.intersection(*classes):
+        return exact
+    for role in set(splits.values()) - set(exact.values()):
+        if len(names := [entry.name for entry in splits if splits[entry] == role]) > 1:
+            raise BenchError(f"in {root}, {listed(names)} could each be the {role} split. Rename the right one {role}.")
+    return splits
+
+
+def _class_of(folder: Path, known: Collection[str], unmatched: set[str]) -> str:
+    """A name that the earlier splits lack may be another spelling of one of theirs that this split lacks."""
+    name = plain_name(folder)
+    alike = [] if name in known else sorted(each for each in unmatched if _comparable(each) == _comparable(name))
+    if len(alike) > 1:
+        raise BenchError(f"{folder} could be the class {listed(alike, 'or')}. Spell its name as one of those.")
+    unmatched.difference_update(alike)
+    return alike[0] if alike else name
+
+
+def _doubts(folders: Sequence[ClassFolder]) -> Iterator[str]:
+    first = _subfolder_names(folders[0].path)
+    if len(first) > 1 and all(_subfolder_names(each.path) == first for each in folders[1:]):
+        yield (
+            f"{some([each.name for each in folders])} are taken as the classes, though each holds the same folders "
+            f"({some(sorted(first))}). If those are the classes, name the outer ones train, val and test."
+        )
+
+
+def _subfolder_names(folder: Path) -> set[str]:
+    return {_comparable(plain_name(each)) for each in _folders(folder)}
+
+
+def _comparable(name: str) -> str:
+    return canonical(plain_number(name)).casefold()
+
+
+def _folders(folder: Path) -> list[Path]:
+    return [entry for entry in visible(folder) if entry.is_dir()]

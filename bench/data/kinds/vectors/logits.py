@@ -1,0 +1,120 @@
+"""The columns that hold a model's logits or probabilities."""
+
+import re
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from bench.common.errors import BenchError
+from bench.common.tables import column_name
+from bench.common.words import some
+from bench.data.kinds.vectors import NEGLIGIBLE, ROUNDED_UP, VectorKind
+from bench.data.own.spellings import respelt
+
+LOGIT = re.compile(r"logit[_ -](.+)", re.IGNORECASE)
+_PROBABILITY = re.compile(r"prob(?:a|s|ability)?[_ -](.+)", re.IGNORECASE)
+# A logit this far below its row's largest has the probability zero in float64, whatever its value.
+_MASKED = 750
+# Fewer logits may all lie between 0 and 1 by chance.
+FEWEST = 20
+
+
+def logit_count(columns: Sequence[str]) -> int:
+    return sum(bool(LOGIT.fullmatch(name)) for name in columns)
+
+
+def logit_classes(path: Path, columns: Sequence[str], classes: Sequence[str], held: Collection[str]) -> list[str]:
+    """The class of each such column. The model may know classes that no sample has."""
+    spelt = {column_name(name): name for name in classes}
+    written = respelt((found[1] for found in map(LOGIT.fullmatch, columns) if found), classes)
+    names = [name if name in classes else spelt.get(column_name(name), name) for name in written]
+    if twice := sorted({name for name in names if names.count(name) > 1}):
+        raise BenchError(f"{path} has two columns with the logits of {some(twice)}. Remove one.")
+    if known := [name for name in names if name in held]:
+        raise BenchError(
+            f"{path} has logits of {some(known)}, and a class that the model knows cannot be held out. Hold out "
+            "another, or give --ood."
+        )
+    if len(names) == 1:
+        if len({*classes, *names} - {*held}) != 2:
+            raise BenchError(
+                f"{path} has only the logit of {names[0]!r}, and the labels {some(classes)}. One column serves for two "
+                "classes, and is named logit_<class> after one of them. With more classes, give a column for each."
+            )
+    elif names and (lacking := [f"logit_{name}" for name in classes if name not in names and name not in held]):
+        raise BenchError(f"{path} has no column {some(lacking)}. Add it, or treat that class as OOD with --hold-out.")
+    return names
+
+
+def logit_remarks(
+    columns: Sequence[str], classes: Sequence[str], total: float | None, parts: Iterable[np.ndarray]
+) -> Iterator[str]:
+    """How a model's outputs in the training file were read."""
+    if (count := logit_count(columns)) == 1:
+        kind = "probability" if total else "log-odds"
+        yield f"The column {columns[-1]} is read as the {kind} of its class against the other."
+        if not total and all((part[:, -1] >= 0).all() for part in parts):
+            yield "It is never negative, so the model always answers that class. Divide any percentages by 100."
+    elif total:
+        yield "The logit columns hold probabilities, so their logarithms are taken as the logits."
+    elif not count and (found := list(filter(None, map(_PROBABILITY.fullmatch, columns)))):
+        known = set(map(column_name, classes))
+        if names := [each[0] for each in found if column_name(each[1]) in known]:
+            yield (
+                f"A new model is trained on {some(names, 3)}, as on any feature. To use your model's probabilities as "
+                "they are, rename each such column to logit_<class>."
+            )
+
+
+def probability_total(path: object, parts: Iterable[np.ndarray]) -> float | None:
+    """What each row adds up to, if the values are probabilities: 1, or 100 for percentages.
+
+    A single column from 0 to 1 is the probability of one of two classes.
+    """
+    sums, largest, count = [], 0.0, 0
+    for part in parts:
+        if not part.size or (part < 0).any():
+            return None
+        sums.append(part.sum(1, dtype=float))
+        largest, count = max(largest, float(part.max())), count + part.size
+    if not sums:
+        return None
+    totals = np.concatenate(sums)
+    if count == len(totals):
+        return 1.0 if largest <= ROUNDED_UP else None
+    for total in (1.0, 100.0):
+        if largest <= total * ROUNDED_UP and totals.all() and np.median(np.abs(totals / total - 1)) < 0.02:
+            return total
+    if largest <= 1 and count >= FEWEST:
+        raise BenchError(
+            f"the logits in {path} all lie between 0 and 1, as probabilities do, but a row's do not add up to 1. If "
+            "they are probabilities, divide each by its row's sum. If they are logits, subtract 1 from them all."
+        )
+    return None
+
+
+def check_kind(values: np.ndarray, vectors: VectorKind) -> None:
+    """Probabilities would pass for a doubtful model's logits. The other way round, each row is out of range."""
+    if vectors.logits and not vectors.probability_total:
+        given = values[:, -len(vectors.logits) :]
+        adds_up = len(vectors.logits) == 1 or np.allclose(given.sum(1), 1, atol=0.02)
+        if given.size >= FEWEST and ((given >= 0) & (given <= 1)).all() and adds_up:
+            raise BenchError("the logit columns hold probabilities, but this model was run on logits. Give logits.")
+
+
+def logit_range(parts: Iterable[np.ndarray]) -> tuple[float, float]:
+    """For `VectorKind.logit_range`: well beyond the logits that are not masks, such as -1e9."""
+    ends = []
+    for part in parts:
+        top = part.max(1).astype(float)
+        ends.append(np.stack([top, np.where(part >= top[:, None] - _MASKED, part, np.inf).min(1)], 1))
+    tops, bottoms = np.concatenate(ends).T
+    # A whole row may be masked too, and a class may be forced with a huge logit.
+    lower, middle, upper = np.quantile(tops, [0.25, 0.5, 0.75], method="nearest")
+    usual = np.abs(tops - middle) <= _MASKED + 100 * (upper - lower)
+    low, high = bottoms[usual].min(), tops[usual].max()
+    width = max(high - low, 4)
+    floor = min(low, tops[usual].min() - NEGLIGIBLE) - width / 2
+    # As float32, so that a logit which was raised to the floor equals it.
+    return float(np.float32(floor)), float(np.float32(high + 2 * width))

@@ -1,0 +1,151 @@
+"""Scores new samples with an exported model."""
+
+import os
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from itertools import compress, islice
+from pathlib import Path
+
+import numpy as np
+import torch
+from PIL import Image
+
+from bench.common.errors import BenchError, first_line
+from bench.common.files import expanded, paths_in
+from bench.common.words import listed
+from bench.plugins.registry import Registry
+from bench.shipping.answering import Answer, answer, limits_of
+from bench.shipping.bound import Bound
+from bench.shipping.drift import Drift, DriftWatch
+from bench.shipping.package import PROBE, VALIDATION, read_package
+from bench.shipping.runtime import Runtime, differing, seeded
+from bench.shipping.verdicts import VERDICTS
+from bench.training.batches import PREDICTION_BATCH
+from bench.training.devices import devices_named, exact, exercise, lacks_room
+from bench.training.predict import sample_seed
+
+Picture = str | os.PathLike[str] | Image.Image | np.ndarray
+
+
+class VoidBound(UserWarning):
+    """A model's card states a bound on its errors that does not hold."""
+
+
+class Classifier:
+    """An exported model. `bench.load_model` makes one."""
+
+    def __init__(self, folder: Path, plugins: Sequence[Path], device: str) -> None:
+        self._info, groups = read_package(folder)
+        if self._info.void_bound:
+            warnings.warn(f"{folder}: {self._info.void_bound}", VoidBound, stacklevel=3)
+        self._device, spec, self._validation = torch.device(device), self._info.model, groups.get(VALIDATION)
+        # From inside the model's folder, ./methods would be the model's own.
+        registry = Registry(plugins, look_here=not (Path.cwd() / "methods").is_relative_to(folder.resolve()))
+        loaded = registry.of_models
+        changed = {key[1] for key, code in spec.plugins().items() if key in loaded and loaded[key].code != code}
+        with self._on_device():
+            exercise(self._device)
+        try:
+            self._runtime = Runtime.of(spec, groups, registry, self._device)
+            probe = dict(groups[PROBE])
+            x = self._info.kind.batch(probe.pop("pixels").to(self._device))
+            with exact(self._device):
+                same = not changed or not differing(self._runtime.outputs(x), probe)
+        except (KeyError, TypeError, RuntimeError) as error:
+            if lacks_room(error):
+                raise self._device_error(error) from None
+            if not changed:
+                raise BenchError(f"the weights in {folder} do not fit its model.json. Export the model anew.") from None
+            same = False
+        if not same:
+            raise BenchError(
+                f"the code of {listed(sorted(changed))} has changed since {folder} was exported, and no longer gives "
+                "its values. Restore that code, or run and export again."
+            )
+
+    @property
+    def classes(self) -> list[str]:
+        return list(self._info.classes)
+
+    @property
+    def bound(self) -> Bound | None:
+        """The bound on the errors of its reliable answers, if one holds."""
+        return self._info.bound
+
+    @property
+    def columns(self) -> list[str] | None:
+        """Those that a model of vectors takes, in their order. None for a model of images."""
+        return list(getattr(self._info.kind, "columns", ())) or None
+
+    def predict(
+        self, images: Picture | Iterable[Picture], *, on_skip: Callable[[str], None] = warnings.warn
+    ) -> list[Answer]:
+        """An answer for each file, Pillow image or uint8 array, and for each readable image under a folder.
+
+        A model of vectors takes files of them, DataFrames and N×D arrays.
+        """
+        return list(self.stream(images, on_skip=on_skip))
+
+    def stream(
+        self, images: Picture | Iterable[Picture], *, on_skip: Callable[[str], None] = warnings.warn
+    ) -> Iterator[Answer]:
+        """As `predict`, but it reads a batch at a time, and keeps nothing."""
+        read = self._info.kind.read_new(images, self._info.shape, on_skip)
+        # Random draws follow a sample's place in its batch, so there each goes alone, under a seed of its own.
+        alone = self._runtime.model.stochastic
+        while batch := list(islice(read, 1 if alone else PREDICTION_BATCH)):
+            with self._on_device(), seeded(sample_seed(self._info.prediction_seed, batch[0][1]) if alone else 0):
+                answers = list(self._answers(*zip(*batch, strict=True)))
+            yield from answers
+
+    def drift(self, answers: Iterable[Answer]) -> Drift:
+        """Compares answers with those on the validation data. Its `warning` is empty unless they differ clearly."""
+        if not (watch := self._watch()):
+            raise BenchError("this export has no validation scores to compare with. Export the model anew.")
+        for each in answers:
+            watch.add(each)
+        return watch.result()
+
+    def _watch(self) -> DriftWatch | None:
+        return DriftWatch(self._validation, self._info.thresholds, self._info.kind.noun) if self._validation else None
+
+    @contextmanager
+    def _on_device(self) -> Iterator[None]:
+        try:
+            with exact(self._device):
+                yield
+        except (RuntimeError, AssertionError) as error:
+            if self._device.type == "cpu":
+                raise
+            raise self._device_error(error) from None
+
+    def _device_error(self, error: Exception) -> BenchError:
+        return BenchError(f"the model cannot run on {self._device} ({first_line(error)}). Use --device cpu.")
+
+    @torch.no_grad()
+    def _answers(self, files: Sequence[str | None], samples: Sequence[np.ndarray]) -> Iterator[Answer]:
+        info, x = self._info, self._info.kind.batch(torch.from_numpy(np.stack(samples)).to(self._device))
+        made = answer(self._runtime, x, info.kind, limits_of(info.thresholds).to(self._device), info.thresholds)
+        values = {name: each.tolist() for name, each in made.items()}
+        for row, file in enumerate(files):
+            own = {name: each[row] for name, each in values.items()}
+            probs = tuple(own["probs"])
+            yield Answer(
+                file,
+                info.classes[probs.index(max(probs))],
+                max(probs),
+                own.get("aleatoric"),
+                own.get("epistemic"),
+                own["score"],
+                VERDICTS[own["verdict"]],
+                probs,
+                tuple(compress(info.classes, own["sets"])) if "sets" in own else None,
+            )
+
+
+def load_model(
+    folder: str | Path, *, plugins: Sequence[str | Path] | str | Path | None = None, device: str = "cpu"
+) -> Classifier:
+    """A model that `bench export` wrote. No code from its folder is run; `plugins` names your own method's file."""
+    return Classifier(expanded(folder), paths_in(plugins), devices_named(device)[0])

@@ -1,0 +1,68 @@
+"""Writes a model as a folder that stands alone, once it is seen to answer alike by every route."""
+
+import math
+from dataclasses import replace
+from pathlib import Path
+
+import torch
+
+from bench.common.errors import disk_errors
+from bench.core.roles import Role
+from bench.plugins.registry import Registry
+from bench.shipping import package
+from bench.shipping.candidate import Candidate, Strictness
+from bench.shipping.card import model_card
+from bench.shipping.drift import reference_of
+from bench.shipping.graph import write_graph
+from bench.shipping.package import ModelInfo
+from bench.shipping.replacing import check_free, drafted, move_in
+from bench.shipping.routes import RouteCheck, unequal_routes
+from bench.shipping.runtime import Runtime
+from bench.shipping.verdicts import Noise
+from bench.training.predict import prediction_seed
+from bench.training.state import snapshot
+from bench.training.tensor_groups import Groups
+
+
+def write_model(
+    candidate: Candidate, tensors: Groups, strictness: Strictness, target: Path, registry: Registry, *, onnx: bool
+) -> tuple[ModelInfo, Path | None]:
+    """Also returns where the export that it replaced has gone, if there was one."""
+    check_free(target)
+    data, model = candidate.data, candidate.model
+    seed, thresholds = (
+        prediction_seed(candidate.seed, data.sets[Role.TEST].fingerprint),
+        strictness.thresholds(candidate, {}),
+    )
+    info = ModelInfo(candidate.row, data.class_names, data.kind, thresholds, seed, model, strictness.bound)
+    runtime = Runtime.of(model, tensors, registry, torch.device("cpu"))
+    examples = torch.from_numpy(data.kind.examples(data.shape))
+    probe = {**runtime.outputs(data.kind.batch(examples)), "pixels": examples}
+    with disk_errors(), drafted(target) as draft:
+        info, noise = _settled(candidate, strictness, runtime, info, draft / package.GRAPH if onnx else None)
+        validation = reference_of(candidate.predictions[Role.VAL], info.thresholds, noise)
+        groups = {**tensors, package.PROBE: probe, package.VALIDATION: validation}
+        package.write_package(draft, info, {name: snapshot(each) for name, each in groups.items()})
+        own = {found.file for name in model.plugins() if not (found := registry.of_models[name]).shipped}
+        (draft / package.CARD).write_text(model_card(candidate, info, sorted(own), onnx=onnx), encoding="utf-8")
+        return info, move_in(draft, target)
+
+
+def _settled(
+    candidate: Candidate, strictness: Strictness, runtime: Runtime, info: ModelInfo, graph: Path | None
+) -> tuple[ModelInfo, Noise]:
+    """With thresholds that are clear of the rounding by which routes differ. It also writes the `graph`."""
+    kind, samples = info.kind, candidate.samples
+    stored = torch.from_numpy(samples["inputs"] if samples else kind.examples(info.shape))
+    check = RouteCheck(runtime, info, kind.to_graph_input(kind.batch(stored)))
+    routes, count = dict(check.ours), candidate.data.sets[Role.VAL].count
+    if fault := check.fault(routes, replace(info.thresholds, unknown=math.inf, ambiguous=math.inf)):
+        raise unequal_routes(fault, onnx=False)
+    # A graph has its thresholds built in, so its own rounding can only enter a second one.
+    for _ in range(2):
+        noise = check.noise(list(routes.values()), samples["rows"], count) if samples else {}
+        info = replace(info, thresholds=strictness.thresholds(candidate, noise))
+        routes |= {"in ONNX": write_graph(check, info, graph)} if graph else {}
+        if not (fault := check.fault(routes, info.thresholds)):
+            return info, noise
+    raise unequal_routes(fault, onnx=bool(graph))

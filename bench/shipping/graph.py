@@ -1,0 +1,127 @@
+"""A deterministic model as an ONNX graph."""
+
+import importlib.util
+import io
+import json
+import logging
+import warnings
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, redirect_stderr, redirect_stdout
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
+
+from bench.common.errors import BenchError, first_line
+from bench.shipping.answering import answer, limits_of
+from bench.shipping.package import ModelInfo
+from bench.shipping.routes import RouteCheck, Values
+from bench.shipping.runtime import Runtime, seeded
+from bench.shipping.verdicts import VERDICTS
+
+_FIX = "Export it without --onnx."
+
+
+def _check_exportable(runtime: Runtime, x: Tensor) -> None:
+    if not all(map(importlib.util.find_spec, ("onnx", "onnxruntime", "onnxscript"))):
+        raise BenchError("--onnx needs more packages. Install the extra: pip install -e '.[onnx]' in bench's folder.")
+    # A derived method may or may not call a stochastic parent, so the generator is watched.
+    with seeded(0), torch.no_grad():
+        before = torch.get_rng_state()
+        runtime.predict(x)
+        if not torch.equal(before, torch.get_rng_state()):
+            raise BenchError(f"this method draws random numbers, so it has no ONNX graph. {_FIX}")
+
+
+def write_graph(check: RouteCheck, info: ModelInfo, path: Path) -> Values:
+    """Returns what onnxruntime then gives for the samples of `check`."""
+    runtime, x = check.runtime, check.samples[[0, -1, 0, -1]].contiguous()
+    _check_exportable(runtime, info.kind.from_graph_input(x))
+    graph, names = _Graph(runtime, info).eval(), [*runtime.outputs(info.kind.from_graph_input(x)), "verdict"]
+    for net in runtime.model.nets:
+        net.reference_layers = True
+    try:
+        with _quiet():
+            import onnxruntime
+
+            onnxruntime.disable_telemetry_events()
+            batch = ({0: torch.export.Dim("N")},)
+            program = torch.onnx.export(
+                graph, (x,), dynamo=True, input_names=["x"], output_names=names, dynamic_shapes=batch, verbose=False
+            )
+            assert program is not None
+            about = {"classes": list(info.classes), "verdicts": VERDICTS, "preprocessing": info.preprocessing}
+            bound = {"bound": info.bound and asdict(info.bound)}
+            program.model.metadata_props.update({name: json.dumps(each) for name, each in (about | bound).items()})
+            program.save(path, external_data=False)
+            session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
+
+            def route(x: Tensor) -> Values:
+                return dict(
+                    zip(names, map(torch.from_numpy, session.run(names, {"x": x.contiguous().numpy()})), strict=True)
+                )
+
+            # The last batch is then a lone sample.
+            return check.by(route, size=len(check.samples) + 3)
+    except (BenchError, OSError):
+        raise
+    except Exception as error:
+        cause = first_line(error.__cause__ or error)
+        raise BenchError(
+            f"this method's `predict` does what ONNX cannot, such as taking gradients ({cause}). {_FIX}"
+        ) from None
+    finally:
+        for net in runtime.model.nets:
+            net.reference_layers = False
+
+
+class _Graph(nn.Module):
+    def __init__(self, runtime: Runtime, info: ModelInfo) -> None:
+        super().__init__()
+        self.info, self.runtime, self.limits = info, runtime, limits_of(info.thresholds)
+        # The exporter finds the weights through these.
+        self.nets, self.encoder = nn.ModuleList(runtime.model.nets), runtime.encoder
+
+    def forward(self, x: Tensor) -> tuple[Tensor, ...]:
+        info = self.info
+        with _PortableFunctions():
+            values = answer(self.runtime, info.kind.from_graph_input(x), info.kind, self.limits, info.thresholds)
+        # A copy, since one tensor cannot be two of a graph's outputs.
+        return tuple(each.clone() for each in values.values())
+
+
+class _PortableFunctions(TorchFunctionMode):
+    """Spells out the functions that ONNX lacks, or that its translation lets overflow."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        return _SPELT_OUT.get(getattr(func, "__name__", ""), func)(*args, **kwargs or {})
+
+
+def _digamma(x: Tensor) -> Tensor:
+    """For x > 0: ten steps of ψ(x) = ψ(x + 1) − 1/x, then the asymptotic series."""
+    far = x + 10
+    square = 1 / (far * far)
+    series = far.log() - 0.5 / far - square * (1 / 12 - square * (1 / 120 - square * (1 / 252 - square / 240)))
+    return series - sum(1 / (x + step) for step in range(10))
+
+
+_SPELT_OUT: Mapping[str, Callable[..., Tensor]] = {
+    "digamma": _digamma,
+    "special_entr": lambda p: -p * p.clamp(min=1e-38).log(),
+    "logaddexp": lambda a, b: torch.maximum(a, b) + (1 + (-(a - b).abs()).exp()).log(),
+    "cdist": lambda a, b, p=2, **_: (a[:, None] - b).abs().pow(p).sum(2).pow(1 / p),
+}
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """The exporter is verbose, and prints whole graphs when it fails."""
+    logging.disable(logging.CRITICAL)
+    try:
+        with warnings.catch_warnings(action="ignore"), redirect_stdout(io.StringIO()), redirect_stderr(io.StringIO()):
+            yield
+    finally:
+        logging.disable(logging.NOTSET)

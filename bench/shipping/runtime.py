@@ -1,0 +1,86 @@
+"""An exported model in memory: from a batch to a prediction."""
+
+import random
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from bench.common.errors import BenchError
+from bench.core.derived import Derived
+from bench.core.method import Method
+from bench.core.network import Network
+from bench.core.parameters import instantiate
+from bench.core.prediction import Prediction
+from bench.legacy.plugins import as_stored
+from bench.plugins.registry import LoadedPlugin, Registry
+from bench.training.batches import encode
+from bench.training.models import Model, assemble, frozen_body
+from bench.training.seeding import seed_everything
+from bench.training.spec import ModelSpec
+from bench.training.tensor_groups import Groups
+
+
+@dataclass(frozen=True)
+class Runtime:
+    model: Model
+    encoder: nn.Module | None
+
+    @classmethod
+    def of(cls, spec: ModelSpec, groups: Groups, registry: Registry, device: torch.device) -> "Runtime":
+        """Plugins are found by name among those that are installed or given; the spec brings no code."""
+
+        def plugin(kind: str, name: str, known: Mapping[str, LoadedPlugin[Any]]) -> Any:
+            if name not in known:
+                raise BenchError(
+                    f"this model needs the {kind} {name!r}, which is not loaded. An export holds no code: "
+                    f"give that {kind}'s file with --plugins."
+                )
+            return known[name].plugin
+
+        def method_of(each: ModelSpec) -> Method | Derived:
+            return instantiate(as_stored(plugin("method", each.method, registry.methods), each.code), each.params)
+
+        def network(name: str, _code: str) -> Network:
+            return plugin("network", name, registry.networks)()
+
+        # Making a network draws its first weights, which must not move the caller's random numbers on.
+        with seeded(0):
+            encoder = frozen_body(spec.encoder, network, groups[spec.encoder.weights], device) if spec.encoder else None
+            return cls(assemble(spec, method_of, network, lambda fit: groups.get(fit, {}), device), encoder)
+
+    def predict(self, x: Tensor) -> Prediction:
+        return self.model.predict(encode(self.encoder, x) if self.encoder else x)
+
+    @torch.no_grad()
+    def outputs(self, x: Tensor) -> Mapping[str, Tensor]:
+        with seeded(0):
+            return {
+                name: each.detach().double().cpu() for name, each in vars(self.predict(x)).items() if each is not None
+            }
+
+
+@contextmanager
+def seeded(seed: int) -> Iterator[None]:
+    """Leaves the caller's generators as they were."""
+    states = random.getstate(), np.random.get_state()
+    with torch.random.fork_rng(range(torch.cuda.device_count()) if torch.cuda.is_initialized() else []):
+        seed_everything(seed)
+        try:
+            yield
+        finally:
+            random.setstate(states[0])
+            np.random.set_state(states[1])
+
+
+def differing(got: Mapping[str, Tensor], expected: Mapping[str, Tensor]) -> list[str]:
+    """The outputs that differ by more than another CPU or library would explain."""
+    return [
+        name
+        for name, values in expected.items()
+        if name not in got or got[name].shape != values.shape or not torch.allclose(got[name], values, 1e-3, 1e-4)
+    ]
