@@ -56,6 +56,6 @@ def export(
             console,
             f"\nThe export that was there, with any bound, graph and edits, is now in {as_typed(made.earlier)}.",
         )
-    inputs = made.info.kind.metavar
+    inputs = made.info.kind.placeholder
     inputs += "".join(f" --plugins {as_typed(each)}" for each in plugins or ())
     say(console, f"\nExported seed {made.run.spec.seed}. Use it with: bench predict {as_typed(made.folder)} {inputs}")

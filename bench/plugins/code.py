@@ -10,8 +10,6 @@ from bench.common.hashing import digest
 from bench.common.packages import PACKAGES
 
 _IGNORED_FIELDS = {"kind", "type_comment", "type_ignores", "ctx"}
-# Changing these attributes of a plugin retrains nothing.
-_DESCRIPTIONS = {"label", "family", "cost", "gives"}
 _PACKAGE = Path(__file__).resolve().parents[1]
 _MATHEMATICS = ("curves", "dirichlet", "embeddings", "metrics", "proportions", "stats", "weights")
 # All that a job runs, less what only times it, reports it or stands in for a device.
@@ -100,12 +98,13 @@ def _imports_in(source: bytes, file: Path) -> list[ast.Import | ast.ImportFrom]:
 def _digest_of(source: bytes) -> str:
     tree = ast.parse(source)
     for node in (node for node in tree.body if isinstance(node, ast.ClassDef)):
-        node.body = [line for line in node.body if not _only_describes(line)]
+        node.body = [line for line in node.body if not _is_label(line)]
     return digest(tree_as_json(tree))
 
 
-def _only_describes(line: ast.stmt) -> bool:
-    return isinstance(line, ast.Assign) and all(ast.unparse(each) in _DESCRIPTIONS for each in line.targets)
+def _is_label(line: ast.stmt) -> bool:
+    """Changing a label does not retrain."""
+    return isinstance(line, ast.Assign) and list(map(ast.unparse, line.targets)) == ["label"]
 
 
 def tree_as_json(node: object) -> object:

@@ -14,7 +14,7 @@ from bench.common.checksums import sha256
 from bench.common.hashing import digest
 from bench.common.packages import PACKAGES
 from bench.core.plugin import Plugin
-from bench.plugins.code import builtin_folder, code_digest, mathematics_digest
+from bench.plugins.code import builtin_folder, code_digest, mathematics_digest, with_local_imports
 
 KINDS = tuple(PACKAGES)
 PluginName = tuple[str, str]
@@ -91,7 +91,7 @@ def describe_failure(error: BaseException, file: Path) -> str:
 
 
 def _import(file: Path) -> types.ModuleType:
-    code = code_digest([file])
+    code = digest(list(map(sha256, with_local_imports([file]))))
     if file in _loaded and _loaded[file][0] == code:
         return _loaded[file][1]
     shipped = {builtin_folder(kind): f"bench.{package}" for kind, package in PACKAGES.items()}

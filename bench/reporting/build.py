@@ -164,6 +164,7 @@ def _key(results: Results, plugins: Sequence[LoadedPlugin[Report]]) -> str:
         for run in results.all_runs
     ]
     code = [*(found.code for found in plugins), *(file.read_text(encoding="utf-8") for file in sorted(own))]
+    code += [each.label for each in (*(found.plugin for found in plugins), *results.metrics.values())]
     return digest(runs, asdict(results.view), list(map(asdict, results.searches)), code, metrics_code(results.metrics))
 
 

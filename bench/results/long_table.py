@@ -10,6 +10,7 @@ from bench.common.errors import BenchError, choose
 from bench.common.spreadsheet import Line, read_lines
 from bench.core.roles import Role, Selection
 from bench.data.info import DataInfo, SetInfo
+from bench.data.kinds.images import ImageKind
 from bench.legacy.run_folder import PAPER_PAIRS, family_of
 from bench.results.measures import AT_CHANCE, COLLAPSED, METRICS, POSTER_METRICS, Measurement, Metrics
 from bench.results.runs import AnyRun, CsvRun, Status
@@ -143,6 +144,7 @@ def _run(lines: Sequence[Line], ood_sets: Mapping[str, str], metrics: Metrics) -
         [],
         groups=groups,
         of_paper=spec.pair in PAPER_PAIRS,
+        kind=ImageKind(),
     )
     status, provenance = Status(_word(first, "status", list(Status))), {name: first[name] for name in _PROVENANCE}
     return CsvRun(

@@ -104,7 +104,7 @@ def model_card(candidate: Candidate, info: ModelInfo, plugins: Sequence[Path], *
 def _usage(info: ModelInfo, plugins: Sequence[Path]) -> Iterator[str]:
     """Only the files' names are given, since the card travels to other machines."""
     options = "".join(f" --plugins {shlex.quote(file.name)}" for file in plugins)
-    yield f"```sh\nbench predict THIS_FOLDER {info.kind.metavar}{options}\n```"
+    yield f"```sh\nbench predict THIS_FOLDER {info.kind.placeholder}{options}\n```"
     if plugins:
         yield (
             f"This folder holds no code, and the model needs {escape(listed(file.name for file in plugins))}. Bring "

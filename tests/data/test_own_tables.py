@@ -15,6 +15,7 @@ from bench import BenchError
 from bench.common import limits
 from bench.data import splits
 from bench.data.kinds.images import ImageKind
+from bench.data.kinds.vectors import VectorKind
 from bench.data.own.pair import load_own
 from bench.data.own.request import OwnData
 from bench.data.resizing import Resize
@@ -36,7 +37,8 @@ SAVED = {
 
 
 def load(path="photos", **others):
-    return load_own(ImageKind, OwnData(Path(path), **others), Resize(), SetCache(Path("cache")))
+    kind = ImageKind if Path(path).is_dir() else VectorKind
+    return load_own(kind, OwnData(Path(path), **others), Resize(), SetCache(Path("cache")))
 
 
 def labelled(text, encoding="utf-8", **others):
@@ -256,8 +258,8 @@ def test_a_file_past_a_limit_is_refused(wine, limit, monkeypatch):
         ({"methods": "ae-dnn-gen"}, "The GAN makes images"),
         ({"backbone": "resnet18"}, "use --backbone skip-mlp, mlp or linear"),
         ({"corruptions": True}, "cannot go with --corruptions"),
-        ({"ood": "."}, "is a folder. With --features"),
-        ({"labels": "wine.csv"}, "--labels names image files"),
+        ({"ood": "."}, "is a folder"),
+        ({"labels": "wine.csv"}, "cannot go with --labels"),
     ],
 )
 def test_what_needs_images_is_refused_with_the_reason(wine, options, message):

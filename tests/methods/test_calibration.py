@@ -95,7 +95,7 @@ def test_the_conformal_rank(count, alpha, rank):
     scores = np.arange(1, count + 1) / 100
     model = fitted("lac", np.log(np.column_stack([1 - scores, scores])), [0] * count, alpha=alpha)
     assert model.basis.state["thresholds"].item() == pytest.approx(rank / 100 if rank else np.inf, abs=1e-6)
-    assert ("needs 9 calibration images" in "".join(model.basis.notes)) == (rank is None)
+    assert bool(model.basis.warnings) == (rank is None)
     assert predicted(model, np.log([[0.999, 0.001]])).sets.all() == (rank is None)
 
 
@@ -173,8 +173,9 @@ def test_the_sets_are_mapies(file, last):
 def test_the_calibration_images_choose_nothing_for_any_ancestor():
     jobs = planned(methods="ordinary,lac,aps", seeds=1, set="lac.of=temperature-scaling").jobs
     tasks = [job.task for job in jobs if isinstance(job.task, Train | Derive)]
-    halves = sorted((task.model.method, str(task.sets.val_half)) for task in tasks)
-    assert halves == [("aps", "1"), ("lac", "1"), ("ordinary", "0"), ("ordinary", "None"), ("temperature-scaling", "0")]
+    halves = sorted((task.model.method, getattr(task.sets["val"], "name", "whole")) for task in tasks)
+    chose = [("ordinary", "half 0"), ("ordinary", "whole"), ("temperature-scaling", "half 0")]
+    assert halves == [("aps", "half 1"), ("lac", "half 1"), *chose]
     assert sorted([*splits.half(7, 0), *splits.half(7, 1)]) == list(range(7))
 
 

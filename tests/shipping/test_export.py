@@ -192,7 +192,11 @@ def test_loading_runs_no_code_from_the_folder_and_notices_a_changed_method(train
         ("weights.safetensors", lambda content: content[:-1] + b"?", "weights.safetensors is damaged"),
         ("model.json", lambda content: content[:100], "model.json is damaged .*line"),
         ("model.json", lambda content: content.replace(b'"seven"', b'"seven", "more"'), "`classes` must list 3 names"),
-        ("model.json", lambda content: content.replace(b'"unknown": ', b'"unknown": NaN, "was": '), "must be a number"),
+        (
+            "model.json",
+            lambda content: content.replace(b'"unknown": ', b'"unknown": NaN, "was": '),
+            "threshold",
+        ),
         ("model.json", lambda content: content.replace(b'"lenet"', b'"mlp"'), "do not fit"),
         ("model.json", lambda content: b'{"format": 99}', "has format 99, newer than"),
     ],

@@ -59,7 +59,7 @@ def test_accuracy_is_kept_on_request_and_survives_an_interruption(monkeypatch):
     def trainer(epochs, further):
         recipe, seeds = Recipe(epochs=epochs, batch_size=4), partial(derive_seed, 0, 0)
         data, build = TrainingData(images, images, None), lambda *_: Mlp((3, 32, 32), 4)
-        made = Trainer.for_new_net(shipped("ordinary"), build, recipe, data, None, seeds, None, further)
+        made = Trainer.for_new_net(shipped("ordinary"), build, recipe, data, None, seeds, None, ["id-only", *further])
         made.validate = lambda epoch: {"val_accuracy": accuracies[epoch - 1], "val_nll": -epoch}
         return made
 

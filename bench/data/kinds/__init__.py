@@ -38,6 +38,8 @@ class InputKind:
     """These three make its option of `run`. They must be literals, since `--help` imports no kind."""
     other_options: ClassVar[Sequence[str]] = ()
     """Which of `labels`, `image_size`, `weights` and `corruptions` go with it."""
+    placeholder: ClassVar[str] = "FILE"
+    """What stands for the new samples in an example of `bench predict`."""
     noun: ClassVar[str] = "sample"
     has_pixels: ClassVar[bool] = False
     """Whether flips, crops, the GAN and the methods that need pixels apply."""

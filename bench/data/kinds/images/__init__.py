@@ -28,7 +28,7 @@ class ImageKind(Resize, InputKind):
     white_level: int | None = None
     """The value that is white in its 16-bit images."""
 
-    name, noun = "images", "image"
+    name, noun, placeholder = "images", "image", "IMAGES"
     option = "images"
     metavar = "DIR"
     help = "Your images, with a folder for each class, or with --labels."
