@@ -8,7 +8,7 @@ from bench.common.checksums import sha256
 from bench.common.hashing import digest
 from bench.core.plugin import Plugin
 from bench.nets.names import HUBS
-from bench.plugins.code import tree_as_json, with_local_imports
+from bench.plugins.code import builtin_folder, tree_as_json, with_local_imports
 from bench.plugins.loading import code_of, data_files_of, files_of, is_shipped
 
 # It starts the codes of those formats, so that they are still known once their folder is saved in today's.
@@ -29,7 +29,14 @@ def has_code(plugin: type[Plugin], code: str) -> bool:
     """Whether it is the plugin that a stored model was made with. A shipped one reads all that its releases stored."""
     if not code.startswith(_EARLIER):
         return code == code_of(plugin)
-    return is_shipped(plugin) or code == _EARLIER + _earlier_code_of(plugin)
+    return is_shipped(plugin) or must_be_tried(plugin, code) or code == _EARLIER + _earlier_code_of(plugin)
+
+
+def must_be_tried(plugin: type[Plugin], code: str) -> bool:
+    """Whether only its answers can show it to be unchanged, as its code covered an earlier shipped method's."""
+    if not code.startswith(_EARLIER) or is_shipped(plugin):
+        return False
+    return any(file.parent == builtin_folder("methods") for file in with_local_imports(files_of(plugin)))
 
 
 def as_stored(plugin: Any, code: str) -> Any:

@@ -41,7 +41,8 @@ def answer(runtime: Runtime, x: Tensor, kind: InputKind, limits: Tensor, by: Thr
     ONNX would round Python's numbers to float32.
     """
     flat = x.flatten(1)
-    is_broken = kind.out_of_range(flat)
+    overflows = (~(flat.abs() < _LARGEST)).any(1)
+    is_broken = overflows | kind.out_of_range(flat)
     prediction = runtime.predict(torch.where(x.abs() < _LARGEST, x, 0.0))
     values = {name: each for name, each in vars(prediction).items() if each is not None}
     for name, each in values.items():
@@ -51,7 +52,7 @@ def answer(runtime: Runtime, x: Tensor, kind: InputKind, limits: Tensor, by: Thr
             values[name] = torch.where(is_finite, each, 1 / each.shape[1] if name == "probs" else _MOST_UNCERTAIN)
             is_broken = is_broken | ~is_finite.flatten()
     if "sets" in values:
-        values["sets"] = values["sets"] | (~(flat.abs() < _LARGEST)).any(1, keepdim=True)
+        values["sets"] = values["sets"] | overflows[:, None]
     compared = values | {"one_minus_max": one_minus_max(values["probs"])}
     unknown = is_broken | (compared[by.unknown_by].double() > limits[0])
     ambiguous = compared[by.ambiguous_by].double() > limits[1]

@@ -29,6 +29,8 @@ class Candidate:
     cautions: Sequence[str]
     measured: Sequence[str]
     training: Sequence[str]
+    stored_answers: tuple[np.ndarray, np.ndarray] | None = None
+    """Samples with their scores, where only those can show that its plugins are unchanged."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -4,9 +4,10 @@ import math
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import torch
 
-from bench.common.errors import disk_errors
+from bench.common.errors import BenchError, disk_errors
 from bench.core.roles import Role
 from bench.plugins.registry import Registry
 from bench.shipping import package
@@ -17,7 +18,7 @@ from bench.shipping.graph import write_graph
 from bench.shipping.package import ModelInfo
 from bench.shipping.replacing import check_free, drafted, move_in
 from bench.shipping.routes import RouteCheck, unequal_routes
-from bench.shipping.runtime import Runtime
+from bench.shipping.runtime import Runtime, differing
 from bench.shipping.verdicts import Noise
 from bench.training.predict import prediction_seed
 from bench.training.state import snapshot
@@ -36,6 +37,8 @@ def write_model(
     )
     info = ModelInfo(candidate.row, data.class_names, data.kind, thresholds, seed, model, strictness.bound)
     runtime = Runtime.of(model, tensors, registry, torch.device("cpu"))
+    if candidate.stored_answers:
+        _check_answers(runtime, info, *candidate.stored_answers)
     examples = torch.from_numpy(data.kind.examples(data.shape))
     probe = {**runtime.outputs(data.kind.batch(examples)), "pixels": examples}
     with disk_errors(), drafted(target) as draft:
@@ -46,6 +49,12 @@ def write_model(
         own = {found.file for name in model.plugins() if not (found := registry.of_models[name]).shipped}
         (draft / package.CARD).write_text(model_card(candidate, info, sorted(own), onnx=onnx), encoding="utf-8")
         return info, move_in(draft, target)
+
+
+def _check_answers(runtime: Runtime, info: ModelInfo, samples: np.ndarray, scores: np.ndarray) -> None:
+    outputs = runtime.outputs(info.kind.batch(torch.from_numpy(samples)))
+    if not runtime.model.stochastic and differing(outputs, {"score": torch.from_numpy(scores)}):
+        raise BenchError(f"the code of {info.row} has changed, and no longer gives its values. Run the grid again.")
 
 
 def _settled(

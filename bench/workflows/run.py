@@ -84,8 +84,8 @@ class GridRun(Setup):
 
     def _rows_computed_anew(self) -> list[str]:
         finished = (run for run in self.manifest.runs if not run.outdated and self.store.has(run.model.fit))
-        stored = {(run.variant, run.seed): run.code for run in finished}
-        again = (run for run in self.plan.runs if stored.get((run.variant, run.seed), run.code) != run.code)
+        stored = {(run.pair, run.row, run.seed): run.code for run in finished}
+        again = (run for run in self.plan.runs if stored.get((run.pair, run.row, run.seed), run.code) != run.code)
         return list(dict.fromkeys(run.row for run in again if not self.store.has(run.model.fit)))
 
     def _announce(self, *, dry_run: bool) -> list[Job]:
@@ -95,9 +95,6 @@ class GridRun(Setup):
         jobs = shard_jobs(self.plan, *grid.shard) if grid.shard else self.plan.jobs
         part = ", shard {} of {}".format(*grid.shard) if grid.shard else ""
         if rows_again := self._rows_computed_anew():
-            self.say(
-                f"Computing anew, since the stored results are from other code: {some(rows_again, 10)}. Those results "
-                "are not deleted, but the new ones take their place in the report."
-            )
+            self.say(f"Computing anew what was stored by other code: {some(rows_again, 10)}. No result is deleted.")
         cheaper = {"quick": "demo", "cpu": "quick", "full": "quick"}.get(grid.name, "")
         return self.runner.announce(f"Grid {grid.name}, {size}{part}", jobs, cheaper, dry_run=dry_run)

@@ -4,6 +4,8 @@ import csv
 import io
 import json
 import shutil
+import subprocess
+import sys
 from dataclasses import replace
 from pathlib import Path
 
@@ -251,3 +253,12 @@ def test_every_deterministic_row_has_a_graph_that_gives_its_stored_predictions()
             np.testing.assert_allclose(values, getattr(stored, name), rtol=2e-3, atol=1e-4, err_msg=f"{row} {name}")
     assert list(refused) == ["dropout", "odin"], refused
     assert "random numbers" in refused["dropout"]
+
+
+def test_loading_a_model_imports_nothing_above_shipping(trained):
+    exported(trained, "knn")
+    script = "import sys, bench; bench.load_model('model').predict(sys.argv[1]); print(*sys.modules)"
+    modules = subprocess.check_output([sys.executable, "-c", script, files_of(trained, "test")[0]], text=True).split()
+    parts = {name.split(".")[1] for name in modules if name.startswith("bench.")}
+    assert "shipping" in parts
+    assert not parts & {"api", "workflows", "reporting", "execution", "planning", "tasks", "results", "store"}

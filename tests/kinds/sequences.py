@@ -1,0 +1,92 @@
+"""DNA sequences of one length, as a kind of input that the engine has never seen. A line is `ACGT…` or `class ACGT…`.
+
+A set stores a byte for each base, and a network takes their one-hot codes.
+"""
+
+import zlib
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from bench.data.kinds import InputKind
+from bench.data.own.listing import Listing, Reader
+from bench.data.sets import array_digest
+
+BASES = "ACGT"
+
+
+def codes_of(sequence):
+    return np.array([BASES.index(base) for base in sequence], np.int8)
+
+
+@dataclass(frozen=True)
+class Sequences(InputKind):
+    length: int = 0
+
+    name, noun = "sequences", "sequence"
+    option = "sequences"
+    help = "A text file with a class and a DNA sequence on each line."
+    about_outliers = "Procedural outliers are uniformly random sequences."
+
+    @classmethod
+    def reader(cls, own, resize, cache):
+        return SequenceReader(own.path)
+
+    @staticmethod
+    def batch(stored):
+        from torch.nn.functional import one_hot
+
+        return one_hot(stored.long(), len(BASES)).float().flatten(1)[:, :, None, None]
+
+    @staticmethod
+    def examples(shape):
+        return np.random.RandomState(0).randint(len(BASES), size=(4, 1, 1, shape[0] // len(BASES)), dtype=np.int8)
+
+    @staticmethod
+    def outliers(train, count, seed):
+        yield np.random.RandomState(seed % 2**32).randint(len(BASES), size=(count, *train.shape[1:]), dtype=np.int8)
+
+    @staticmethod
+    def preview(stored):
+        return np.repeat(85 * stored.astype(np.uint8), stored.shape[3], 1).swapaxes(2, 3)
+
+    def describe(self, shape):
+        return f"sequences of {self.length} bases"
+
+    def read_new(self, given, shape, warn):
+        for each in given:
+            lines = each.read_text().split() if isinstance(each, Path) else [each]
+            yield from ((line, codes_of(line)[None, None]) for line in lines)
+
+
+class SequenceFile:
+    def __init__(self, path):
+        self.path, lines = path, [line.rpartition(" ") for line in path.read_text().splitlines()]
+        self.classes = np.array([name for name, _, _ in lines])
+        self.codes = np.stack([codes_of(sequence) for _, _, sequence in lines])
+        self.contents = np.array([zlib.crc32(each) for each in self.codes], "<u8")
+        self.folder = Path(array_digest(self.codes))
+
+    def name(self, row):
+        return f"{self.path}:{row + 1}"
+
+    def parts(self, rows):
+        yield self.codes[rows]
+
+    def to_set(self, cache, rows, labels, shape, groups):
+        codes = self.codes[rows]
+        return cache.set_of(array_digest(codes), codes, labels, (codes.shape[1], 1, 1), "|i1", groups=groups)
+
+
+class SequenceReader(Reader):
+    def __init__(self, path):
+        self.labelled = self.unlabelled(self.checked(path, "--sequences"))
+
+    def unlabelled(self, path):
+        file = SequenceFile(path)
+        return Listing(file, np.argsort(file.contents), file.classes, np.full(len(file.classes), "train"))
+
+    def fit(self, train):
+        length = train.listing.source.codes.shape[1]
+        return Sequences(length), (len(BASES) * length, 1, 1)
