@@ -1,10 +1,10 @@
-"""Comparisons between rows, over seeds and over test images, as pure functions. A seed that a row lacks is NaN."""
+"""Comparisons between rows, over seeds and over test samples, as pure functions. A seed that a row lacks is NaN."""
 
 import itertools
 import math
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -52,6 +52,7 @@ class Gap:
     seeds: int
     seed_margin: float
     image_margin: float
+    """That of the test samples, of whatever kind."""
 
     @property
     def margin(self) -> float:
@@ -73,8 +74,8 @@ def paired(first: ArrayLike, second: ArrayLike) -> Difference:
     if count < 2 or np.ptp(gaps) < 1e-12:
         return Difference(mean, np.nan, np.nan, np.nan if count < 2 else 1.0, count)
     error = float(gaps.std(ddof=1)) / count**0.5
-    reach = float(stdtrit(count - 1, 1 - LEVEL / 2)) * error
-    return Difference(mean, mean - reach, mean + reach, float(2 * stdtr(count - 1, -abs(mean) / error)), count)
+    margin = _critical_t(count) * error
+    return Difference(mean, mean - margin, mean + margin, float(2 * stdtr(count - 1, -abs(mean) / error)), count)
 
 
 def holm(p_values: ArrayLike) -> np.ndarray:
@@ -101,7 +102,7 @@ def rank(values: ArrayLike, *, higher_is_better: bool) -> Ranking:
     tests = {pair: test for pair, test in tests.items() if test.n >= 2}
     corrected = holm([test.p for test in tests.values()])
     against_best = ((a, test, p) for ((a, b), test), p in zip(tests.items(), corrected, strict=True) if b == best)
-    return Ranking(best, {a: Difference(test.mean, test.low, test.high, p, test.n) for a, test, p in against_best})
+    return Ranking(best, {a: replace(test, p=p) for a, test, p in against_best})
 
 
 def order(values: ArrayLike, *, higher_is_better: bool) -> list[list[int]]:
@@ -122,7 +123,7 @@ def order(values: ArrayLike, *, higher_is_better: bool) -> list[list[int]]:
 
 
 def placements(known: np.ndarray, unknown: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """For each ID image and each OOD image, the share of the other set that is ranked rightly against it."""
+    """For each ID sample and each OOD sample, the share of the other set that is ranked rightly against it."""
 
     def share_below(scores: np.ndarray, others: np.ndarray) -> np.ndarray:
         ranked = np.sort(others)
@@ -136,13 +137,13 @@ def delong_margin(differences: Sequence[np.ndarray], groups: Sequence[np.ndarray
 
     Where a set has `groups`, each is one unit, also across the sets, as in Obuchowski (1997).
     """
-    variance, worths = 0.0, []
+    variance, counts = 0.0, []
     shared: dict[int, float] = defaultdict(float)
     for each, its_groups in zip(differences, groups, strict=True):
         names, unit, sizes = _units(its_groups, len(each))
         if len(sizes) < 2:
             return np.nan
-        worths.append(_worth(sizes))
+        counts.append(effective_count(sizes))
         # A unit pulls the mean towards itself, and so seems nearer to it than it is.
         pulls = np.bincount(unit, each - each.mean()) / len(each) / np.sqrt(1 - sizes / len(each))
         if its_groups is None:
@@ -150,11 +151,11 @@ def delong_margin(differences: Sequence[np.ndarray], groups: Sequence[np.ndarray
         else:
             for name, pull in zip(names.tolist(), pulls.tolist(), strict=True):
                 shared[name] += pull
-    return _reach(min(worths)) * math.sqrt(variance + sum(pull**2 for pull in shared.values()))
+    return _critical_t(min(counts)) * math.sqrt(variance + sum(pull**2 for pull in shared.values()))
 
 
 def bootstrap_margin(first: np.ndarray, second: np.ndarray) -> float:
-    """A paired bootstrap over the images, for a metric that is the sum of the absolute column means of N×M terms."""
+    """A paired bootstrap over the samples, for a metric that is the sum of the absolute column means of N×M terms."""
     count, random = len(first), np.random.RandomState(0)
     terms, gaps = np.hstack([first, second]).astype(np.float32), []
     for _ in range(_RESAMPLES // 50):
@@ -175,7 +176,7 @@ def jackknife_margin(first: np.ndarray, second: np.ndarray, groups: np.ndarray) 
         return np.abs(sums.sum(0) - sums).sum(1) / (len(terms) - sizes)
 
     gaps = without_each(first) - without_each(second)
-    return _reach(_worth(sizes)) * math.sqrt((len(sizes) - 1) * gaps.var())
+    return _critical_t(effective_count(sizes)) * math.sqrt((len(sizes) - 1) * gaps.var())
 
 
 def _units(groups: np.ndarray | None, count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -183,11 +184,11 @@ def _units(groups: np.ndarray | None, count: int) -> tuple[np.ndarray, np.ndarra
     return np.unique(np.arange(count) if groups is None else groups, return_inverse=True, return_counts=True)
 
 
-def _worth(sizes: np.ndarray) -> float:
+def effective_count(sizes: np.ndarray) -> float:
     """How many equal units these are worth (Kish, 1965)."""
     return float(sizes.sum() ** 2 / np.square(sizes).sum())
 
 
-def _reach(units: float) -> float:
+def _critical_t(units: float) -> float:
     """Half of the interval, in standard errors."""
     return float(stdtrit(max(units - 1, 1), 1 - LEVEL / 2))

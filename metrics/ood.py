@@ -1,4 +1,4 @@
-"""Metrics of how well a value tells OOD images from ID ones."""
+"""Metrics of how well a value tells OOD samples from ID ones."""
 
 import math
 
@@ -11,7 +11,7 @@ class OfOod(Metric):
 
 
 class Auroc(OfOod):
-    """The chance that an OOD image has a higher score than an ID one."""
+    """The chance that an OOD sample has a higher score than an ID one."""
 
     name = "auroc"
     label, group, higher_is_better = "AUROC", "Epistemic", True

@@ -1,4 +1,4 @@
-"""Metrics against people's votes on each image, as in CIFAR-10H (Peterson et al., 2019)."""
+"""Metrics against people's votes on each sample, as in CIFAR-10H (Peterson et al., 2019)."""
 
 import math
 

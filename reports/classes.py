@@ -1,14 +1,11 @@
 """On the user's own data: balanced accuracy, a table by class, and the confusion matrix."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from dataclasses import replace
 
 import numpy as np
 
-from bench import Column, Comparison, Figure, Report, Results, Row, Table, figures, tables, wording
-
-if TYPE_CHECKING:
-    import matplotlib.figure
+from bench import Column, Comparison, Figure, Report, Row, Table, figures, tables, wording
 
 MOST_DRAWN, MOST_NUMBERED, LONGEST_NAME = 40, 16, 22
 ABOUT = (
@@ -22,15 +19,13 @@ class Classes(Report):
     label = "By class"
     order = 11
 
-    def build(self, results: Results) -> Iterator[Table | Figure]:
-        for comparison in (each for each in results.comparisons if each.data.is_own and each.stored_rows):
-            selection, shown = comparison.shipped_selection, ("accuracy", "balanced_accuracy")
-            caption = wording.caption(comparison, "accuracy, also with each class counting alike", selection)
-            yield tables.metric_table(
-                f"{comparison.name}-balanced", caption, comparison, selection, shown, results.view.digits
-            )
+    def build_for(self, comparison: Comparison) -> Iterator[Table | Figure]:
+        if comparison.data.is_own and comparison.stored_rows:
+            shipped = replace(comparison, selections=[comparison.shipped_selection])
+            subject = "accuracy, also with each class counting alike"
+            yield tables.means(shipped, "balanced", subject, ("accuracy", "balanced_accuracy"))
             row = comparison.recommendation.row if comparison.recommendation else comparison.stored_rows[0]
-            yield from by_class(comparison, row, selection)
+            yield from by_class(shipped, row, shipped.selection)
 
 
 def by_class(comparison: Comparison, row: Row, selection: str) -> Iterator[Table | Figure]:
@@ -44,16 +39,10 @@ def by_class(comparison: Comparison, row: Row, selection: str) -> Iterator[Table
         mistakes = np.bincount(answers[own & ~right], minlength=len(names))
         mistaken = f"{names[int(mistakes.argmax())]} ({mistakes.max():,})" if mistakes.any() else ""
         rates = (right[own], right[answers == label], reliable[own], ~right[own & reliable])
-        lines.append(
-            [
-                names[label],
-                f"{own.sum():,}",
-                *(f"{each.mean():.1%}" if len(each) else "n/a" for each in rates),
-                mistaken,
-            ]
-        )
-    titles = map(Column, ("Test images", "Recall", "Precision", "Reliable", "Errors"))
-    columns = [Column("Class", align="left"), *titles, Column("Most often taken for", align="left")]
+        shares = (f"{each.mean():.1%}" if len(each) else "n/a" for each in rates)
+        lines.append([names[label], f"{own.sum():,}", *shares, mistaken])
+    titles = ("Class", f"Test {comparison.data.noun}s", "Recall", "Precision", "Reliable", "Errors")
+    columns: list[Column | str] = [*titles, Column("Most often taken for", align="left")]
     who = f"{row.label}, seed {run.spec.seed}"
     caption = wording.caption(comparison, f"{who}, by class", selection)
     notes = [*wording.flag_notes([row], selection), ABOUT]
@@ -62,27 +51,25 @@ def by_class(comparison: Comparison, row: Row, selection: str) -> Iterator[Table
     errors = np.bincount(test.labels, answers != test.labels, len(names))[occurring]
     drawn = np.sort(occurring[np.argsort(-errors, kind="stable")[:MOST_DRAWN]])
     counts = np.array([np.bincount(answers[test.labels == label], minlength=len(names))[drawn] for label in drawn])
-    sizes, part = np.bincount(test.labels, minlength=len(names))[drawn], len(drawn) < len(occurring)
-    subject = f"the confusion matrix of {who}" + (
-        f", for the {len(drawn)} classes with the most errors" if part else ""
-    )
+    sizes = np.bincount(test.labels, minlength=len(names))[drawn]
+    part = f", for the {len(drawn)} classes with the most errors" if len(drawn) < len(occurring) else ""
+    caption = wording.caption(comparison, f"the confusion matrix of {who}{part}", selection)
     figure = confusion(counts, sizes, [names[label] for label in drawn])
-    yield Figure(f"confusion-{comparison.name}", wording.caption(comparison, subject, selection), figure)
+    yield Figure(f"confusion-{comparison.name}", caption, figure)
 
 
-def confusion(counts: np.ndarray, sizes: np.ndarray, names: list[str]) -> "matplotlib.figure.Figure":
+def confusion(counts: np.ndarray, sizes: np.ndarray, names: list[str]) -> "figures.Figure":
     import matplotlib.figure
+    import seaborn  # type: ignore[import-untyped]
 
     names = [name if len(name) <= LONGEST_NAME else f"{name[: LONGEST_NAME - 1]}…" for name in names]
     side, margin = min(7.0, max(2.0, 0.42 * len(names))), 0.55 + 0.07 * max(map(len, names))
     height, shares = side + margin + 0.1, counts / sizes.clip(1)[:, None]
     figure = matplotlib.figure.Figure(figsize=(figures.WIDTH, height))
     axes = figure.add_axes((margin / figures.WIDTH, margin / height, side / figures.WIDTH, side / height))
-    axes.imshow(shares, cmap="Blues", vmin=0, vmax=1, interpolation="none")
-    axes.set_xticks(range(len(names)), names, rotation=90)
-    axes.set_yticks(range(len(names)), names)
+    numbers = np.where(counts > 0, counts.astype(str), "") if len(names) <= MOST_NUMBERED else None
+    seaborn.heatmap(shares, vmin=0, vmax=1, cmap="Blues", annot=numbers, fmt="", cbar=False, ax=axes)
+    axes.set_xticks(np.arange(len(names)) + 0.5, names, rotation=90)
+    axes.set_yticks(np.arange(len(names)) + 0.5, names, rotation=0)
     axes.set(xlabel="answer", ylabel="true class")
-    for true, answer in np.argwhere(counts) if len(names) <= MOST_NUMBERED else ():
-        colour = "white" if shares[true, answer] > 0.5 else "black"
-        axes.text(answer, true, str(counts[true, answer]), ha="center", va="center", color=colour, size="small")
     return figure

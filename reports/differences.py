@@ -2,8 +2,10 @@
 
 from collections.abc import Iterator
 
-from bench import Column, Comparison, Report, Results, Table, wording
+from bench import Column, Comparison, Report, Table, wording
 
+COLUMNS = [Column(title, align="left") for title in ("Metric", "Best", "Against")]
+COLUMNS += [Column(title) for title in ("Difference", "95% interval", "p", "n")]
 NOTE = (
     "The mean over shared seeds of the row's value less the best row's, with its 95% t interval. The intervals are "
     "not corrected for the number of comparisons; p is, by Holm's method over all pairs of rows, because the best row "
@@ -16,15 +18,12 @@ class Differences(Report):
     label = "Differences from the best"
     order = 14
 
-    def build(self, results: Results) -> Iterator[Table]:
-        columns = [Column(title, align="left") for title in ("Metric", "Best", "Against")]
-        columns += [Column(title) for title in ("Difference", "95% interval", "p", "n")]
-        for comparison in results.comparisons:
-            shown = comparison.columns(results.view.metrics)
-            if lines := [line for each in shown for line in metric_lines(comparison, *each, results.view.digits)]:
-                title = wording.caption(comparison, "differences from the best row", comparison.selection)
-                notes = [*wording.caveats(comparison, comparison.selection), NOTE]
-                yield Table(f"{comparison.name}-differences", title, columns, lines, notes=notes, folded=True)
+    def build_for(self, comparison: Comparison) -> Iterator[Table]:
+        shown = comparison.columns(comparison.style.metrics)
+        if lines := [line for each in shown for line in metric_lines(comparison, *each, comparison.style.digits)]:
+            title = wording.caption(comparison, "differences from the best row", comparison.selection)
+            notes = [*wording.caveats(comparison, comparison.selection), NOTE]
+            yield Table(f"{comparison.name}-differences", title, COLUMNS, lines, notes=notes, folded=True)
 
 
 def metric_lines(comparison: Comparison, metric: str, ood_set: str, digits: int) -> Iterator[list[str]]:

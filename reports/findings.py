@@ -16,36 +16,30 @@ class Findings(Report):
 
     def build(self, results: Results) -> Iterator[Text]:
         for whole in results.comparisons:
-            comparison = replace(whole, rows=[row for row in whole.rows if not row.replaced])
+            rows, selection = [row for row in whole.rows if not row.replaced], whole.selection
+            comparison = replace(whole, rows=rows)
             if len(results.comparisons) > 1:
                 yield Text("", lead=comparison.data.label)
-            if any(row.done for row in comparison.rows):
-                # A conformal row has its parent's probabilities and score, from another fit.
-                with_sets = [
-                    row
-                    for row in comparison.rows
-                    if row.values("set_size", comparison.selection) and "alpha" in row.spec.params
-                ]
-                rest = replace(comparison, rows=[row for row in comparison.rows if row not in with_sets])
-                if any(row.done for row in rest.rows):
-                    yield from advice(comparison, results.view.digits)
-                    yield from leaders(rest, results.view.digits)
-                if with_sets:
-                    yield Text(
-                        " ".join(sets_of(row, comparison.selection, results.view.digits) for row in with_sets),
-                        lead="Sets.",
-                    )
-            notes = setting(comparison, comparison.selection, results.view.sections)
+            # A conformal row has its parent's probabilities and score, from another fit.
+            with_sets = [row for row in rows if row.values("set_size", selection) and "alpha" in row.spec.params]
+            rest = replace(comparison, rows=[row for row in rows if row not in with_sets])
+            if any(row.done for row in rest.rows):
+                yield from advice(comparison, results.view.digits)
+                yield from leaders(rest)
+            if with_sets:
+                yield Text(" ".join(sets_of(row, selection, results.view.digits) for row in with_sets), lead="Sets.")
+            notes = setting(comparison, selection, results.view.sections)
             yield Text(" ".join([*notes, *wording.replaced_weights(whole.rows)]))
 
 
 def advice(comparison: Comparison, digits: int) -> Iterator[Text]:
-    """Validation data chooses the row, and the test images only judge that choice."""
+    """Validation data chooses the row, and the test samples only judge that choice."""
     if len(comparison.stored_rows) < 2 or Role.VAL not in comparison.data.sets:
         return
+    noun = comparison.data.noun
     if not (found := comparison.recommendation):
-        why = "Each lacks a seed, has learnt nothing, or has a faulty score on the validation images."
-        yield Text(f"{why} Try more epochs, more images or a pretrained --backbone.", lead="Use none of these yet.")
+        why = f"Each lacks a seed, has learnt nothing, or has a faulty score on the validation {noun}s."
+        yield Text(f"{why} Try more epochs, more {noun}s or a pretrained --backbone.", lead="Use none of these yet.")
         return
     best, selection, detects = found.row, found.selection, found.metric == "auroc"
     judged = ("auroc", selection, comparison.all_ood) if detects and comparison.all_ood else ("nll", selection, "")
@@ -57,13 +51,13 @@ def advice(comparison: Comparison, digits: int) -> Iterator[Text]:
     gaps = {} if detects and not comparison.all_ood else {name: gap for name, gap in gaps.items() if gap.mean}
     verdicts = [against(name, gap, judged[0], digits) for name, gap in gaps.items()]
     where = "averaged over the OOD sets, " if judged[0] == "auroc" and len(comparison.data.ood_summary) > 1 else ""
-    sentences = [found.explained(digits)]
+    sentences = [found.reason(digits)]
     if plain in found.values and plain != found.leader:
         sentences.append(f"Ordinary's {found.metric.upper()} there is {wording.number(found.values[plain], digits)}.")
     val = best.stored[0].predictions(selection, Role.VAL)
     if detects and val.epistemic is not None and (val.epistemic != val.score).any():
         sentences.append("It is judged by its epistemic value, as its export is; the tables' AUROC is of its score.")
-    sentences += [f"On the test images, {where}it is {', and '.join(verdicts)}."] if verdicts else []
+    sentences += [f"On the test {noun}s, {where}it is {', and '.join(verdicts)}."] if verdicts else []
     sentences += costs(best, plain, selection, digits)
     if selection != comparison.selection and best.trained:
         sentences.append(f"These figures are at {selection.description}, which an export keeps by default.")
@@ -71,13 +65,16 @@ def advice(comparison: Comparison, digits: int) -> Iterator[Text]:
     if fault := best.shipped(selection).verdict_fault(selection):
         sentences.append(f"Do not rely on its verdict unknown: {fault}.")
     if not detects and comparison.all_ood:
-        sentences.append("To choose a row for detecting OOD images without the test set, give --val-ood.")
+        sentences.append(f"To choose a row for detecting OOD {noun}s without the test set, give --val-ood.")
     caution = "" if detects else " to classify"
     if judged[0] == "auroc" and any(gap.is_clear and gap.mean < 0 for gap in gaps.values()):
-        caution = " if you expect OOD images like the validation ones"
+        caution = f" if you expect OOD {noun}s like the validation ones"
     elif gaps and not any(gap.is_clear for gap in gaps.values()):
         caution += ", though there is no clear winner"
-    yield Text(" ".join([*sentences, "It is the row that bench export ships."]), lead=f"Use {best.label}{caution}.")
+    text = " ".join([*sentences, "It is the row that bench export ships."])
+    yield Text(
+        wording.Note(text, "advice", row=best.label, selection=selection, gaps=gaps), lead=f"Use {best.label}{caution}."
+    )
 
 
 def costs(row: Row, plain: Row | None, selection: str, digits: int) -> Iterator[str]:
@@ -85,21 +82,20 @@ def costs(row: Row, plain: Row | None, selection: str, digits: int) -> Iterator[
         # Timing noise is several per cent, and must not read as a difference.
         return "about the same time" if abs(ratio - 1) < 0.15 else f"{ratio:.1f}× the time"
 
-    parts = [f"{times(row.timing['batches']['256']['ratio'])} to predict"] if row.timing else []
+    ratios = {"to predict": row.relative_time}
     if plain and row.trained and row.training_seconds and plain.training_seconds:
-        parts.append(f"{times(row.training_seconds / plain.training_seconds)} to train")
+        ratios["to train"] = row.training_seconds / plain.training_seconds
+    parts = {task: times(ratio) for task, ratio in ratios.items() if ratio}
+    if list(parts.values()) == [times(1)] * 2:
+        parts = {"to predict and to train": times(1)}
     if parts and row.name != "ordinary":
-        text = wording.listed(parts).replace(
-            f"{times(1)} to predict and {times(1)} to", f"{times(1)} to predict and to"
-        )
-        yield f"Beside the plain network it takes {text}."
+        yield f"Beside the plain network it takes {wording.listed(f'{time} {task}' for task, time in parts.items())}."
     if plain:
         ours, theirs = (wording.number(each.mean("accuracy", selection), digits) for each in (row, plain))
-        yield f"Its test accuracy is {ours}, " + (
-            "as is Ordinary's." if ours == theirs else f"and Ordinary's {theirs}."
-        )
+        beside = "as is Ordinary's" if ours == theirs else f"and Ordinary's {theirs}"
+        yield f"Its test accuracy is {ours}, {beside}."
     if "av" in row.spec.ood:
-        yield "It needs real OOD images to train on."
+        yield f"It needs real OOD {row.runs[0].data.noun}s to train on."
 
 
 def against(name: str, gap: stats.Gap, metric: str, digits: int) -> str:
@@ -114,48 +110,43 @@ def enough(digits: int, gap: stats.Gap) -> int:
     return digits + 1 if gap.margin < 2 * 10**-digits else digits
 
 
-def leaders(comparison: Comparison, digits: int) -> Iterator[Text]:
-    selection, summary = comparison.selection, comparison.data.ood_summary
+def leaders(comparison: Comparison) -> Iterator[Text]:
+    selection, summary, noun = comparison.selection, comparison.data.ood_summary, comparison.data.noun
     several = {comparison.all_ood: f"mean of {len(summary)} sets"}
     for ood_set, name in several.items() if len(summary) > 2 else zip(summary, summary, strict=True):
-        yield Text(verdict(comparison, "auroc", selection, ood_set, digits), lead=f"Detecting OOD ({name}).")
+        yield Text(leader(comparison, "auroc", selection, ood_set), lead=f"Detecting OOD ({name}).")
     finished = [row for row in comparison.rows if row.done]
     blind = [row for row in finished if "av" not in row.spec.ood]
-    fair = Selection.ID_ONLY if selection == Selection.PAPER else selection
-    if (
-        summary
-        and blind
-        and (fair, blind) != (selection, finished)
-        and fair in comparison.selections
-        and finished[0].trained
-    ):
-        text = verdict(replace(comparison, rows=blind), "auroc", fair, comparison.all_ood, digits)
-        if tuned := [row.label for row in blind if row.spec.tuning not in ("", "none")]:
-            text += f" The tuning of {wording.some(tuned, 3)} may have used such images."
-        yield Text(text, lead="With no real OOD image in training or in choosing the epoch.")
+    fair = Selection.ID_ONLY if selection.sees_ood else selection
+    some_saw_ood = (fair, blind) != (selection, finished)
+    if summary and blind and some_saw_ood and fair in comparison.selections and finished[0].trained:
+        tuned = [row.label for row in blind if row.is_tuned]
+        caveat = f" The tuning of {wording.some(tuned, 3)} may have used such {noun}s." if tuned else ""
+        found = leader(replace(comparison, rows=blind), "auroc", fair, comparison.all_ood)
+        lead = f"With no real OOD {noun} in training or in choosing the epoch."
+        yield Text(wording.Note(found + caveat, found.kind, **found.facts), lead=lead)
     for metric, lead in QUESTIONS.items():
-        yield Text(verdict(comparison, metric, selection, "", digits), lead=lead)
+        yield Text(leader(comparison, metric, selection), lead=lead)
 
 
-def verdict(comparison: Comparison, metric: str, selection: str, ood_set: str, digits: int) -> str:
-    about = comparison.metrics[metric]
+def leader(comparison: Comparison, metric: str, selection: str, ood_set: str = "") -> wording.Note:
+    about, digits = comparison.metrics[metric], comparison.style.digits
     name = about.label if about.label.isupper() else about.label.lower()
     if not (ranked := comparison.standing(metric, selection, ood_set)):
-        return f"No row that has learnt something, and has no failed seed, has a value for {name}."
+        return wording.Note(f"No row that has learnt something, and has no failed seed, has a value for {name}.")
     best, value = ranked[0][0], wording.number(ranked[0][0].mean(metric, selection, ood_set), digits)
     if metric == "auroc" and best.mean(metric, selection, ood_set) < 0.6:
         value += " (0.5 is guessing)"
     names = [named(each, selection if about.needs_ood else "") for each in ranked[:2]]
     if len(ranked) == 1:
-        return f"{names[0]} has {name} {value}."
+        return wording.Note(f"{names[0]} has {name} {value}.", "leader", metric=metric, row=best.label)
     second = ranked[1][0]
     gap = comparison.gap(*((best, second) if about.higher_is_better else (second, best)), metric, selection, ood_set)
     digits = enough(digits, gap)
     outcome = ": a clear lead" if gap.is_clear else "" if math.isnan(gap.margin) else ": too close to call"
-    return (
-        f"{names[0]} leads with {name} {value}, ahead of {names[1]} by "
-        f"{wording.number(gap.mean, digits)}{outcome} ({wording.gap(gap, digits)})."
-    )
+    size = f"{wording.number(gap.mean, digits)}{outcome} ({wording.gap(gap, digits, comparison.data.noun)})"
+    text = f"{names[0]} leads with {name} {value}, ahead of {names[1]} by {size}."
+    return wording.Note(text, "leader", metric=metric, row=best.label, second=second.label, gap=gap)
 
 
 def sets_of(row: Row, selection: str, digits: int) -> str:

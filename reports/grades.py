@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from bench import Column, Comparison, Report, Results, Table, wording
+from bench import Column, Comparison, Report, Table, wording
 
 # The grades that Huseljic et al. (2020) gave by eye: epistemic, aleatoric, inference and training time; the criteria.
 GRADES = {
@@ -33,30 +33,22 @@ class Grades(Report):
     label = "The poster's grades, measured"
     order = 22
 
-    def build(self, results: Results) -> Iterator[Table]:
-        for comparison in results.comparisons:
-            selection = comparison.selection
-            if (
-                comparison.data.of_paper
-                and comparison.data.ood_sets
-                and (lines := list(graded(comparison, selection, results.view.digits)))
-            ):
-                title = wording.caption(comparison, "the authors' grades beside measurements", selection)
-                notes = [*wording.caveats(comparison, selection), NOTE]
-                yield Table(f"{comparison.name}-grades", title, COLUMNS, lines, notes=notes)
+    def build_for(self, comparison: Comparison) -> Iterator[Table]:
+        selection = comparison.selection
+        if comparison.data.of_paper and comparison.data.ood_sets and (lines := list(graded(comparison, selection))):
+            title = wording.caption(comparison, "the authors' grades beside measurements", selection)
+            notes = [*wording.caveats(comparison, selection), NOTE]
+            yield Table(f"{comparison.name}-grades", title, COLUMNS, lines, notes=notes)
 
 
-def graded(comparison: Comparison, selection: str, digits: int) -> Iterator[list[str]]:
+def graded(comparison: Comparison, selection: str) -> Iterator[list[str]]:
     unit = next((row.training_seconds for row in comparison.rows if row.name == "ordinary"), None)
+    places = {"auroc": comparison.data.ood_summary[0], "ece": "", "nll": ""}
     for row in comparison.rows:
         if row.done and (grades := GRADES.get(re.sub("-(gen|av|syn)$", "", row.name))):
-            places = [
-                ("auroc", selection, comparison.data.ood_summary[0]),
-                ("ece", selection, ""),
-                ("nll", selection, ""),
-            ]
-            auroc, ece, nll = (wording.number(row.mean(*place), digits) for place in places)
-            inference = f"{row.timing['batches']['256']['ratio']:.1f}×" if row.timing else "n/a"
+            means = (row.mean(metric, selection, ood_set) for metric, ood_set in places.items())
+            auroc, ece, nll = (wording.number(mean, comparison.style.digits) for mean in means)
+            inference = f"{row.relative_time:.1f}×" if row.timing else "n/a"
             training = f"{row.training_seconds / unit:.1f}×" if unit and row.training_seconds else "n/a"
             label = wording.flagged(row, selection)
             yield [label, auroc, grades[0], ece, nll, grades[1], inference, grades[2], training, *grades[3:]]

@@ -1,10 +1,18 @@
 """What a prediction costs."""
 
 from collections.abc import Iterator
+from typing import Any
 
-from bench import Column, Report, Results, Table, wording
+from bench import Column, Comparison, Report, Table, wording
 
 BATCH_SIZES = ("1", "256")
+TITLES = {"median_ms": "Median, ms", "p95_ms": "p95, ms", "ratio": "× Ordinary"}
+NOTE = (
+    "Each row runs alone on the device, after a warm-up and synchronised, from the input tensor to its uncertainties. "
+    "For the ratio it takes turns with a plain softmax network, so Ordinary's own shows the noise. Compare rows by the "
+    "ratio: their milliseconds are from different moments. FLOPs are those of the textbook convolutions and matrix "
+    "products, whatever tuning saves."
+)
 
 
 class InferenceTime(Report):
@@ -12,34 +20,26 @@ class InferenceTime(Report):
     label = "Inference time"
     order = 50
 
-    def build(self, results: Results) -> Iterator[Table]:
-        columns = [Column("Method", align="left"), Column("MFLOPs", group="An image")]
-        for size in BATCH_SIZES:
-            columns += [Column(title, group=f"Batch {size}") for title in ("Median, ms", "p95, ms", "× Ordinary")]
-        for comparison in results.comparisons:
-            lines: list[list[str]] = []
-            setups: dict[str, list[str]] = {}
-            for row in comparison.rows:
-                timing = row.timing
-                if timing is None:
-                    lines.append([wording.flagged(row, comparison.selection), *["n/a"] * (len(columns) - 1)])
-                    continue
-                where = timing["provenance"]
-                setup = f"{where['device']}, one thread, torch {where['torch']}, {timing['implementation']}"
-                setups.setdefault(setup, []).append(row.label)
-                lines.append([wording.flagged(row, comparison.selection), f"{timing['flops'] / 1e6:.2f}"])
-                for batch in (timing["batches"][size] for size in BATCH_SIZES):
-                    lines[-1] += [f"{batch[key]:.2f}" for key in ("median_ms", "p95_ms", "ratio")]
-            notes = wording.flag_notes(comparison.rows, comparison.selection)
-            notes += [
-                f"{wording.listed(rows) if len(setups) > 1 else 'Timed'} on {setup}." for setup, rows in setups.items()
-            ]
-            notes += [
-                "Each row runs alone on the device, after a warm-up and synchronised, from the input tensor to its "
-                "uncertainties. For the ratio it takes turns with a plain softmax network, so Ordinary's own shows "
-                "the noise. Compare rows by the ratio: their milliseconds are from different moments. "
-                "FLOPs are those of the textbook convolutions and matrix products, whatever tuning saves."
-            ]
-            if setups:
-                caption = f"{comparison.data.label}: inference time."
-                yield Table(f"{comparison.name}-inference-time", caption, columns, lines, notes=notes)
+    def build_for(self, comparison: Comparison) -> Iterator[Table]:
+        rows, selection = comparison.rows, comparison.selection
+        if not (setups := wording.grouped((setup(row.timing), row.label) for row in rows if row.timing)):
+            return
+        columns = [Column("MFLOPs", group=wording.one(comparison.data.noun).capitalize())]
+        columns += [Column(title, group=f"Batch {size}") for size in BATCH_SIZES for title in TITLES.values()]
+        lines = [[wording.flagged(row, selection), *cells(row.timing)] for row in rows]
+        where = [f"{wording.listed(labels) if len(setups) > 1 else 'Timed'} on {on}." for on, labels in setups.items()]
+        notes = [*wording.flag_notes(rows, selection), *where, NOTE]
+        caption = wording.caption(comparison, "inference time")
+        yield Table(f"{comparison.name}-inference-time", caption, ["Method", *columns], lines, notes=notes)
+
+
+def setup(timing: dict[str, Any]) -> str:
+    where = timing["provenance"]
+    return f"{where['device']}, one thread, torch {where['torch']}, {timing['implementation']}"
+
+
+def cells(timing: dict[str, Any] | None) -> list[str]:
+    if timing is None:
+        return ["n/a"] * (1 + len(BATCH_SIZES) * len(TITLES))
+    values = [timing["flops"] / 1e6, *(timing["batches"][size][key] for size in BATCH_SIZES for key in TITLES)]
+    return [f"{value:.2f}" for value in values]

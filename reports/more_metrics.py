@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from bench import Comparison, Report, Results, Role, Table, tables, wording
+from bench import Comparison, Report, Role, Table, tables
 
 DETECTION = ("fpr95_ood", "fpr95_id", "aupr_ood", "aupr_id")
 SCORES = ("auroc", "auroc_aleatoric", "auroc_epistemic", "auroc_max_p", "aurc", "augrc", "auroc_errors")
@@ -12,7 +12,7 @@ ABOUT_DETECTION = (
 )
 ABOUT_SCORES = (
     "The first AUROC is of the method's own score; n/a marks a value that the method does not have. Errors on the ID "
-    "test set are detected by 1 − max p, and AURC is the mean error rate among the k most confident images."
+    "test set are detected by 1 − max p, and AURC is the mean error rate among the k most confident {noun}s."
 )
 
 
@@ -21,22 +21,16 @@ class MoreMetrics(Report):
     label = "More metrics"
     order = 12
 
-    def build(self, results: Results) -> Iterator[Table]:
-        digits = results.view.digits
-        own = [name for name, each in results.metrics.items() if not type(each).__module__.startswith("bench.")]
-        for comparison in results.comparisons:
-            selection = comparison.selection
-            wanted = {
-                "detection": ("detecting OOD images", DETECTION, [ABOUT_DETECTION, *set_sizes(comparison)]),
-                "scores": ("each score, and detecting errors", SCORES, [ABOUT_SCORES]),
-                "own-metrics": ("your own metrics", own, []),
-            }
-            for name, (subject, metrics, notes) in wanted.items():
-                if comparison.columns(metrics):
-                    title = wording.caption(comparison, subject, selection)
-                    yield tables.metric_table(
-                        f"{comparison.name}-{name}", title, comparison, selection, metrics, digits, notes=notes
-                    )
+    def build_for(self, comparison: Comparison) -> Iterator[Table]:
+        noun = comparison.data.noun
+        if comparison.columns(DETECTION):
+            notes = [ABOUT_DETECTION, *set_sizes(comparison)]
+            yield tables.means(comparison, "detection", f"detecting OOD {noun}s", DETECTION, *notes)
+        about = ABOUT_SCORES.format(noun=noun)
+        yield tables.means(comparison, "scores", "each score, and detecting errors", SCORES, about)
+        own = [name for name, each in comparison.metrics.items() if not type(each).__module__.startswith("bench.")]
+        if comparison.columns(own):
+            yield tables.means(comparison, "own-metrics", "your own metrics", own)
 
 
 def set_sizes(comparison: Comparison) -> list[str]:
@@ -45,4 +39,4 @@ def set_sizes(comparison: Comparison) -> list[str]:
     if Role.TEST not in sets:
         return []
     unknown = ", ".join(f"{sets[Role.ood_test(name)].count:,} of {name}" for name in comparison.data.ood_sets)
-    return [f"There are {sets[Role.TEST].count:,} ID images, and {unknown}."]
+    return [f"There are {sets[Role.TEST].count:,} ID {comparison.data.noun}s, and {unknown}."]

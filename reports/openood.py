@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
-from bench import Cell, Column, Comparison, Report, Results, Row, Selection, Table, tables, wording
+from bench import Cell, Column, Comparison, Report, Row, Selection, Table, tables, wording
 
 
 @dataclass(frozen=True)
@@ -45,8 +45,8 @@ LEADERBOARD = {
 }
 METRICS = {"auroc": "AUROC ↑", "fpr95_ood": "FPR95 ↓"}
 ABOUT = (
-    "In percent. OOD is the positive class: FPR95 is the share of ID images that are flagged when 95% of the OOD "
-    "images are. A group's mean is unweighted."
+    "In percent. OOD is the positive class: FPR95 is the share of ID {noun}s that are flagged when 95% of the OOD "
+    "{noun}s are. A group's mean is unweighted."
 )
 
 
@@ -55,14 +55,13 @@ class OpenOod(Report):
     label = "Near and far OOD"
     order = 11
 
-    def build(self, results: Results) -> Iterator[Table]:
-        for comparison in results.comparisons:
-            for metric in METRICS if comparison.data.groups else ():
-                yield table(comparison, metric, results.view.digits + 1)
+    def build_for(self, comparison: Comparison) -> Iterator[Table]:
+        for metric in METRICS if comparison.data.groups else ():
+            yield table(comparison, metric, comparison.style.digits + 1)
 
 
 def table(comparison: Comparison, metric: str, digits: int) -> Table:
-    data, selection, notes = comparison.data, comparison.selection, [ABOUT]
+    data, selection, notes = comparison.data, comparison.selection, [ABOUT.format(noun=comparison.data.noun)]
 
     def cells(name: str, ood_set: str = "") -> list[Cell]:
         return tables.metric_cells(comparison, name, selection, ood_set, digits, percent=True)
@@ -94,12 +93,11 @@ def entry_of(row: Row) -> Entry | None:
 
 
 def leaderboard_note(comparison: Comparison) -> str:
-    recipes = [row.spec.recipe for row in comparison.rows]
+    trained = any(row.trained for row in comparison.rows)
     alike = {
         "another network": all(row.spec.model.backbone == "openood-resnet18" for row in comparison.rows),
         "other image sets": all(each.is_openood_list for each in comparison.data.sets.values()),
-        "another choice of epoch": comparison.selection == Selection.ACCURACY
-        or not any(each.get("trained", True) for each in recipes),
+        "another choice of epoch": comparison.selection == Selection.ACCURACY or not trained,
     }
     differing = [text for text, same in alike.items() if not same]
     caution = f" They are from {wording.listed(differing)} than ours, so they are only a guide." if differing else ""

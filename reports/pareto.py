@@ -1,14 +1,10 @@
 """Quality against inference time, with the curves over ensemble size and MC passes."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from bench import Figure, Report, Results, Row, curves, figures, wording
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+from bench import Comparison, Figure, Report, Row, curves, figures, wording
 
 SUBJECT = (
     "mean quality against inference time at batch 256. Small dots are the same row with fewer members or passes, as "
@@ -21,13 +17,9 @@ class Pareto(Report):
     label = "Quality against time"
     order = 45
 
-    def build(self, results: Results) -> Iterator[Figure]:
-        for comparison in results.comparisons:
-            selection = comparison.selection
-            rows = [row for row in comparison.figure_rows if row.timing and not row.collapsed(selection)]
-            if not rows:
-                continue
-            shown = comparison.columns(["auroc", "nll"])
+    def build_for(self, comparison: Comparison) -> Iterator[Figure]:
+        selection, shown = comparison.selection, comparison.columns(["auroc", "nll"])
+        if rows := [row for row in comparison.figure_rows if row.timing and not row.collapsed(selection)]:
             titles = [f"{comparison.metrics[metric].title} {ood_set}" for metric, ood_set in shown]
             figure, every = figures.panels(titles, 2, 2.8, "× Ordinary's inference time", legend_width=1.9)
             for (metric, ood_set), axes in zip(shown, every, strict=True):
@@ -36,21 +28,19 @@ class Pareto(Report):
             yield Figure(f"pareto-{comparison.name}", wording.figure_caption(comparison, SUBJECT, selection), figure)
 
 
-def draw(axes: "Axes", rows: list[Row], metric: str, selection: str, ood_set: str, higher_is_better: bool) -> None:
+def draw(axes: "figures.Axes", rows: list[Row], metric: str, selection: str, ood_set: str, is_gain: bool) -> None:
     points = []
     for row in rows:
-        timed = [(each, timing) for each in (*row.sweep, row) if (timing := each.timing)]
-        curve = [(timing["batches"]["256"]["ratio"], each.mean(metric, selection, ood_set)) for each, timing in timed]
-        axes.plot(*zip(*curve, strict=True), ".-", color=figures.colour_of(row), linewidth=0.8)
+        timed, colour = [each for each in (*row.sweep, row) if each.timing], figures.colour_of(row)
+        curve = [(each.relative_time or 0, each.mean(metric, selection, ood_set)) for each in timed]
+        axes.plot(*zip(*curve, strict=True), ".-", color=colour, linewidth=0.8)
         axes.plot(*curve[-1], **figures.style_of(row), markersize=7, markeredgecolor="white", zorder=3)
-        for (cheaper, _), point in zip(timed[:-1], curve, strict=False):
+        for cheaper, point in zip(timed[:-1], curve, strict=False):
             value = next(str(each) for key, each in cheaper.spec.params.items() if each != row.spec.params.get(key))
-            axes.annotate(
-                value, point, (3, 3), textcoords="offset points", fontsize="x-small", color=figures.colour_of(row)
-            )
+            axes.annotate(value, point, (3, 3), textcoords="offset points", fontsize="x-small", color=colour)
         points += curve
     costs, values = np.array(points).T
-    front = curves.pareto_front(costs, values * (1 if higher_is_better else -1))
+    front = curves.pareto_front(costs, values * (1 if is_gain else -1))
     steps = np.append(costs[front], costs.max()), np.append(values[front], values[front[-1]])
     axes.step(*steps, where="post", color=figures.GREY, linewidth=3, alpha=0.35, zorder=1)
     figures.log_scale(axes, "x", steps=(1, 2, 5))

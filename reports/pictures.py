@@ -1,14 +1,10 @@
 """The images behind the numbers: the least and most uncertain ones, and the generated ones."""
 
 from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from bench import Comparison, Figure, Report, Results, Role, figures, wording
-
-if TYPE_CHECKING:
-    import matplotlib.figure
+from bench import Comparison, Figure, Report, Role, figures, wording
 
 Strips = Mapping[str, Mapping[str, np.ndarray | None]]
 """Images by the row's label, then by the column's title."""
@@ -21,58 +17,47 @@ class Pictures(Report):
     label = "Pictures"
     order = 70
 
-    def build(self, results: Results) -> Iterator[Figure]:
-        for comparison in results.comparisons:
-            selection = comparison.selection
-            subject = "the test images at the extremes, from the most extreme on the left, for the first seed"
-            for number, figure in enumerate(sheets(extremes(comparison, selection)), start=1):
-                name = f"pictures-{comparison.name}" + (f"-{number}" if number > 1 else "")
-                yield Figure(name, wording.figure_caption(comparison, subject, selection), figure)
-            for figure in sheets(outliers(comparison)):
-                subject = "the OOD images that rows were trained on"
-                yield Figure(f"training-ood-{comparison.name}", wording.figure_caption(comparison, subject), figure)
+    def build_for(self, comparison: Comparison) -> Iterator[Figure]:
+        subject = "the test images at the extremes, from the most extreme on the left, for the first seed"
+        for number, figure in enumerate(sheets(extremes(comparison, comparison.selection)), start=1):
+            name = f"pictures-{comparison.name}" + (f"-{number}" if number > 1 else "")
+            yield Figure(name, wording.figure_caption(comparison, subject, comparison.selection), figure)
+        for figure in sheets(outliers(comparison)):
+            subject = "the OOD images that rows were trained on"
+            yield Figure(f"training-ood-{comparison.name}", wording.figure_caption(comparison, subject), figure)
 
 
 def extremes(comparison: Comparison, selection: str) -> Strips:
     strips = {}
     for row in comparison.figure_rows:
         run = row.stored[0]
-        uncertain = run.pictures(selection, Role.TEST)
-        strips[wording.flagged(row, selection)] = {
-            **{
-                f"{s}, most trusted": run.pictures(selection, Role.ood_test(s)).get("trusted")
-                for s in run.data.ood_sets
-            },
-            **{f"ID, most {kind}": uncertain.get(kind) for kind in ("aleatoric", "epistemic")},
-        }
+        unknown = {name: run.pictures(selection, Role.ood_test(name)) for name in run.data.ood_sets}
+        trusted = {f"{name}, most trusted": each.get("trusted") for name, each in unknown.items()}
+        known = run.pictures(selection, Role.TEST)
+        uncertain = {f"ID, most {kind}": known.get(kind) for kind in ("aleatoric", "epistemic")}
+        strips[wording.flagged(row, selection)] = trusted | uncertain
     return strips
 
 
 def outliers(comparison: Comparison) -> Strips:
-    strips = {}
-    for row in comparison.figure_rows:
-        if "outliers" in (seen := row.stored[0].training_pictures()):
-            strips[row.label] = {
-                "OOD training images": seen["outliers"],
-                "The GAN's ordinary samples": seen.get("ordinary"),
-            }
-    return strips
+    seen = {row.label: row.stored[0].training_pictures() for row in comparison.figure_rows}
+    return {
+        label: {"OOD training images": each["outliers"], "The GAN's ordinary samples": each.get("ordinary")}
+        for label, each in seen.items()
+        if "outliers" in each
+    }
 
 
-def sheets(strips: Strips) -> Iterator["matplotlib.figure.Figure"]:
+def sheets(strips: Strips) -> Iterator["figures.Figure"]:
     titles = list(dict.fromkeys(title for row in strips.values() for title, each in row.items() if each is not None))
     return (sheet(strips, titles[start : start + COLUMNS]) for start in range(0, len(titles), COLUMNS))
 
 
-def sheet(strips: Strips, titles: list[str]) -> "matplotlib.figure.Figure":
-    import matplotlib.figure
-
+def sheet(strips: Strips, titles: list[str]) -> "figures.Figure":
     width = (figures.WIDTH - LABEL_WIDTH) / COLUMNS
     line = (width - 0.15) / PER_STRIP + 0.06
     height = line * len(strips) + 0.35
-    figure = matplotlib.figure.Figure(figsize=(figures.WIDTH, height))
-    axes = figure.add_axes((0, 0, 1, 1))
-    axes.set_axis_off()
+    figure, axes = figures.canvas(height)
     for column, title in enumerate(titles):
         axes.text(LABEL_WIDTH + column * width, 0.2, title)
     for index, (label, row) in enumerate(strips.items()):

@@ -15,12 +15,8 @@ class Poster(Report):
         view, folded = results.view, False
         notes = ["Brier is the mean over classes, 1/K of the usual sum."] if "brier" in view.metrics else []
         for comparison in results.comparisons:
-            sets = (
-                ["coverage", "set_size"]
-                if any(row.values("set_size", comparison.selection) for row in comparison.rows)
-                else []
-            )
-            metrics = list(dict.fromkeys([*view.metrics, *sets]))
+            has_sets = any(row.values("set_size", comparison.selection) for row in comparison.rows)
+            metrics = list(dict.fromkeys([*view.metrics, *(["coverage", "set_size"] if has_sets else [])]))
             for selection, about in wording.selections(comparison).items():
                 name, caption = f"{comparison.name}-{selection}", f"{comparison.data.label}. {about}"
                 table = tables.metric_table(

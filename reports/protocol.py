@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 
-from bench import Comparison, Report, Results, Role, Row, Selection, Text, __version__, wording
+from bench import Comparison, Report, Role, Row, Selection, Text, __version__, wording
 
 USES = {
     Role.TRAIN: "training",
@@ -20,18 +20,17 @@ class Protocol(Report):
     label = "Protocol"
     order = 90
 
-    def build(self, results: Results) -> Iterator[Text]:
-        for comparison in results.comparisons:
-            if rows := [row for row in comparison.rows if row.done]:
-                text = " ".join(sentences(comparison, rows))
-                yield Text(text, lead=f"{comparison.data.label}.", name=f"{comparison.name}-protocol")
+    def build_for(self, comparison: Comparison) -> Iterator[Text]:
+        if rows := [row for row in comparison.rows if row.done]:
+            text = " ".join(sentences(comparison, rows))
+            yield Text(text, lead=f"{comparison.data.label}.", name=f"{comparison.name}-protocol")
 
 
 def sentences(comparison: Comparison, rows: list[Row]) -> Iterator[str]:
     data = comparison.data
     yield f"We compare {'; '.join(map(with_params, rows))}."
     yield from wording.method_notes(rows)
-    tuned = [row for row in rows if row.spec.tuning not in ("", "none")]
+    tuned = [row for row in rows if row.is_tuned]
     if Role.TRAIN in data.sets:
         available = any("av" in row.spec.ood for row in rows)
         used = {Role.TRAIN_OOD: available, Role.VAL_OOD: Selection.PAPER in comparison.selections or bool(tuned)}
@@ -43,13 +42,11 @@ def sentences(comparison: Comparison, rows: list[Row]) -> Iterator[str]:
         )
         yield f"The ID task has {data.classes} classes."
         yield f"We use {data.kind.describe(data.shape)}: {wording.listed(uses)}."
-        kept = [
-            f"{each.count:,} of {each.origin}" for role, each in data.sets.items() if role.stage == Role.CALIBRATION
-        ]
-        if kept:
+        calibration = (each for role, each in data.sets.items() if role.stage == Role.CALIBRATION)
+        if kept := [f"{each.count:,} of {each.origin}" for each in calibration]:
             yield f"A further {wording.listed(kept)} are kept for an export's error bound, and enter no result here."
-    for origin in dict.fromkeys(row.spec.tuning for row in tuned):
-        yield f"Hyperparameters of {wording.listed(row.label for row in tuned if row.spec.tuning == origin)}: {origin}."
+    for origin, labels in wording.grouped((row.spec.tuning, row.label) for row in tuned).items():
+        yield f"Hyperparameters of {wording.listed(labels)}: {origin}."
     yield from alike(rows, recipe)
     yield from alike([row for row in rows if "gan.width" in row.spec.recipe], gan)
     if any("syn" in row.spec.ood for row in rows):
@@ -72,9 +69,7 @@ def with_params(row: Row) -> str:
 
 def alike(rows: list[Row], clause: Callable[[Row], str]) -> Iterator[str]:
     """One sentence where all rows agree, and else one for each group of rows."""
-    groups: dict[str, list[str]] = {}
-    for row in rows:
-        groups.setdefault(clause(row), []).append(row.label)
+    groups = wording.grouped((clause(row), row.label) for row in rows)
     for text, labels in groups.items():
         yield f"For {wording.listed(labels)}, {text}." if len(groups) > 1 else f"{text[0].upper()}{text[1:]}."
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from bench import Column, Comparison, Report, Results, Selection, Table, wording
+from bench import Column, Comparison, Report, Row, Selection, Table, wording
 
 METRICS = ("accuracy", "ece", "nll", "brier", "auroc")
 # The mean and population standard deviation of five runs, for each of those.
@@ -23,11 +23,11 @@ class Published(Report):
     label = "Published against ours"
     order = 16
 
-    def build(self, results: Results) -> Iterator[Table]:
-        for comparison in results.comparisons:
-            comparable = any(row.name in PUBLISHED and row.having(Selection.PAPER).done for row in comparison.rows)
-            if comparison.data.pair == "svhn-cifar10" and Selection.PAPER in comparison.selections and comparable:
-                yield table(comparison, results.view.digits)
+    def build_for(self, comparison: Comparison) -> Iterator[Table]:
+        rows = [row.having(Selection.PAPER) for row in comparison.rows if row.name in PUBLISHED]
+        rows = [row for row in rows if row.done]
+        if comparison.data.pair == "svhn-cifar10" and Selection.PAPER in comparison.selections and rows:
+            yield table(comparison, rows)
 
 
 def holds(comparison: Comparison, metric: str, ours: float, mean: float, std: float) -> bool:
@@ -36,24 +36,19 @@ def holds(comparison: Comparison, metric: str, ours: float, mean: float, std: fl
     return shortfall <= max(2 * std, 0.002 if metric == "brier" else 0.01)
 
 
-def table(comparison: Comparison, digits: int) -> Table:
+def table(comparison: Comparison, rows: list[Row]) -> Table:
     lines, verdicts = [], []
-    for row in (row.having(Selection.PAPER) for row in comparison.rows):
-        if row.name not in PUBLISHED or not row.done:
-            continue
-        theirs, ours, gaps = (
-            [wording.flagged(row, Selection.PAPER), "published"],
-            ["", f"ours, n = {wording.seeds_of(row)}"],
-            [],
-        )
+    for row in rows:
+        theirs = [wording.flagged(row, Selection.PAPER), "published"]
+        ours, gaps = ["", f"ours, n = {wording.seeds_of(row)}"], ["", "gap, in std"]
         for metric, (mean, std) in zip(METRICS, PUBLISHED[row.name], strict=True):
             place = (metric, Selection.PAPER, "cifar10" if metric == "auroc" else "")
             verdicts.append(holds(comparison, metric, row.mean(*place), mean, std))
             theirs.append(f"{mean:.3f} ± {std:.3f}")
-            ours.append(wording.mean_and_std(row.values(*place), digits))
+            ours.append(wording.mean_and_std(row.values(*place), comparison.style.digits))
             gap = wording.number((row.mean(*place) - mean) / std, 1, signed=True) if std else "n/a"
             gaps.append(gap if verdicts[-1] else f"{gap} ‡")
-        lines += [theirs, ours, ["", "gap, in std", *gaps]]
+        lines += [theirs, ours, gaps]
     columns = [Column("Method", align="left"), Column("", align="left")]
     columns += [Column(comparison.metrics[metric].title) for metric in METRICS]
     notes = [

@@ -1,8 +1,8 @@
-"""What each row gains by choosing its epoch with OOD images."""
+"""What each row gains by choosing its epoch with OOD samples."""
 
 from collections.abc import Iterator
 
-from bench import Column, Report, Results, Row, Selection, Table, stats, wording
+from bench import Comparison, Report, Row, Selection, Table, stats, wording
 
 SELECTIONS = (Selection.PAPER, Selection.ID_ONLY)
 NOTE = (
@@ -13,35 +13,27 @@ NOTE = (
 
 class SelectionGain(Report):
     name = "selection-gain"
-    label = "Choosing the epoch with OOD images"
+    label = "Choosing the epoch with OOD data"
     order = 18
 
-    def build(self, results: Results) -> Iterator[Table]:
-        for comparison in results.comparisons:
-            if not set(SELECTIONS) <= set(wording.selections(comparison)):
-                continue
-            shown, several_sets = comparison.columns(["auroc", "accuracy", "nll"]), len(comparison.data.ood_sets) > 1
-            columns = [Column("Method", align="left")]
-            columns += [
-                Column(comparison.metrics[metric].title + (f" {ood}" if several_sets else "")) for metric, ood in shown
-            ]
-            lines = [
-                [
-                    flagged(row),
-                    *(gain(row, *each, results.view.digits) for each in shown),
-                    wording.seeds_of(row),
-                ]
-                for row in comparison.rows
-            ]
-            title = wording.caption(comparison, "the gain from choosing the epoch with OOD images")
-            others = [
-                f"{note.removesuffix('.')}, at {each.description}."
-                for each in SELECTIONS
-                for note in wording.flag_notes(comparison.rows, each)
-                if each != comparison.selection
-            ]
-            notes = [*others, *wording.caveats(comparison, comparison.selection), NOTE]
-            yield Table(f"{comparison.name}-selection-gain", title, [*columns, Column("n")], lines, notes=notes)
+    def build_for(self, comparison: Comparison) -> Iterator[Table]:
+        if not set(SELECTIONS) <= set(wording.selections(comparison)):
+            return
+        shown, several_sets = comparison.columns(["auroc", "accuracy", "nll"]), len(comparison.data.ood_sets) > 1
+        titles = [comparison.metrics[metric].title + (f" {ood}" if several_sets else "") for metric, ood in shown]
+        lines = [
+            [flagged(row), *(gain(row, *each, comparison.style.digits) for each in shown), wording.seeds_of(row)]
+            for row in comparison.rows
+        ]
+        title = wording.caption(comparison, f"the gain from choosing the epoch with OOD {comparison.data.noun}s")
+        others = [
+            f"{note.removesuffix('.')}, at {each.description}."
+            for each in SELECTIONS
+            for note in wording.flag_notes(comparison.rows, each)
+            if each != comparison.selection
+        ]
+        notes = [*others, *wording.caveats(comparison, comparison.selection), NOTE]
+        yield Table(f"{comparison.name}-selection-gain", title, ["Method", *titles, "n"], lines, notes=notes)
 
 
 def flagged(row: Row) -> str:

@@ -1,19 +1,15 @@
 """Aleatoric against epistemic uncertainty, with the poster's three regions."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from bench import Figure, Report, Results, Role, Run, figures, wording
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+from bench import Comparison, Figure, Report, Role, Run, figures, wording
 
 POINTS, KEPT = 1000, 0.95
 SUBJECT = (
-    f"the two uncertainties of up to {POINTS:,} test images a set, for the first seed. The regions' borders each keep "
-    f"{KEPT:.0%} of the ID validation images"
+    "the two uncertainties of up to {points:,} test {noun}s a set, for the first seed. The regions' borders each keep "
+    "{kept:.0%} of the ID validation {noun}s"
 )
 REGIONS = {"reliable": "#e3f1ec", "ambiguous": "#fbf3d5", "unknown": "#f1f1f4"}
 
@@ -23,22 +19,19 @@ class Separation(Report):
     label = "Aleatoric against epistemic"
     order = 38
 
-    def build(self, results: Results) -> Iterator[Figure]:
-        for comparison in results.comparisons:
-            selection = comparison.selection
-            rows = [row for row in comparison.figure_rows if has_both(row.stored[0], selection)]
-            for ood_set in comparison.data.ood_sets if rows else ():
-                titles = [wording.flagged(row, selection) for row in rows]
-                figure, every = figures.panels(titles, 4, 1.6, "aleatoric", "epistemic", legend_width=1.1)
-                for row, axes in zip(rows, every, strict=True):
-                    draw(axes, row.stored[0], selection, ood_set)
-                handles = [*every[0].collections, *every[0].patches]
-                figure.legend(handles, ["OOD", "ID", *REGIONS], loc="center right", markerscale=3)
-                yield Figure(
-                    f"separation-{comparison.name}-{ood_set}",
-                    wording.figure_caption(comparison, SUBJECT, selection),
-                    figure,
-                )
+    def build_for(self, comparison: Comparison) -> Iterator[Figure]:
+        selection = comparison.selection
+        rows = [row for row in comparison.figure_rows if has_both(row.stored[0], selection)]
+        for ood_set in comparison.data.ood_sets if rows else ():
+            titles = [wording.flagged(row, selection) for row in rows]
+            figure, every = figures.panels(titles, 4, 1.6, "aleatoric", "epistemic", legend_width=1.1)
+            for row, axes in zip(rows, every, strict=True):
+                draw(axes, row.stored[0], selection, ood_set)
+            handles = [*every[0].collections, *every[0].patches]
+            figure.legend(handles, ["OOD", "ID", *REGIONS], loc="center right", markerscale=3)
+            subject = SUBJECT.format(points=POINTS, kept=KEPT, noun=comparison.data.noun)
+            caption = wording.figure_caption(comparison, subject, selection)
+            yield Figure(f"separation-{comparison.name}-{ood_set}", caption, figure)
 
 
 def has_both(run: Run, selection: str) -> bool:
@@ -46,7 +39,7 @@ def has_both(run: Run, selection: str) -> bool:
     return predictions.aleatoric is not None and predictions.epistemic is not None
 
 
-def draw(axes: "Axes", run: Run, selection: str, ood_set: str) -> None:
+def draw(axes: "figures.Axes", run: Run, selection: str, ood_set: str) -> None:
     def both(role: Role) -> np.ndarray:
         predictions = run.predictions(selection, role)
         return np.array([predictions.aleatoric, predictions.epistemic])

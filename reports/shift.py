@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from bench import Comparison, Figure, Report, Results, Row, Table, figures, tables, wording
+from bench import Comparison, Figure, Report, Row, Table, figures, tables, wording
 
 METRICS = ("accuracy", "ece", "nll", "coverage", "set_size", "votes_correlation", "votes_cross_entropy")
 PLOTTED = ("accuracy", "ece", "coverage")
@@ -20,36 +20,28 @@ class Shift(Report):
     label = "Under shift"
     order = 11
 
-    def build(self, results: Results) -> Iterator[Table | Figure]:
-        for comparison in results.comparisons:
-            levels = severities(comparison.shifts)
-            graded = [name for names in levels.values() for name in names]
-            sets = {name: (name, [name]) for name in comparison.shifts if name not in graded}
-            if graded:
-                yield against_severity(comparison, levels)
-                sets = {"corruptions": (f"the mean over {len(graded)} corrupted sets", graded), **sets}
-            for name, (subject, shifts) in sets.items():
-                yield table_of(comparison, name, subject, shifts, results.view.digits)
+    def build_for(self, comparison: Comparison) -> Iterator[Table | Figure]:
+        levels = severities(comparison.shifts)
+        if graded := [name for names in levels.values() for name in names]:
+            yield against_severity(comparison, levels)
+            yield table_of(comparison, "corruptions", f"the mean over {len(graded)} corrupted sets", graded)
+        yield from (table_of(comparison, name, name, [name]) for name in comparison.shifts if name not in graded)
 
 
 def severities(shifts: Sequence[str]) -> dict[int, list[str]]:
     """The sets of each severity, among the kinds that have all of them. One set alone, such as site-2, is no series."""
-    kinds: dict[str, list[int]] = {}
-    for match in filter(None, (re.fullmatch(r"(.+)-([1-9])", name) for name in shifts)):
-        kinds.setdefault(match[1], []).append(int(match[2]))
+    matches = filter(None, (re.fullmatch(r"(.+)-([1-9])", name) for name in shifts))
+    kinds = wording.grouped((match[1], int(match[2])) for match in matches)
     levels = max([[], *map(sorted, kinds.values())], key=len)
     whole = [kind for kind, each in kinds.items() if sorted(each) == levels]
     return {level: [f"{kind}-{level}" for kind in whole] for level in levels if len(levels) > 2}
 
 
-def table_of(comparison: Comparison, name: str, subject: str, shifts: Sequence[str], digits: int) -> Table:
+def table_of(comparison: Comparison, name: str, subject: str, shifts: Sequence[str]) -> Table:
     shifted, selection = replace(comparison, rows=[row.under(*shifts) for row in comparison.rows]), comparison.selection
     metrics = [metric for metric in METRICS if any(row.values(metric, selection) for row in shifted.rows)]
     notes = [*([ABOUT_VOTES] if "votes_correlation" in metrics else []), *comparison.data.shift_caveats(shifts)]
-    title = wording.caption(comparison, subject, selection)
-    return tables.metric_table(
-        f"{comparison.name}-shift-{name}", title, shifted, selection, metrics, digits, notes=notes
-    )
+    return tables.means(shifted, f"shift-{name}", subject, metrics, *notes)
 
 
 def against_severity(comparison: Comparison, levels: dict[int, list[str]]) -> Figure:
@@ -59,9 +51,8 @@ def against_severity(comparison: Comparison, levels: dict[int, list[str]]) -> Fi
         curves: dict[tuple[float, ...], Row] = {}
         for row in (row for row in rows if row.values(metric, selection)):
             # Many rows keep their parent's probabilities, and would hide its line.
-            curves.setdefault(
-                tuple(each.mean(metric, selection) for each in (row, *(row.under(*s) for s in levels.values()))), row
-            )
+            means = (each.mean(metric, selection) for each in (row, *(row.under(*names) for names in levels.values())))
+            curves.setdefault(tuple(means), row)
         lines[metric] = {row: curve for curve, row in list(curves.items())[:MOST_LINES]}
     lines = {metric: each for metric, each in lines.items() if each}
     shown = [row for row in rows if any(row in each for each in lines.values())]

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from bench import Figure, Report, Results, Selection, figures, wording
+from bench import Comparison, Figure, Report, Selection, figures, wording
 
 # The curve that decides each selection, and its title.
 CURVES = {
@@ -18,21 +18,20 @@ class TrainingCurves(Report):
     label = "Training curves"
     order = 40
 
-    def build(self, results: Results) -> Iterator[Figure]:
-        for comparison in results.comparisons:
-            rows = [row for row in comparison.figure_rows if row.stored[0].fit["history"]]
-            wanted = [each for each in comparison.selections if each in CURVES] or [Selection.ID_ONLY]
-            shown = [each for each in wanted if all(each in run.fit["chosen"] for row in rows for run in row.stored)]
-            if not (places := [(row, each) for row in rows for each in shown]):
-                continue
-            titles = [wording.flagged(row, comparison.selection) if each == shown[0] else "" for row, each in places]
-            figure, every = figures.panels(titles, 6, 0.95, "epoch")
-            for (row, selection), axes in zip(places, every, strict=True):
-                curve, title = CURVES[selection]
-                for run in row.stored:
-                    values, chosen = [each[curve] for each in run.fit["history"]], run.fit["chosen"][selection]
-                    axes.plot(range(1, len(values) + 1), values, color=figures.colour_of(row), linewidth=0.7, alpha=0.7)
-                    axes.plot(chosen, values[chosen - 1], "o", color=figures.colour_of(row), markeredgecolor="white")
-                corner = (0.94, "top") if selection == Selection.ID_ONLY else (0.06, "bottom")
-                axes.text(0.97, corner[0], title, transform=axes.transAxes, ha="right", va=corner[1], color="#4a535e")
-            yield Figure(f"training-curves-{comparison.name}", wording.figure_caption(comparison, SUBJECT), figure)
+    def build_for(self, comparison: Comparison) -> Iterator[Figure]:
+        rows = [row for row in comparison.figure_rows if row.stored[0].fit["history"]]
+        wanted = [each for each in comparison.selections if each in CURVES] or [Selection.ID_ONLY]
+        shown = [each for each in wanted if all(each in run.fit["chosen"] for row in rows for run in row.stored)]
+        if not (places := [(row, each) for row in rows for each in shown]):
+            return
+        titles = [wording.flagged(row, comparison.selection) if each == shown[0] else "" for row, each in places]
+        figure, every = figures.panels(titles, 6, 0.95, "epoch")
+        for (row, selection), axes in zip(places, every, strict=True):
+            curve, title = CURVES[selection]
+            for run in row.stored:
+                values, chosen = [each[curve] for each in run.fit["history"]], run.fit["chosen"][selection]
+                axes.plot(range(1, len(values) + 1), values, color=figures.colour_of(row), linewidth=0.7, alpha=0.7)
+                axes.plot(chosen, values[chosen - 1], "o", color=figures.colour_of(row), markeredgecolor="white")
+            corner = (0.94, "top") if selection == Selection.ID_ONLY else (0.06, "bottom")
+            axes.text(0.97, corner[0], title, transform=axes.transAxes, ha="right", va=corner[1], color="#4a535e")
+        yield Figure(f"training-curves-{comparison.name}", wording.figure_caption(comparison, SUBJECT), figure)

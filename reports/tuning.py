@@ -2,14 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from bench import Column, Comparison, Figure, Report, Results, Search, Table, figures, tables, wording
-
-if TYPE_CHECKING:
-    import matplotlib.figure
 
 HISTORY = (
     "each trial's validation value, on each row's own scale. The line is the best so far, and the ring the chosen "
@@ -50,14 +46,12 @@ def edited_since(searches: Sequence[Search], comparison: Comparison) -> Iterator
             yield f"The code of {search.label} has changed since its search: tune it again."
 
 
-def history(searches: Sequence[Search], comparison: Comparison) -> "matplotlib.figure.Figure":
-    labels = [each.label + (" §" if each.best and each.best.is_below_chance else "") for each in searches]
-    titles = [
-        f"{label}: {comparison.metrics[each.objective].title}" for label, each in zip(labels, searches, strict=True)
-    ]
-    figure, every = figures.panels(titles, min(4, len(titles)), 1.5, "trial")
+def history(searches: Sequence[Search], comparison: Comparison) -> "figures.Figure":
+    figure, every = figures.panels([""] * len(searches), min(4, len(searches)), 1.5, "trial")
     for search, axes in zip(searches, every, strict=True):
-        sign = 1 if comparison.metrics[search.objective].higher_is_better else -1
+        metric, flag = comparison.metrics[search.objective], " §" if search.best and search.best.is_below_chance else ""
+        axes.set_title(f"{search.label}{flag}: {metric.title}", fontsize="medium")
+        sign = 1 if metric.higher_is_better else -1
         numbers = np.arange(1, len(search.trials) + 1)
         values = np.array([trial.measured.get(search.objective, np.nan) for trial in search.trials])
         eligible = np.array([trial.eligible for trial in search.trials])
@@ -74,23 +68,13 @@ def history(searches: Sequence[Search], comparison: Comparison) -> "matplotlib.f
 
 def trials(searches: Sequence[Search], comparison: Comparison, digits: int) -> Table:
     shown = [*dict.fromkeys(each.objective for each in searches), "accuracy"]
-    columns = [
-        Column("Method", align="left"),
-        Column("Trial"),
-        *(Column(comparison.metrics[each].title) for each in shown),
-    ]
+    columns = [Column("Method", align="left"), Column("Trial"), *(Column(comparison.metrics[m].title) for m in shown)]
     columns += [Column("Setting", align="left"), Column("Note", align="left")]
-    lines = [
-        [
-            search.label,
-            str(trial.number),
-            *(tables.trial_cell(trial, each, digits) for each in shown),
-            trial.setting,
-            trial.note,
-        ]
-        for search in searches
-        for trial in search.trials
-    ]
+    lines = []
+    for search in searches:
+        for trial in search.trials:
+            values = (tables.trial_cell(trial, metric, digits) for metric in shown)
+            lines.append([search.label, str(trial.number), *values, trial.setting, trial.note])
     ranges = [f"{each.label}: {'; '.join(f'{k} from {v}' for k, v in each.ranges.items())}." for each in searches]
     title = wording.caption(comparison, "every trial")
     flags = tables.trial_notes(trial for search in searches for trial in search.trials)

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from bench import Cell, Column, Comparison, Report, Results, Role, Run, Table, wording
+from bench import Cell, Column, Comparison, Report, Role, Run, Table, wording
 
 VERDICTS = ("reliable", "ambiguous", "unknown")
 ABOUT = (
-    "For the seed that an export takes, at its default thresholds: each keeps 95% of the ID validation images. "
+    "For the seed that an export takes, at its default thresholds: each keeps 95% of the ID validation {noun}s. "
     "Errors are the wrong answers among the reliable ones, and every reliable answer on an OOD set is one. Bold is the "
     "recommended row. The export's card has counts and intervals."
 )
@@ -19,34 +19,30 @@ class Verdicts(Report):
     label = "Verdicts"
     order = 11
 
-    def build(self, results: Results) -> Iterator[Table]:
-        for comparison in results.comparisons:
-            selection = comparison.shipped_selection
-            rows = [row for row in comparison.stored_rows if Role.VAL in row.spec.evaluations.get(selection, ())]
-            if not rows:
-                continue
-            sets, best = titles(comparison), comparison.recommendation and comparison.recommendation.row
-            columns = [Column("Method", align="left")]
-            for role, title in sets.items():
-                columns += [Column(each, group=title) for each in (*VERDICTS, *([] if role.is_ood else ["errors"]))]
-            lines: list[list[Cell | str]] = []
-            notes = wording.flag_notes(rows, selection)
-            for row in rows:
-                run = row.shipped(selection)
-                cells = (cell for role in sets for cell in shares(run, selection, role))
-                label = wording.flagged(row, selection)
-                # Where a row has an epistemic value, the verdicts go by that and not by its score.
-                if label == row.label and (fault := run.verdict_fault(selection)):
-                    label += " §"
-                    notes.append(f"§ {row.label}, with its epistemic value as the score: {fault}.")
-                lines.append([Cell(label, bold=row == best), *cells])
-            caption = wording.caption(comparison, "each row's verdicts, in percent", selection)
-            yield Table(f"{comparison.name}-verdicts", caption, columns, lines, notes=[*notes, ABOUT])
-
-
-def titles(comparison: Comparison) -> dict[Role, str]:
-    known = {Role.VAL: "ID validation", Role.TEST: "ID test"}
-    return known | {Role.ood_test(name): f"OOD test: {name}" for name in comparison.data.ood_sets}
+    def build_for(self, comparison: Comparison) -> Iterator[Table]:
+        selection = comparison.shipped_selection
+        if not (rows := [row for row in comparison.stored_rows if Role.VAL in row.spec.evaluations.get(selection, ())]):
+            return
+        sets = {Role.VAL: "ID validation", Role.TEST: "ID test"}
+        sets |= {Role.ood_test(name): f"OOD test: {name}" for name in comparison.data.ood_sets}
+        best = comparison.recommendation and comparison.recommendation.row
+        columns = [Column("Method", align="left")]
+        for role, title in sets.items():
+            columns += [Column(each, group=title) for each in (*VERDICTS, *([] if role.is_ood else ["errors"]))]
+        lines: list[list[Cell | str]] = []
+        notes = wording.flag_notes(rows, selection)
+        for row in rows:
+            run, label = row.shipped(selection), wording.flagged(row, selection)
+            # Where a row has an epistemic value, the verdicts go by that and not by its score.
+            if label == row.label and (fault := run.verdict_fault(selection)):
+                label += " §"
+                text = f"§ {row.label}, with its epistemic value as the score: {fault}."
+                notes.append(wording.Note(text, "flag", flag=fault, rows=[row.label]))
+            cells = (cell for role in sets for cell in shares(run, selection, role))
+            lines.append([Cell(label, bold=row == best), *cells])
+        caption = wording.caption(comparison, "each row's verdicts, in percent", selection)
+        notes.append(ABOUT.format(noun=comparison.data.noun))
+        yield Table(f"{comparison.name}-verdicts", caption, columns, lines, notes=notes)
 
 
 def shares(run: Run, selection: str, role: Role) -> list[str]:

@@ -1,6 +1,10 @@
 """Numbers and lists as people write and read them."""
 
 from collections.abc import Iterable, Sequence
+from typing import TypeVar
+
+K = TypeVar("K")
+V = TypeVar("V")
 
 
 def duration(seconds: float) -> str:
@@ -21,6 +25,19 @@ def plural(noun: str, count: int) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {plural(noun, count)}"
+
+
+def one(noun: str) -> str:
+    """`an image`, or `a sample`."""
+    return f"an {noun}" if noun[0] in "aeiou" else f"a {noun}"
+
+
+def grouped(pairs: Iterable[tuple[K, V]]) -> dict[K, list[V]]:
+    """The values of each key, in the order given."""
+    groups: dict[K, list[V]] = {}
+    for key, value in pairs:
+        groups.setdefault(key, []).append(value)
+    return groups
 
 
 def names_in(texts: Iterable[str] | None) -> list[str]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 if TYPE_CHECKING:
     import matplotlib.figure
@@ -63,16 +63,21 @@ class Text:
     name: str = ""
 
 
+NoteKind = Literal[
+    "remark", "flag", "seeds", "weights", "devices", "stack", "method", "recipe", "training", "pretrained", "data"
+]
+FindingKind = Literal["advice", "leader"]
+
+
 class Note(str):
-    """A table's note that the page treats specially when it repeats: it is folded under its `topic`, or, if it
-    explains a mark in the table, never folded."""
+    """A note under a table, or a finding. Code reads its `kind` and its `facts`, and never its words."""
 
-    topic: str
-    explains_mark: bool
+    kind: NoteKind | FindingKind
+    facts: dict[str, Any]
 
-    def __new__(cls, text: str, topic: str = "", *, explains_mark: bool = False) -> Self:
+    def __new__(cls, text: str, kind: NoteKind | FindingKind = "remark", **facts: Any) -> Self:
         note = super().__new__(cls, text)
-        note.topic, note.explains_mark = topic, explains_mark
+        note.kind, note.facts = kind, facts
         return note
 
 

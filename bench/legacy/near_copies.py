@@ -6,6 +6,10 @@ from pathlib import Path
 import numpy as np
 from safetensors.numpy import load_file
 
+from bench.core.predictions import Predictions
+
+_FEW = 0.01
+
 
 @dataclass(frozen=True, eq=False)
 class NearCopies:
@@ -22,3 +26,11 @@ class NearCopies:
     @classmethod
     def load(cls, folder: Path, role: str) -> "NearCopies":
         return cls(**load_file(folder / f"{role}.safetensors"))
+
+    def removed_from(self, made: Predictions) -> Predictions:
+        if not 0 < len(self.rows) < len(self.searched):
+            return made
+        # Where a large set has few, the unsearched rest is worth more than it flatters.
+        rows = self.searched if len(self.rows) > _FEW * len(self.searched) else range(len(made.score))
+        kept = np.setdiff1d(rows, self.rows)
+        return Predictions(**{name: each[kept] for name, each in vars(made).items() if each is not None})

@@ -18,18 +18,19 @@ from bench.common.files import read_json, write_json
 from bench.common.hashing import digest
 from bench.common.parallel import in_processes, in_threads
 from bench.common.spreadsheet import write_frame
+from bench.common.stored import from_json
 from bench.common.words import listed, some
 from bench.core.blocks import Table
+from bench.legacy.table import PAGE_MARK
 from bench.plugins.registry import LoadedPlugin, Registry
 from bench.reporting.latex import escape
-from bench.reporting.nouns import reworded, wording_for
 from bench.reporting.plugin import Report, reports_in
 from bench.reporting.sections import Section, build_section, write_page
 from bench.reporting.terminal import print_table
 from bench.reporting.wording import flag_notes, flagged
 from bench.results.comparisons import Comparison
-from bench.results.measures import METRIC_FAILED
-from bench.results.memo import metrics_code, write_memo
+from bench.results.measures import Flag
+from bench.results.memo import measuring_code, write_memo
 from bench.results.results import Results
 from bench.results.runs import Run, Status
 from bench.store.folder import REPORT_STATE
@@ -38,6 +39,7 @@ from bench.typesetting.layout import TableLayout
 _WRITTEN = ".written.json"
 # Sections up to this `order` make the first screen, and the rest are folded.
 _OPEN = 10
+_MARKS = (b'<meta name="generator" content="uncertainty-bench">', PAGE_MARK)
 
 
 def chosen_sections(names: Sequence[str], registry: Registry) -> list[str]:
@@ -60,10 +62,9 @@ def write_report(
     """
     if not results.all_runs:
         raise BenchError(f"no run has been asked for in {results.out}. After `bench tune`, run its tuned.toml first.")
-    wanted = results.view.sections or list(reports_in(registry))
-    plugins = sorted(
-        (reports_in(registry)[name] for name in set(wanted)), key=lambda f: (f.plugin.order, f.plugin.name)
-    )
+    known = reports_in(registry)
+    plugins = [known[name] for name in set(results.view.sections or known)]
+    plugins.sort(key=lambda found: (found.plugin.order, found.plugin.name))
     folder, key = results.out / "report", _key(results, plugins)
     # A user's section may read anything, so its key cannot tell whether it is current.
     always = always and not all(found.shipped for found in plugins)
@@ -74,17 +75,18 @@ def write_report(
         state["files"] = {name: sha256(folder / name) for name in read_json(folder / _WRITTEN)}
         write_memo(results.out, results.memo)
         write_json(folder / REPORT_STATE, state)
-    built = [TableLayout.from_json(table) for name in show for table in state["tables"].get(name, ())]
-    for table in [*([] if show[0] in state["tables"] else _tables(results, registry, show[0])), *built]:
-        print_table(table, console)
+    if show[0] in known and show[0] not in state["tables"]:
+        for block in known[show[0]].plugin().build(results):
+            if isinstance(block, Table):
+                print_table(TableLayout.of(block), console)
+    for table in (table for name in show for table in state["tables"].get(name, ())):
+        print_table(from_json(TableLayout, table), console)
     for failure in state["failures"]:
-        say(console, f"warning: a section of the report could not be built. {failure}")
-    for failure in state["metric failures"]:
         say(console, f"warning: {failure}")
     if named and results.view.sections and state["empty"]:
         why = "" if results.runs else " A results.csv has no predictions or times; give the run folder for those."
         say(console, f"warning: these results have nothing to show in {listed(state['empty'])}.{why}")
-    for advice in state.get("advice", ()):
+    for advice in state["advice"]:
         say(console, f"\n{advice}")
     say(console, f"\nReport: {folder / 'index.html'}")
     return key
@@ -121,7 +123,7 @@ def replacing(folder: Path) -> Iterator[Path]:
 def _refuse_to_overwrite(folder: Path, names: Iterable[str]) -> None:
     page = folder / "index.html"
     # A report that was copied without its hidden files is known by its page.
-    if not (folder / _WRITTEN).exists() and page.is_file() and b"Every value is in <a href=" in page.read_bytes():
+    if not (folder / _WRITTEN).exists() and page.is_file() and any(mark in page.read_bytes() for mark in _MARKS):
         return
     if theirs := sorted(str(folder / name) for name in names if (folder / name).exists()):
         raise BenchError(
@@ -129,43 +131,18 @@ def _refuse_to_overwrite(folder: Path, names: Iterable[str]) -> None:
         )
 
 
-def _tables(results: Results, registry: Registry, name: str) -> list[TableLayout]:
-    """Those of a section that the page lacks."""
-    blocks = reports_in(registry)[name].plugin().build(results) if name in reports_in(registry) else ()
-    return [
-        TableLayout.of(block)
-        for block in (reworded(each, wording_for(results)) for each in blocks)
-        if isinstance(block, Table)
-    ]
-
-
 def _key(results: Results, plugins: Sequence[LoadedPlugin[Report]]) -> str:
     """A hash of all that a report is made from: the runs, the options, the plugins and the code that renders."""
     package = Path(__file__).parents[1]
     own = [*package.glob("*.py"), *(package / "reporting").glob("*.*"), *(package / "results").glob("*.py")]
-    runs = [
-        [run.spec.key, run.spec.label, run.spec.tuning, run.status, run.reason, run.data.label, run.data.caveats()]
-        # A hash of `evaluations` ignores their order, which says which selection leads.
-        + list(run.spec.evaluations)
-        + (
-            [
-                run.fit["finished"],
-                run.timing,
-                run.spec.evaluations,
-                run.spec.generators,
-                run.spec.second_fit,
-                run.spec.replaced,
-                run.data.near_copies,
-            ]
-            if isinstance(run, Run) and run.status == Status.DONE
-            else []
-        )
-        + ([] if isinstance(run, Run) else [repr(run)])
-        for run in results.all_runs
-    ]
+    runs: list[object] = [[repr(run.spec), run.status, run.reason] for run in results.all_runs]
+    done = (run for run in results.all_runs if run.status == Status.DONE)
+    runs += [[run.fit["finished"], run.timing] if isinstance(run, Run) else repr(run) for run in done]
+    data = repr({run.spec.data: run.data for run in results.all_runs})
     code = [*(found.code for found in plugins), *(file.read_text(encoding="utf-8") for file in sorted(own))]
     code += [each.label for each in (*(found.plugin for found in plugins), *results.metrics.values())]
-    return digest(runs, asdict(results.view), list(map(asdict, results.searches)), code, metrics_code(results.metrics))
+    code.append(measuring_code(*map(type, results.metrics.values())))
+    return digest(runs, data, asdict(results.view), list(map(asdict, results.searches)), code)
 
 
 def _rebuild(results: Results, plugins: Sequence[LoadedPlugin[Report]], folder: Path) -> dict[str, Any]:
@@ -174,29 +151,20 @@ def _rebuild(results: Results, plugins: Sequence[LoadedPlugin[Report]], folder: 
         write_frame(results.frame, draft / "results.csv")
         calls = [partial(_section, found, results, draft) for found in plugins]
         # A user's section may depend on this process, and one with few tables is not worth a fork.
-        sections = (
-            in_processes(calls)
-            if len(calls) > 3 and all(each.shipped for each in plugins)
-            else [call() for call in calls]
-        )
+        may_fork = len(calls) > 3 and all(each.shipped for each in plugins)
+        sections = in_processes(calls) if may_fork else [call() for call in calls]
         filled = [(section, found) for section, found in zip(sections, plugins, strict=True) if section.blocks]
         for index, (section, found) in enumerate(filled):
             section.is_open = index == 0 or found.plugin.order <= _OPEN
-        pairs = " · ".join(dict.fromkeys(comparison.data.label for comparison in results.comparisons))
-        write_page(
-            draft,
-            "Uncertainty benchmark",
-            f"{pairs}. {results.progress}.",
-            "results.csv",
-            sections,
-            wording_for(results),
-        )
+        data = [comparison.data for comparison in results.comparisons]
+        lead = f"{' · '.join(dict.fromkeys(each.label for each in data))}. {results.progress}."
+        write_page(draft, "Uncertainty benchmark", lead, "results.csv", sections, data)
+    broken = [f"a section of the report could not be built. {each.failure}" for each in sections if each.failure]
     measured = (each for run in results.all_runs for each in run.measurements)
-    failed = {each.metric: f"{each.metric}: {each.note}" for each in measured if each.note.startswith(METRIC_FAILED)}
+    failed = {each.metric: f"{each.metric}: {each.note}" for each in measured if each.flag is Flag.METRIC_FAILED}
     return {
         "tables": {section.anchor: list(map(asdict, section.tables)) for section in sections},
-        "failures": [section.failure for section in sections if section.failure],
-        "metric failures": list(failed.values()),
+        "failures": [*broken, *failed.values()],
         "advice": [text for each in results.comparisons if (text := _advice(each))],
         "empty": [section.anchor for section in sections if not section.blocks],
     }
@@ -215,6 +183,4 @@ def _section(found: LoadedPlugin[Report], results: Results, folder: Path) -> Sec
     given, rows = results.view.latex_labels, (row for each in results.comparisons for row in each.rows)
     raw = {row.label: given[row.name] + escape(row.suffix) for row in rows if row.name in given}
     title = plugin.label or plugin.name
-    return build_section(
-        plugin.name, title, lambda: plugin().build(results), found.file, folder, raw, wording_for(results)
-    )
+    return build_section(plugin.name, title, lambda: plugin().build(results), found.file, folder, raw)

@@ -19,6 +19,7 @@ __all__ = [
     "ID_COLOUR",
     "OOD_COLOUR",
     "WIDTH",
+    "canvas",
     "colour_of",
     "line_of",
     "log_scale",
@@ -80,9 +81,9 @@ def style_of(row: "Row") -> dict[str, Any]:
     """Rows that share a colour differ in their dashes and in their markers, up to 56 rows."""
     turn, place = divmod(row.look, len(_OTHER_COLOURS))
     dashes, marker = _DASHES[(turn + place % 3) % len(_DASHES)], _MARKERS[(3 * turn + place) % len(_MARKERS)]
-    return {"color": colour_of(row)} | (
-        {"linestyle": "-", "marker": "o"} if _has_own_colour(row) else {"linestyle": dashes, "marker": marker}
-    )
+    if _has_own_colour(row):
+        dashes, marker = "-", "o"
+    return {"color": colour_of(row), "linestyle": dashes, "marker": marker}
 
 
 def line_of(row: "Row") -> dict[str, Any]:
@@ -110,6 +111,16 @@ def panels(
         for axis in (axes.xaxis, axes.yaxis):
             axis.set_major_locator(ticker.MaxNLocator(3 if inner < 2 else 5, steps=[1, 2, 5, 10]))
     return figure, every
+
+
+def canvas(height: float) -> tuple["Figure", "Axes"]:
+    """One pair of axes that fills the figure, and is not drawn."""
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(WIDTH, height))
+    axes = figure.add_axes((0, 0, 1, 1), anchor="W")
+    axes.set_axis_off()
+    return figure, axes
 
 
 def log_scale(axes: "Axes", which: str, steps: Sequence[float] = (1,)) -> None:

@@ -1,53 +1,39 @@
 """Tables as LaTeX, for pdflatex with the packages booktabs, graphicx and xcolor."""
 
-import unicodedata
+import re
 from collections.abc import Mapping
+
+from pylatexenc import latexencode
 
 from bench.common.files import file_name
 from bench.core.blocks import Cell
 from bench.reporting.figures import ID_COLOUR, OOD_COLOUR
 from bench.typesetting.layout import TableLayout, bar_heights
 
-# The letters that LaTeX has a command for. Unicode spells one of them "lamda".
-_GREEK = {
-    letter: unicodedata.name(letter).split()[-1].lower().replace("lamda", "lambda")
-    for letter in "αβγδεζηθικλμνξπρστυφχψω"
+# Much of the library's table needs further packages or fonts, so only these ranges are taken from it:
+# ASCII, the Latin letters, the Greek ones, and the raised and lowered digits.
+_PORTABLE = re.compile("[ -~À-ÖØ-öø-žΑ-Ωα-ω⁰⁴-⁹₀-₉±−≥≤≈∞]")
+_NEEDS_T1 = re.compile(r"\\(k\b|dh|dj|th|ng|nument|textsc)", re.IGNORECASE)
+_MATH = {"↑": r"\uparrow", "↓": r"\downarrow", "→": r"\to", "×": r"\times", "†": r"\dagger", "‡": r"\ddagger"}
+_MATH |= {"¹": "^1", "²": "^2", "³": "^3"}
+_TABLE = {
+    chr(code): latex
+    for code, latex in latexencode.get_builtin_uni2latex_dict().items()
+    if _PORTABLE.match(chr(code)) and not _NEEDS_T1.search(latex)
 }
-_GREEK |= {letter: _GREEK[letter.lower()].title() for letter in "ΓΔΘΛΞΠΣΥΦΨΩ"}
-_MATH = {"±": r"\pm", "↑": r"\uparrow", "↓": r"\downarrow", "×": r"\times", "−": "-", "†": r"\dagger", "→": r"\to"}
-_MATH |= {"≥": r"\geq", "≤": r"\leq", "≈": r"\approx", "‡": r"\ddagger", "∞": r"\infty"}
-_MATH |= {low: f"{{}}_{digit}" for digit, low in enumerate("₀₁₂₃₄₅₆₇₈₉")}
-_MATH |= {high: f"{{}}^{digit}" for digit, high in enumerate("⁰¹²³⁴⁵⁶⁷⁸⁹")}
-_REPLACEMENTS = {
-    **{special: f"\\{special}" for special in "&%$#_{}"},
-    **{letter: f"\\ensuremath{{\\{name}}}" for letter, name in _GREEK.items()},
-    **{symbol: f"\\ensuremath{{{math}}}" for symbol, math in _MATH.items()},
-    # Braced, since at the start of a row they would be read as arguments of the previous line break.
-    **{each: f"{{{each}}}" for each in "[]*"},
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-    "|": r"\textbar{}",
-    '"': "''",
-    "§": r"\S{}",
-    "–": "--",
-    "—": "---",
-    "…": r"\dots{}",
-    "’": "'",
-    "\n": " ",
-}
-# The combining accents, and the letters, that LaTeX's default font encoding can set.
-_ACCENTS = dict(
-    zip("\u0300\u0301\u0302\u0303\u0304\u0306\u0307\u0308\u030a\u030b\u030c\u0327", "`'^~=u.\"rHvc", strict=True)
+_TABLE |= {symbol: rf"\ensuremath{{{math}}}" for symbol, math in _MATH.items()}
+_TABLE |= {"|": r"\textbar", "§": r"\S", "–": "--", "—": "---", "…": r"\dots", "’": "'", "\n": " ", "\r": " "}
+# Braced, since at the start of a row they would be read as arguments of the previous line break.
+_TABLE |= {each: f"{{{each}}}" for each in "[]*"}
+_RULE = latexencode.UnicodeToLatexConversionRule(latexencode.RULE_DICT, str.maketrans(_TABLE))
+_ENCODER = latexencode.UnicodeToLatexEncoder(
+    conversion_rules=[_RULE], unknown_char_policy=lambda each: f"(U+{ord(each):04X})", unknown_char_warning=False
 )
-_LETTERS = {"ß": "ss", "æ": "ae", "Æ": "AE", "œ": "oe", "Œ": "OE", "ø": "o", "Ø": "O", "ł": "l", "Ł": "L", "ı": "i"}
 
 
 def escape(text: str) -> str:
     """`text` as ASCII that sets it. A character that pdflatex has no glyph for is given by its code point."""
-    return "".join(map(_character, unicodedata.normalize("NFC", text)))
+    return _ENCODER.unicode_to_latex(text)
 
 
 def table_to_latex(table: TableLayout, raw: Mapping[str, str]) -> str:
@@ -77,19 +63,6 @@ def table_to_latex(table: TableLayout, raw: Mapping[str, str]) -> str:
     if table.notes:
         lines.append(rf"\par\smallskip\parbox{{\linewidth}}{{\footnotesize {escape(' '.join(table.notes))}}}")
     return "\n".join([*lines, r"\end{table}", ""])
-
-
-def _character(character: str) -> str:
-    if character in _REPLACEMENTS:
-        return _REPLACEMENTS[character]
-    if character.isascii() and character.isprintable():
-        return character
-    if character in _LETTERS:
-        return f"{{\\{_LETTERS[character]}}}"
-    base, *marks = list(unicodedata.normalize("NFD", character))
-    if base.isascii() and base.isalpha() and len(marks) == 1 and marks[0] in _ACCENTS:
-        return f"\\{_ACCENTS[marks[0]]}{{{base}}}"
-    return f"(U+{ord(character):04X})"
 
 
 def _line(cells: list[Cell], raw: Mapping[str, str]) -> str:

@@ -3,18 +3,30 @@
 import errno
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 from bench.common.files import file_name
 from bench.common.words import listed
 from bench.core.blocks import Block, Figure, Note, Table, Text
+from bench.data.info import DataInfo
 from bench.plugins.loading import describe_failure
 from bench.reporting.figures import ID_COLOUR, OOD_COLOUR, house_style, save_figure
 from bench.reporting.latex import escape, table_to_latex
-from bench.reporting.nouns import Wording, reworded
-from bench.reporting.terms import terms_in
+from bench.reporting.terms import glossary, terms_in
 from bench.typesetting.layout import TableLayout, bar_heights
 from bench.typesetting.markdown import table_to_markdown
+
+_TOPICS = {
+    "devices": "mixed devices",
+    "stack": "stacking",
+    "method": "methods' own notes",
+    "recipe": "a changed recipe",
+    "training": "the training",
+    "pretrained": "a pretrained backbone",
+    "data": "caveats on the data",
+}
+"""The kinds of note that must not be missed, even where they are folded."""
 
 
 @dataclass
@@ -40,13 +52,7 @@ class Section:
 
 
 def build_section(
-    name: str,
-    title: str,
-    blocks: Callable[[], Iterable[Block]],
-    file: Path,
-    folder: Path,
-    raw: Mapping[str, str] | None = None,
-    wording: Wording = str,
+    name: str, title: str, blocks: Callable[[], Iterable[Block]], file: Path, folder: Path, raw: Mapping[str, str] = {}
 ) -> Section:
     """If the code in `file` fails, that costs only this section, which then says why.
 
@@ -56,7 +62,7 @@ def build_section(
     try:
         with house_style():
             for block in blocks():
-                _add(reworded(block, wording), section, folder, raw or {})
+                _add(block, section, folder, raw)
     except (Exception, SystemExit) as error:
         if getattr(error, "errno", None) == errno.ENOSPC:
             raise
@@ -66,28 +72,23 @@ def build_section(
 
 
 def write_page(
-    folder: Path, title: str, lead: str, csv: str, sections: Sequence[Section], wording: Wording = str
+    folder: Path, title: str, lead: str, csv: str, sections: Sequence[Section], data: Sequence[DataInfo] = ()
 ) -> None:
     import jinja2
 
-    def terms(texts: Iterable[str]) -> dict[str, str]:
-        return {term: wording(line) for term, line in terms_in(texts).items()}
-
+    terms = partial(terms_in, terms=glossary(data))
     loader = jinja2.FileSystemLoader(Path(__file__).parent)
     templates = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True, undefined=jinja2.StrictUndefined)
     templates.globals.update(bar_heights=bar_heights, fold_title=_fold_title, colours=(ID_COLOUR, OOD_COLOUR))
-    templates.globals.update(
-        terms_of=lambda some: terms(text for each in some for text in each.texts()), terms_in=terms
-    )
-    templates.tests["marked"] = lambda note: isinstance(note, Note) and note.explains_mark
+    templates.globals.update(terms_in=terms, terms_of=lambda some: terms(t for each in some for t in each.texts()))
+    templates.tests["flag"] = lambda note: isinstance(note, Note) and note.kind == "flag"
     shown = [section for section in sections if section.blocks]
     page = templates.get_template("page.html.jinja").render(title=title, lead=lead, csv=csv, sections=shown)
     (folder / "index.html").write_text(page.lstrip(), encoding="utf-8")
 
 
 def _fold_title(notes: Sequence[str]) -> str:
-    """Names the caveats that must not be missed."""
-    topics = dict.fromkeys(note.topic for note in notes if isinstance(note, Note) and note.topic)
+    topics = dict.fromkeys(_TOPICS[note.kind] for note in notes if isinstance(note, Note) and note.kind in _TOPICS)
     return f"Notes as above: {listed(topics)}" if topics else "Notes as above"
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from bench.common.words import counted
 from bench.core.blocks import Cell, Column, Note, Table
+from bench.core.families import RowFamily
 from bench.core.roles import Role
 from bench.curves import shared_histograms
 from bench.reporting import wording
@@ -13,7 +14,7 @@ from bench.results.measures import BELOW_CHANCE, METRICS
 from bench.results.rows import Row
 from bench.store.searches import Search, Trial
 
-__all__ = ["metric_cells", "metric_table", "row_table", "search_table", "trial_cell", "trial_notes"]
+__all__ = ["means", "metric_cells", "metric_table", "row_table", "search_table", "trial_cell", "trial_notes"]
 
 _SPREAD = "Mean ± sample standard deviation over n seeds, which all share one split{gan}."
 _MARKS = {
@@ -25,6 +26,13 @@ _MARKS = {
 }
 _MOST_HISTOGRAMS = 3
 _HISTOGRAM = "Scores, in HTML and LaTeX: the first seed's histogram, ID above and OOD below, with square-root heights."
+
+
+def means(comparison: Comparison, name: str, subject: str, metrics: Sequence[str], *notes: str) -> Table:
+    """`metric_table` under the leading selection, with the usual file name, caption and digits."""
+    selection, digits = comparison.selection, comparison.style.digits
+    caption = wording.caption(comparison, subject, selection)
+    return metric_table(f"{comparison.name}-{name}", caption, comparison, selection, metrics, digits, notes=notes)
 
 
 def metric_table(
@@ -41,9 +49,7 @@ def metric_table(
     """A line for each row, with the mean ± standard deviation of each metric. Several OOD sets get a group each."""
     data, style, columns = comparison.data, comparison.style, {}
     sets = ["", *data.ood_summary]
-    histograms = (
-        histograms and style.histograms and bool(comparison.stored_rows) and len(data.ood_sets) <= _MOST_HISTOGRAMS
-    )
+    histograms &= style.histograms and bool(comparison.stored_rows) and len(data.ood_sets) <= _MOST_HISTOGRAMS
     shown = comparison.columns(metrics)
     for metric, ood_set in sorted(shown, key=lambda each: sets.index(each[1])) if len(sets) > 2 else shown:
         about = comparison.metrics[metric]
@@ -87,20 +93,20 @@ def row_table(
     """The rows' labels before `columns`, with the caveats and the meaning of the marks below."""
     rows, cells = comparison.rows, [cell for column in columns.values() for cell in column]
     gan = " and one GAN" if any("gen" in row.spec.ood for row in rows) else ""
+    barred = any(row.done and not row.can_lead(selection) for row in rows)
     legend = [
         _SPREAD.format(gan=gan) if any("±" in cell.text for cell in cells) else "With one seed there is no ±.",
         _MARKS[comparison.style.mark] if any(cell.bold for cell in cells) else "",
-        "A row with † or a failed seed is never marked."
-        if any(r.done and not r.can_lead(selection) for r in rows)
-        else "",
+        "A row with † or a failed seed is never marked." if barred else "",
         _HISTOGRAM if any(cell.bars for cell in cells) else "",
         *notes,
     ]
     lines = list(zip([wording.flagged(row, selection) for row in rows], *columns.values(), strict=True))
     starts = (index for index, row in enumerate(rows) if index == 0 or row.family != rows[index - 1].family)
-    headings = {index: rows[index].family for index in starts if comparison.style.families}
+    titles = {RowFamily.TRAINED_WITH_OOD: f"Trained with OOD {comparison.data.noun}s"}
+    headings = {at: titles.get(rows[at].family, rows[at].family) for at in starts if comparison.style.families}
     notes = [*wording.caveats(comparison, selection), " ".join(filter(None, legend))]
-    return Table(name, caption, [Column("Method", align="left"), *columns], lines, notes=notes, headings=headings)
+    return Table(name, caption, ["Method", *columns], lines, notes=notes, headings=headings)
 
 
 def search_table(name: str, label: str, searches: Sequence[Search], digits: int = 3) -> Table:
@@ -134,7 +140,7 @@ def trial_cell(trial: Trial | None, metric: str, digits: int) -> str:
 def trial_notes(trials: Iterable[Trial | None]) -> list[str]:
     """What the mark of `trial_cell` means, if one of these has it."""
     flagged = any(each and each.is_below_chance for each in trials)
-    return [Note(f"§ A trial with a {BELOW_CHANCE}.", explains_mark=True)] if flagged else []
+    return [Note(f"§ A trial with a {BELOW_CHANCE}.", "flag", flag=BELOW_CHANCE)] if flagged else []
 
 
 def _outcome(search: Search) -> str:

@@ -35,9 +35,8 @@ def _paragraph(console: Console, text: str, style: str) -> None:
 
 
 def _tight(cell: Cell) -> Cell:
-    return (
-        replace(cell, text=re.sub(r"(?<![\d.])0\.", ".", cell.text).replace(" ± ", "±")) if "±" in cell.text else cell
-    )
+    text = re.sub(r"(?<![\d.])0\.", ".", cell.text).replace(" ± ", "±")
+    return replace(cell, text=text) if "±" in cell.text else cell
 
 
 def _drawn(table: TableLayout, console: Console) -> rich.table.Table:
@@ -49,9 +48,7 @@ def _drawn(table: TableLayout, console: Console) -> rich.table.Table:
     for heading, row in zip(table.headings, table.rows, strict=True):
         if heading:
             shown.add_row(Text(heading, "italic"))
-        shown.add_row(
-            *(Text(cell.text, "bold" if cell.bold else "underline" if cell.underline else "") for cell in row)
-        )
+        shown.add_row(*(Text(c.text, "bold" if c.bold else "underline" if c.underline else "") for c in row))
     # At its natural width: in a narrow terminal, a number that is cut short would be a wrong number.
     shown.width = console.measure(shown, options=console.options.update(width=1000)).maximum
     return shown

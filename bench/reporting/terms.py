@@ -1,56 +1,66 @@
 """One line on each term, for the page to show in the sections that use it."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
+
+from bench.common.words import one
+from bench.data.info import DataInfo
 
 _TERMS = {
-    "ID": "in-distribution: images of the classes that the network was trained on",
-    "OOD": "out-of-distribution: images of anything else, which should be flagged",
-    "AUROC": "the chance that an image to be flagged scores higher than a good one: 1 is perfect, 0.5 is guessing",
-    "Accuracy": "the share of ID images that get the right class",
+    "ID": "in-distribution: {noun}s of the classes that the network was trained on",
+    "OOD": "out-of-distribution: {noun}s of anything else, which should be flagged",
+    "AUROC": "the chance that {a_noun} to be flagged scores higher than a good one: 1 is perfect, 0.5 is guessing",
+    "Accuracy": "the share of ID {noun}s that get the right class",
     "Balanced": "with each class counting alike, whatever its size",
     "Reliable": "the verdict on an answer that may be used as it is; the others are ambiguous and unknown",
-    "Generalization": "how well the network classifies images that it was not trained on",
+    "Generalization": "how well the network classifies {noun}s that it was not trained on",
     "ECE": "expected calibration error: the mean gap between the stated confidence and the share of right answers",
     "NLL": "negative log-likelihood: a penalty for giving the right class a low probability; 0 is perfect",
     "Brier": "the mean squared error of the probabilities",
-    "FPR95": "the share of one kind of image that is misjudged when 95% of the other kind is judged rightly",
+    "FPR95": "the share of one kind of {noun} that is misjudged when 95% of the other kind is judged rightly",
     "AUPR": "the area under the precision–recall curve, which depends on the sets' sizes",
-    "AURC": "the mean error rate as the least confident images are refused one by one",
-    "ROC": "the share of OOD images caught against that of ID images flagged, over all thresholds",
-    "Aleatoric": "uncertainty because the image is ambiguous",
-    "Epistemic": "uncertainty because the network has seen nothing like the image",
-    "Score": "a method's number for how likely an image is OOD",
+    "AURC": "the mean error rate as the least confident {noun}s are refused one by one",
+    "ROC": "the share of OOD {noun}s caught against that of ID {noun}s flagged, over all thresholds",
+    "Aleatoric": "uncertainty because the {noun} is ambiguous",
+    "Epistemic": "uncertainty because the network has seen nothing like the {noun}",
+    "Score": "a method's number for how likely {a_noun} is OOD",
     "Seed": "one repeat of the training with other random numbers, or one given checkpoint",
     "Row": "a method with its settings",
     "Ordinary": "the plain network, with its largest probability as its confidence",
-    "Validation": "images that are set aside for making choices; the test images choose nothing",
-    "Epoch": "one pass over the training images",
+    "Validation": "{noun}s that are set aside for making choices; the test {noun}s choose nothing",
+    "Epoch": "one pass over the training {noun}s",
     "Selection": "the rule for which epoch is kept, such as that with the best validation NLL, accuracy or AUROC",
-    "Collapsed": "giving nearly every image the same class",
-    "Near": "OOD images that look like the ID ones; far ones do not",
+    "Collapsed": "giving nearly every {noun} the same class",
+    "Near": "OOD {noun}s that look like the ID ones; far ones do not",
     "Post-hoc": "computed from a network that is already trained",
-    "Coverage": "the share of prediction sets that hold the right class; against risk, the share of images answered",
-    "AUGRC": "as AURC, but it counts the errors as a share of all images",
-    "Severity": "how strongly the test images are spoilt",
+    "Coverage": "the share of prediction sets that hold the right class; against risk, the share of {noun}s answered",
+    "AUGRC": "as AURC, but it counts the errors as a share of all {noun}s",
+    "Severity": "how strongly the test {noun}s are corrupted",
     "GAN": "a network that is trained to make images, here just outside the ID ones",
     "MFLOPs": "millions of arithmetic operations",
     "p95": "the time that 95% of the calls stay under",
     "Holm": "a correction of p for making many comparisons",
     "PN": "Prior Network, which predicts a Dirichlet distribution over the probabilities",
-    "EDL": "evidential deep learning, which does so without OOD images",
+    "EDL": "evidential deep learning, which does so without OOD {noun}s",
     "AE-DNN": "a network that gives both kinds of uncertainty in one pass",
-    "av.": "trained with available, real OOD images",
+    "av.": "trained with available, real OOD {noun}s",
     "gen.": "trained with generated OOD images",
-    "syn.": "trained with synthetic patterns as OOD images",
+    "syn.": "trained with synthetic patterns as OOD {noun}s",
 }
-# These are also plain words, or parts of other terms.
-_PATTERNS = {"Selection": r"Selection (?:paper|id-only|accuracy|last)", "Near": r"\bnear\b(?! chance| 1|-cop)"}
 
 
-def terms_in(texts: Iterable[str]) -> dict[str, str]:
+def glossary(data: Sequence[DataInfo]) -> dict[str, str]:
+    """The terms of a page on this data."""
+    nouns = {each.noun for each in data} or {"image"}
+    noun = nouns.pop() if len(nouns) == 1 else "sample"
+    # These two are also plain words.
+    applies = {"Selection": any(each.of_paper for each in data), "Near": any("near" in each.groups for each in data)}
+    return {term: line.format(noun=noun, a_noun=one(noun)) for term, line in _TERMS.items() if applies.get(term, True)}
+
+
+def terms_in(texts: Iterable[str], terms: Mapping[str, str]) -> dict[str, str]:
     text = " ".join(texts)
-    return {term: line for term, line in _TERMS.items() if re.search(_PATTERNS.get(term) or _pattern(term), text)}
+    return {term: line for term, line in terms.items() if re.search(_pattern(term), text)}
 
 
 def _pattern(term: str) -> str:

@@ -4,18 +4,21 @@ import math
 import statistics
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
 
-from bench.common.words import counted, duration, listed, plural, some
+from bench.common.words import counted, duration, grouped, listed, one, plural, some
 from bench.core.blocks import Note
 from bench.core.roles import Selection
+from bench.legacy.table import distinct_devices
 from bench.results.comparisons import Comparison
-from bench.results.measures import BELOW_CHANCE, COLLAPSED
+from bench.results.measures import AT_CHANCE, BELOW_CHANCE, COLLAPSED, Flag
 from bench.results.rows import Row
 from bench.results.runs import Status
 from bench.stats import Gap
 from bench.training.recipe import paper_recipe
 
 __all__ = [
+    "Note",
     "absent_seeds",
     "caption",
     "caveats",
@@ -26,11 +29,13 @@ __all__ = [
     "flag_notes",
     "flagged",
     "gap",
+    "grouped",
     "interval",
     "listed",
     "mean_and_std",
     "method_notes",
     "number",
+    "one",
     "pretraining",
     "recipe_notes",
     "replaced_weights",
@@ -39,6 +44,7 @@ __all__ = [
     "some",
 ]
 
+_MISFIT = "The given weights probably expect another normalisation (`mean` and `std`), or another order of the classes."
 _SWITCHES = {
     "gan.bank": "GAN images drawn once, not at each step",
     "flip": "random flips",
@@ -58,7 +64,8 @@ def caption(comparison: Comparison, subject: str, selection: str = "") -> str:
 def figure_caption(comparison: Comparison, subject: str, selection: str = "") -> str:
     """For a figure of `comparison.figure_rows`."""
     shown, stored = len(comparison.figure_rows), len(comparison.stored_rows)
-    how = "as chosen with --plot" if comparison.style.plot else "the leaders on the test images; --plot chooses others"
+    leaders = f"the leaders on the test {comparison.data.noun}s; --plot chooses others"
+    how = "as chosen with --plot" if comparison.style.plot else leaders
     some_shown = [f"Of {stored} rows, {shown} are shown: {how}."] if shown < stored else []
     flags = flag_notes(comparison.figure_rows, selection or comparison.selection)
     return " ".join([caption(comparison, subject, selection), *some_shown, *flags])
@@ -99,9 +106,9 @@ def interval(low: float, high: float, digits: int) -> str:
     return "" if math.isnan(low) else f"[{number(low, digits, signed=True)}, {number(high, digits, signed=True)}]"
 
 
-def gap(found: Gap, digits: int) -> str:
+def gap(found: Gap, digits: int, noun: str = "image") -> str:
     """Its 95% interval, with the margin that each source of error gives."""
-    margins = {counted(found.seeds, "seed"): found.seed_margin, "the test images": found.image_margin}
+    margins = {counted(found.seeds, "seed"): found.seed_margin, f"the test {noun}s": found.image_margin}
     sources = [f"±{number(each, digits)} from {name}" for name, each in margins.items() if not math.isnan(each)]
     if not sources:
         return "no interval: that needs two shared seeds, or the predictions"
@@ -124,94 +131,88 @@ def flag_notes(rows: Sequence[Row], selection: str) -> list[str]:
 
 def method_notes(rows: Sequence[Row]) -> list[str]:
     """What the methods said of their own fits, such as a parameter that the data made them change."""
-    return list(dict.fromkeys(f"{row.label}: {note}" for row in rows for run in row.stored for note in run.notes))
+    said = dict.fromkeys((row.label, note) for row in rows for run in row.stored for note in run.notes)
+    return [Note(f"{label}: {note}", "method", rows=[label]) for label, note in said]
 
 
 def caveats(comparison: Comparison, selection: str) -> list[str]:
     """What belongs under every table of these rows' results."""
-    rows, data = comparison.rows, [Note(each, "caveats on the data") for each in comparison.data.caveats()]
-    notes = [Note(each, "methods' own notes") for each in method_notes(rows)]
+    rows = comparison.rows
     return [
         *flag_notes(rows, selection),
         *absent_seeds(rows),
         *_without_selection(rows, selection),
         *replaced_weights(rows),
         *_unequal_seeds(rows),
-        *_mixed_devices(rows),
-        *_stacks(rows),
-        *notes,
+        *_rounding(rows),
+        *method_notes(rows),
         *recipe_notes(comparison),
         *pretraining(rows),
-        *data,
+        *(Note(each, "data") for each in comparison.data.caveats()),
     ]
 
 
 def _collapses(rows: Sequence[Row], selection: str) -> Iterator[Note]:
-    labels: dict[str, list[str]] = {}
-    for row in (row for row in rows if row.collapsed(selection)):
-        kinds = {m.note for run in row.done for m in run.measurements if m.collapsed and m.selection == selection}
-        how = COLLAPSED if kinds == {COLLAPSED} else "stayed near chance"
-        text = f"{how} in {row.collapsed(selection)} of {len(row.done)} seeds, which still count."
-        if not row.trained:
-            text += (
-                " The given weights probably expect another normalisation (`mean` and `std`), or another order "
-                "of the classes."
-            )
-        labels.setdefault(text, []).append(row.label)
-    return (Note(f"† {some(names)} {text}", explains_mark=True) for text, names in labels.items())
+    def case(row: Row) -> tuple[Flag, int, int, bool]:
+        flag = AT_CHANCE if AT_CHANCE in row.flags(selection) else COLLAPSED
+        return flag, row.collapsed(selection), len(row.done), row.trained
+
+    cases = grouped((case(row), row.label) for row in rows if row.collapsed(selection))
+    for (flag, count, seeds, trained), names in cases.items():
+        how = f"stayed {flag}" if flag is AT_CHANCE else flag
+        text = f"† {some(names)} {how} in {count} of {seeds} seeds, which still count."
+        yield Note(text if trained else f"{text} {_MISFIT}", "flag", flag=flag, rows=names, count=count, seeds=seeds)
 
 
 def _score_faults(rows: Sequence[Row], selection: str) -> Iterator[Note]:
-    labels: dict[str, list[str]] = {}
-    for row in rows:
-        for fault, count in Counter(row.score_faults(selection)).items():
+    def cases_of(row: Row) -> Iterator[tuple[Flag, int, int, tuple[str, ...]]]:
+        for flag, count in Counter(row.score_faults(selection)).items():
             sets = row.faulty_sets(selection)
-            where = f", against {some(sets)}" if 0 < len(sets) < len(row.runs[0].data.ood_sets) else ""
-            doubt = "; noise could explain it" if fault == BELOW_CHANCE else ""
-            text = f"{fault}{where}, in {count} of {counted(len(row.done), 'seed')}{doubt}"
-            labels.setdefault(text, []).append(row.label)
-    return (Note(f"§ {listed(names)}: {text}.", explains_mark=True) for text, names in labels.items())
+            yield flag, count, len(row.done), tuple(sets) if len(sets) < len(row.runs[0].data.ood_sets) else ()
+
+    cases = grouped((case, row.label) for row in rows for case in cases_of(row))
+    for (flag, count, seeds, sets), names in cases.items():
+        where = f", against {some(sets)}" if sets else ""
+        noise = "; noise could explain it" if flag is BELOW_CHANCE else ""
+        text = f"§ {listed(names)}: {flag}{where}, in {count} of {counted(seeds, 'seed')}{noise}."
+        yield Note(text, "flag", flag=flag, rows=names, count=count, seeds=seeds, only_sets=sets)
 
 
-def _without_selection(rows: Sequence[Row], selection: str) -> list[str]:
-    names = [row.label for row in rows if any(selection not in run.spec.evaluations for run in row.done)]
-    return [f"{some(names)}: run without this selection in some seed, so it cannot lead the report."] if names else []
+def _without_selection(rows: Sequence[Row], selection: str) -> Iterator[Note]:
+    if names := [row.label for row in rows if any(selection not in run.spec.evaluations for run in row.done)]:
+        text = f"{some(names)}: run without this selection in some seed, so it cannot lead the report."
+        yield Note(text, "seeds", rows=names, lacking=selection)
 
 
-def _unequal_seeds(rows: Sequence[Row]) -> list[str]:
-    if len({frozenset(run.spec.seed for run in row.done) for row in rows if row.done}) < 2:
-        return []
-    return [
-        "The rows have different seeds. Means are over a row's own, but two rows are ranked on those that they share."
-    ]
+def _unequal_seeds(rows: Sequence[Row]) -> Iterator[Note]:
+    if len({frozenset(run.spec.seed for run in row.done) for row in rows if row.done}) > 1:
+        text = "Means are over a row's own, but two rows are ranked on those that they share."
+        yield Note(f"The rows have different seeds. {text}", "seeds", unequal=True)
 
 
-def _mixed_devices(rows: Sequence[Row]) -> list[str]:
-    labels: dict[str, list[str]] = {}
-    for row in rows:
-        records = (each for run in row.stored for each in run.networks)
-        devices = {each["provenance"]["device"] for each in records} or {run.provenance["device"] for run in row.done}
-        # Format 1 did not record a CPU's instruction set.
-        devices = {each for each in devices if each and not any(other.startswith(f"{each} (") for other in devices)}
+def _rounding(rows: Sequence[Row]) -> Iterator[Note]:
+    for devices, names in grouped((_devices(row), row.label) for row in rows).items():
         if len(devices) > 1:
-            labels.setdefault(listed(sorted(devices)), []).append(row.label)
-    return [
-        Note(f"{some(names)}: trained on {each}, which round differently.", "mixed devices")
-        for each, names in labels.items()
-    ]
+            text = f"{some(names)}: trained on {listed(devices)}, which round differently."
+            yield Note(text, "devices", rows=names, devices=devices)
+    if names := [row.label for row in rows if any("stack" in each for each in _provenances(row))]:
+        yield Note(f"{some(names)}: trained with --stack, which rounds differently.", "stack", rows=names)
 
 
-def _stacks(rows: Sequence[Row]) -> list[str]:
-    names = [
-        row.label for row in rows if any("stack" in each["provenance"] for run in row.stored for each in run.networks)
-    ]
-    return [Note(f"{some(names)}: trained with --stack, which rounds differently.", "stacking")] if names else []
+def _provenances(row: Row) -> list[dict[str, Any]]:
+    """Those of its networks. A table has only one for each seed."""
+    networks = [each["provenance"] for run in row.stored for each in run.networks]
+    return networks or [run.provenance for run in row.done]
+
+
+def _devices(row: Row) -> tuple[str, ...]:
+    return tuple(distinct_devices({each["device"] for each in _provenances(row)}))
 
 
 def pretraining(rows: Iterable[Row]) -> list[str]:
     uses = dict.fromkeys((row.spec.recipe["backbone"], _use(row)) for row in rows if row.pretrained)
     seen = "it has seen other images, perhaps these very ones or their OOD classes"
-    return [Note(f"The backbone {name} ({use}) is pretrained: {seen}.", "a pretrained backbone") for name, use in uses]
+    return [Note(f"The backbone {name} ({use}) is pretrained: {seen}.", "pretrained") for name, use in uses]
 
 
 def _use(row: Row) -> str:
@@ -219,22 +220,20 @@ def _use(row: Row) -> str:
 
 
 def absent_seeds(rows: Iterable[Row]) -> list[str]:
-    notes = []
+    notes: list[str] = []
     for row in rows:
-        by_cause: dict[str, list[str]] = {}
-        for run in row.runs:
-            if run.status != Status.DONE:
-                cause = f"{run.status} ({run.reason.rstrip('.')})" if run.reason else run.status
-                by_cause.setdefault(cause, []).append(str(run.spec.seed))
-        for cause, seeds in by_cause.items():
-            notes.append(f"{row.label}, {plural('seed', len(seeds))} {listed(seeds)}: {cause}.")
+        absent = grouped(((run.status, run.reason), run.spec.seed) for run in row.runs if run.status != Status.DONE)
+        for (status, reason), seeds in absent.items():
+            cause = f"{status} ({reason.rstrip('.')})" if reason else status
+            text = f"{row.label}, {plural('seed', len(seeds))} {listed(map(str, seeds))}: {cause}."
+            notes.append(Note(text, "seeds", rows=[row.label], absent=seeds, status=status))
     return notes
 
 
 def replaced_weights(rows: Iterable[Row]) -> list[str]:
     names = [row.label for row in rows if row.replaced]
     text = "other weights have since taken the place of these, so they are neither ranked nor exported"
-    return [f"{some(names)}: {text}. Run such a row again for the current weights."] if names else []
+    return [Note(f"{some(names)}: {text}. Run such a row again for the current weights.", "weights")] if names else []
 
 
 def departures(row: Row) -> dict[str, str]:
@@ -248,10 +247,7 @@ def recipe_notes(comparison: Comparison) -> list[str]:
     """The departures of all rows in one sentence, with the rows where they do not hold for all."""
     if not comparison.data.of_paper:
         return _own_recipes(comparison.rows)
-    labels: dict[tuple[str, str], list[str]] = {}
-    for row in comparison.rows:
-        for departure in departures(row).items():
-            labels.setdefault(departure, []).append(row.label)
+    labels = grouped((departure, row.label) for row in comparison.rows for departure in departures(row).items())
     with_gan = sum("gan.width" in row.spec.recipe for row in comparison.rows)
     parts = []
     for (key, text), rows in labels.items():
@@ -260,13 +256,11 @@ def recipe_notes(comparison: Comparison) -> list[str]:
         some = f" except in {listed(others)}" if len(others) < len(rows) else f" in {listed(rows)}"
         parts.append(text if everywhere else f"{text},{some}")
     text = f"Shortened or changed from the paper's recipe: {'; '.join(parts)}."
-    return [Note(text, "a changed recipe")] if parts else []
+    return [Note(text, "recipe", changed=[key for key, _ in labels])] if parts else []
 
 
 def _own_recipes(rows: Sequence[Row]) -> list[str]:
-    labels: dict[str, list[str]] = {}
-    for row in (row for row in rows if row.trained and "epochs" in row.spec.recipe):
-        recipe = row.spec.recipe
-        labels.setdefault(f"{recipe['backbone']}, {counted(recipe['epochs'], 'epoch')}", []).append(row.label)
+    recipes = ((row.spec.recipe, row.label) for row in rows if row.trained and "epochs" in row.spec.recipe)
+    labels = grouped((f"{each['backbone']}, {counted(each['epochs'], 'epoch')}", label) for each, label in recipes)
     parts = [text if len(names) == len(rows) else f"{text} for {some(names)}" for text, names in labels.items()]
-    return [Note(f"Training: {'; '.join(parts)}.", "the training")] if parts else []
+    return [Note(f"Training: {'; '.join(parts)}.", "training")] if parts else []

@@ -7,10 +7,11 @@ from functools import cached_property
 import numpy as np
 
 from bench import stats
+from bench.common.words import grouped
 from bench.core.roles import Selection
 from bench.data.info import DataInfo
-from bench.results.gaps import image_margin
-from bench.results.measures import METRICS, Metrics
+from bench.results.gaps import sample_margin
+from bench.results.measures import METRICS, POSTER_METRICS, Metrics
 from bench.results.recommendation import Recommendation, recommend
 from bench.results.rows import EVERY_OOD, Row
 from bench.results.runs import AnyRun, Run
@@ -22,6 +23,8 @@ MOST_PLOTTED = 10
 class Style:
     """How tables and figures show a comparison."""
 
+    metrics: Sequence[str] = POSTER_METRICS
+    digits: int = 3
     mark: str = "best"
     percent: bool = False
     families: bool = False
@@ -98,20 +101,19 @@ class Comparison:
         return stats.rank(table, higher_is_better=self.metrics[metric].higher_is_better)
 
     def gap(self, first: Row, second: Row, metric: str, selection: str, ood_set: str = "") -> stats.Gap:
-        """`first` less `second` on the seeds that they share, with the margins of the seeds and of the test images."""
+        """`first` less `second` on the seeds that they share, with the margins of the seeds and of the test samples."""
         ours, theirs = (row.by_seed(metric, selection, ood_set) for row in (first, second))
         if not (seeds := sorted(ours.keys() & theirs.keys())):
-            return stats.Gap(
-                first.mean(metric, selection, ood_set) - second.mean(metric, selection, ood_set), 0, np.nan, np.nan
-            )
+            unpaired = first.mean(metric, selection, ood_set) - second.mean(metric, selection, ood_set)
+            return stats.Gap(unpaired, 0, np.nan, np.nan)
         over_seeds = stats.paired([ours[seed] for seed in seeds], [theirs[seed] for seed in seeds])
         one, other = ([run for run in row.stored if run.spec.seed in seeds] for row in (first, second))
         names = self.data.ood_summary if ood_set == EVERY_OOD else [ood_set]
         groups = [self.data.groups.get(name, [name]) for name in names]
         weights = {name: 1 / len(groups) / len(group) for group in groups for name in group}
         stored = len(one) == len(other) == len(seeds)
-        images = image_margin(one, other, metric, selection, weights) if stored else np.nan
-        return stats.Gap(over_seeds.mean, len(seeds), over_seeds.high - over_seeds.mean, images)
+        over_samples = sample_margin(one, other, metric, selection, weights) if stored else np.nan
+        return stats.Gap(over_seeds.mean, len(seeds), over_seeds.high - over_seeds.mean, over_samples)
 
     def _table(self, metric: str, selection: str, ood_set: str) -> list[list[float]]:
         found = [row.by_seed(metric, selection, ood_set) if row.can_lead(selection) else {} for row in self.rows]
@@ -120,25 +122,23 @@ class Comparison:
 
 
 def compare(runs: Sequence[AnyRun], metrics: Metrics = METRICS) -> Iterator[Comparison]:
-    grouped: dict[str, dict[str, list[AnyRun]]] = {}
-    for run in sorted(runs, key=lambda run: run.spec.seed):
-        grouped.setdefault(run.spec.data, {}).setdefault(run.spec.variant, []).append(run)
+    by_data = grouped((run.spec.data, run) for run in sorted(runs, key=lambda run: run.spec.seed))
     # A folder knows more about its data than a table does.
     infos = {run.spec.data: run.data for run in sorted(runs, key=lambda run: isinstance(run, Run))}
     pairs = [info.pair for info in infos.values()]
-    for key, variants in grouped.items():
-        info = infos[key]
+    for key, on_data in by_data.items():
+        info, variants = infos[key], grouped((run.spec.variant, run) for run in on_data)
         name = info.pair + (f"-{key[:6]}" if pairs.count(info.pair) > 1 else "")
         if sum(each.label == info.label for each in infos.values()) > 1:
             count = sum(each.count for role, each in info.sets.items() if not role.is_ood and not role.shift)
-            size = f", {count:,} ID images" if count else ""
+            size = f", {count:,} ID {info.noun}s" if count else ""
             info = replace(info, label=f"{info.label} (version {key[:6]}{size})")
         rows = [replace(row, look=look) for look, row in enumerate(_rows(list(variants.values())))]
         yield Comparison(name, info, rows, _selections([run for row in rows for run in row.runs]), metrics=metrics)
 
 
 def _selections(runs: Sequence[AnyRun]) -> list[Selection]:
-    """The first leads, so every run must have it. Where merged runs disagree, it is one that has seen no OOD image."""
+    """The first leads, so every run must have it. Where merged runs disagree, it is one that has seen no OOD sample."""
     every = list(dict.fromkeys(each for run in runs for each in run.spec.evaluations))
     asked = [list(run.spec.evaluations) for run in runs if not run.spec.outdated]
     shared = [each for each in every if all(each in own for own in asked)]
@@ -148,9 +148,8 @@ def _selections(runs: Sequence[AnyRun]) -> list[Selection]:
 
 
 def _rows(variants: Sequence[list[AnyRun]]) -> Iterator[Row]:
-    shown = [runs for runs in variants if not runs[0].spec.sweep_of]
-    for name in dict.fromkeys(runs[0].spec.row for runs in shown):
-        same_name = [runs for runs in shown if runs[0].spec.row == name]
+    by_name = grouped((runs[0].spec.row, runs) for runs in variants if not runs[0].spec.sweep_of)
+    for name, same_name in by_name.items():
         same_name.sort(key=lambda runs: runs[0].spec.replaced)
         settings = [Row(name, name, runs).settings for runs in same_name]
         for runs, own in zip(same_name, settings, strict=True):

@@ -1,4 +1,4 @@
-"""How far the choice of test images could move the gap between two rows. A group counts as one draw."""
+"""How far the choice of test samples could move the gap between two rows. A group counts as one draw."""
 
 from collections.abc import Mapping, Sequence
 
@@ -12,7 +12,7 @@ from bench.results.runs import Run
 _BINS = 15
 
 
-def image_margin(
+def sample_margin(
     first: Sequence[Run], second: Sequence[Run], metric: str, selection: str, weights: Mapping[str, float]
 ) -> float:
     """For the mean over these runs, and for AUROC over the OOD sets with their `weights`. NaN for other metrics."""

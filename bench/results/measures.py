@@ -2,10 +2,11 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from enum import StrEnum
 
 import numpy as np
 
-from bench import metrics
+from bench import metrics, stats
 from bench.core.metric import Metric
 from bench.core.predictions import Predictions
 from bench.core.roles import Selection
@@ -13,15 +14,27 @@ from bench.plugins.code import builtin_folder
 from bench.plugins.loading import classes_in
 from bench.plugins.registry import Registry
 
-# `results.csv` marks a run that learnt nothing by one of these notes, so their words are part of the format.
-COLLAPSED, AT_CHANCE = "collapsed to one class", "near chance"
-CONSTANT, UPSIDE_DOWN = "score constant on validation data", "score upside down on validation data"
-BELOW_CHANCE = "score worse than chance on validation data"
-SCORE_FAULTS = (CONSTANT, UPSIDE_DOWN, BELOW_CHANCE)
-"""From the gravest. Noise can explain the last, and not the others."""
-METRIC_FAILED = "the metric failed: "
 # A score that knows nothing lies this many standard deviations below 0.5 in 0.6% of validation sets.
 _CLEARLY = 2.5
+
+
+class Flag(StrEnum):
+    """What is wrong with a measurement, from the gravest. `results.csv` stores the name, and people read the value."""
+
+    COLLAPSED = "collapsed to one class"
+    AT_CHANCE = "near chance"
+    CONSTANT = "score constant on validation data"
+    UPSIDE_DOWN = "score upside down on validation data"
+    BELOW_CHANCE = "score worse than chance on validation data"
+    """Noise can explain this one, and not the others."""
+    METRIC_FAILED = "the metric failed"
+    NONE = ""
+
+    __repr__ = str.__repr__
+
+
+COLLAPSES = COLLAPSED, AT_CHANCE = Flag.COLLAPSED, Flag.AT_CHANCE
+SCORE_FAULTS = CONSTANT, UPSIDE_DOWN, BELOW_CHANCE = Flag.CONSTANT, Flag.UPSIDE_DOWN, Flag.BELOW_CHANCE
 
 
 @dataclass(frozen=True)
@@ -33,9 +46,9 @@ class Measurement:
     value: float
     """NaN where the run is not done, or where the method has no such value."""
     note: str
-    collapsed: bool = False
-    shift: str = ""
+    shift: str
     """The shifted set that stands in the place of the ID test set, if any."""
+    flag: Flag
 
     @property
     def place(self) -> tuple[str, ...]:
@@ -59,20 +72,20 @@ METRICS: Metrics = {
 POSTER_METRICS = ("accuracy", "ece", "nll", "brier", "auroc")
 
 
-def collapse_of(test: Predictions) -> str:
-    """How a network has failed to learn: `COLLAPSED`, `AT_CHANCE`, or else empty."""
+def collapse_of(test: Predictions) -> Flag:
+    """How a network has failed to learn, if it has: one of `COLLAPSES`."""
     answers, counts = test.probs.argmax(1), np.bincount(test.labels)
     predicted, true = np.bincount(answers).max() / len(answers), counts.max() / len(answers)
     if predicted >= 0.99 > true or predicted == 1 > true:
         return COLLAPSED
-    recall = np.bincount(test.labels, answers == test.labels)[counts > 0] / counts[counts > 0]
+    recall = np.mean(np.bincount(test.labels, answers == test.labels)[counts > 0] / counts[counts > 0])
     chance = 1 / test.probs.shape[1]
     # Among many classes, even a low accuracy is far above chance.
-    return AT_CHANCE if recall.mean() < min(chance + 0.15 * (1 - chance), 3 * chance + 2 / len(answers)) else ""
+    return AT_CHANCE if recall < min(chance + 0.15 * (1 - chance), 3 * chance + 2 / len(answers)) else Flag.NONE
 
 
-def score_fault(val: Predictions, val_ood: Predictions | None) -> str:
-    """One of `SCORE_FAULTS`, or else empty.
+def score_fault(val: Predictions, val_ood: Predictions | None) -> Flag:
+    """One of `SCORE_FAULTS`, if the score has one.
 
     Without OOD images, the errors should have the higher scores. They are few, and no OOD score is made to find them,
     so only a clear failure counts there.
@@ -82,23 +95,21 @@ def score_fault(val: Predictions, val_ood: Predictions | None) -> str:
     if len(low) + len(high) > 1 and np.ptp(np.concatenate([low, high])) == 0:
         return CONSTANT
     if not len(low) or not len(high):
-        return ""
+        return Flag.NONE
     # The standard deviation of the AUROC of a score that knows nothing.
     lows, highs = (_units(val), _units(val_ood)) if val_ood else (_units(val, ~wrong), _units(val, wrong))
     noise = ((lows + highs + 1) / (12 * lows * highs)) ** 0.5
     if (auroc := metrics.auroc(low, high)) < 0.5 - _CLEARLY * noise:
         return UPSIDE_DOWN
-    return BELOW_CHANCE if val_ood and auroc < 0.5 else ""
+    return BELOW_CHANCE if val_ood and auroc < 0.5 else Flag.NONE
 
 
-def gravest(notes: Iterable[str]) -> str:
-    """The gravest of the `SCORE_FAULTS` among these notes, or else empty."""
-    return min(set(notes) & set(SCORE_FAULTS), key=SCORE_FAULTS.index, default="")
+def gravest(flags: Iterable[Flag]) -> Flag:
+    return min(set(flags), key=list(Flag).index, default=Flag.NONE)
 
 
 def _units(predictions: Predictions, rows: np.ndarray | slice = slice(None)) -> float:
     """How many independent samples those `rows` are worth, if each group's are alike."""
     if predictions.groups is None:
         return len(predictions.score[rows])
-    sizes = np.unique(predictions.groups[rows], return_counts=True)[1]
-    return float(sizes.sum() ** 2 / (sizes @ sizes))
+    return stats.effective_count(np.unique(predictions.groups[rows], return_counts=True)[1])

@@ -48,12 +48,8 @@ class Recommendation:
     advantage: Advantage | None
     """Why `row` is preferred to the leader; None if it is the leader."""
 
-    @property
-    def reason(self) -> str:
+    def reason(self, digits: int = 3) -> str:
         """Why this row was chosen, as a whole sentence."""
-        return self.explained(digits=3)
-
-    def explained(self, digits: int) -> str:
         ours, best = (f"{self.values[row]:.{digits}f}" for row in (self.row, self.leader))
         skill = f"detects OOD {self.row.stored[0].data.noun}s" if self.metric == "auroc" else "predicts the classes"
         start, metric = f"On {self.basis}, {self.row.label} {skill}", self.metric.upper()
@@ -106,9 +102,8 @@ def _costs(rows: Sequence[Row]) -> dict[Row, tuple[int, ...]]:
 
 def _sound(rows: Sequence[Row], selection: Selection) -> list[Row]:
     """Those that have learnt something in every seed, and are about as accurate as the best."""
-    rows = [
-        row for row in rows if len(row.done) == len(row.runs) and not any(_is_faulty(r, selection) for r in row.stored)
-    ]
+    finished = (row for row in rows if len(row.done) == len(row.runs))
+    rows = [row for row in finished if not any(_is_faulty(run, selection) for run in row.stored)]
     accuracy = metrics.balanced_accuracy if any(row.setting("balance") for row in rows) else metrics.accuracy
     values = _means({row: row.stored for row in rows}, lambda run: _on_validation(accuracy, run, selection))
     return [row for row in rows if values[row] >= KEPT_ACCURACY * max(values.values())]

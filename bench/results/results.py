@@ -29,9 +29,8 @@ class Results:
         self.out, self.metrics = out, metrics or METRICS
         self.memo = {key: each for folder in dict.fromkeys([*sources, out]) for key, each in read_memo(folder).items()}
         self._given = [run for source in sources or [out] for run in _runs_in(source, self.memo, self.metrics)]
-        self.searches = [
-            each for source in sources or [out] if source.is_dir() for each in read_searches(Store(source))
-        ]
+        folders = (source for source in sources or [out] if source.is_dir())
+        self.searches = [search for folder in folders for search in read_searches(Store(folder))]
         self.all_runs = _merged(self._given)
         self.runs = [run for run in self.all_runs if isinstance(run, Run) and not run.spec.sweep_of]
         self._whole = list(compare(self.all_runs, self.metrics))
@@ -69,16 +68,10 @@ def _runs_in(source: Path, memo: Memo, metrics: Metrics) -> Sequence[AnyRun]:
         return read_runs(source, metrics)
     store = Store(source)
     manifest, running = Manifest.read(store), frozenset(store.running())
+    runs = [Run(spec, manifest.data[spec.data], store, running, memo, metrics) for spec in manifest.runs]
     # Reading every file for its checksum is most of the time of opening a large folder.
-    evaluations = {
-        each
-        for spec in manifest.runs
-        if not spec.outdated
-        for sets in spec.evaluations.values()
-        for each in sets.values()
-    }
-    in_threads(store.damage, evaluations)
-    return [Run(spec, manifest.data[spec.data], store, running, memo, metrics) for spec in manifest.runs]
+    in_threads(store.damage, {each for run in runs if not run.spec.outdated for each in run.evaluations})
+    return runs
 
 
 def _disagree(first: AnyRun, second: AnyRun) -> bool:

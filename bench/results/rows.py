@@ -11,14 +11,13 @@ import numpy as np
 
 from bench.core.families import RowFamily
 from bench.nets.names import HUBS
-from bench.results.measures import SCORE_FAULTS, gravest
+from bench.results.measures import COLLAPSES, SCORE_FAULTS, Flag, gravest
 from bench.results.runs import AnyRun, Run, Status
 from bench.store.manifest import RunSpec
 from bench.training.recipe import paper_recipe
 
 EVERY_OOD = "*"
 """In place of an OOD set: the mean over the groups and the sets that are in none."""
-FAMILIES = tuple(RowFamily)
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,6 +50,10 @@ class Row:
         return bool(self.spec.recipe.get("trained", True))
 
     @property
+    def is_tuned(self) -> bool:
+        return self.spec.tuning not in ("", "none")
+
+    @property
     def replaced(self) -> bool:
         """Whether other weights have taken the place of its given ones. It then only has its values in the tables."""
         return self.spec.replaced
@@ -67,6 +70,11 @@ class Row:
     @property
     def timing(self) -> dict[str, Any] | None:
         return next(filter(None, (run.timing for run in self.stored)), None)
+
+    @property
+    def relative_time(self) -> float | None:
+        """Its inference time at batch 256, as a multiple of a plain network's."""
+        return self.timing["batches"]["256"]["ratio"] if self.timing else None
 
     @property
     def training_seconds(self) -> float | None:
@@ -131,18 +139,21 @@ class Row:
     def mean(self, metric: str, selection: str, ood_set: str = "") -> float:
         return statistics.fmean(self.values(metric, selection, ood_set) or [np.nan])
 
-    def collapsed(self, selection: str) -> int:
-        return sum(any(m.collapsed and m.selection == selection for m in run.measurements) for run in self.done)
+    def flags(self, selection: str) -> list[Flag]:
+        """The gravest of each finished seed."""
+        return [gravest(m.flag for m in run.measurements if m.selection == selection) for run in self.done]
 
-    def score_faults(self, selection: str) -> list[str]:
+    def collapsed(self, selection: str) -> int:
+        return sum(flag in COLLAPSES for flag in self.flags(selection))
+
+    def score_faults(self, selection: str) -> list[Flag]:
         """For each seed whose score is constant or worse than chance on validation data, its gravest fault."""
-        faults = (gravest(m.note for m in run.measurements if m.selection == selection) for run in self.done)
-        return list(filter(None, faults))
+        return [flag for flag in self.flags(selection) if flag in SCORE_FAULTS]
 
     def faulty_sets(self, selection: str) -> list[str]:
         """The OOD test sets that those faults concern."""
         measured = (m for run in self.done for m in run.measurements if m.selection == selection)
-        flagged = {m.ood_set for m in measured if m.note in SCORE_FAULTS}
+        flagged = {m.ood_set for m in measured if m.flag in SCORE_FAULTS}
         return [name for name in self.runs[0].data.ood_sets if name in flagged]
 
     def can_lead(self, selection: str) -> bool:

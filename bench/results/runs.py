@@ -20,8 +20,8 @@ from bench.core.roles import Role, Selection
 from bench.data.info import DataInfo
 from bench.legacy.near_copies import NearCopies
 from bench.plugins.loading import describe_failure
-from bench.results.measures import METRIC_FAILED, METRICS, Measurement, Metrics, collapse_of, gravest, score_fault
-from bench.results.memo import Memo, metrics_code
+from bench.results.measures import METRICS, Flag, Measurement, Metrics, collapse_of, gravest, score_fault
+from bench.results.memo import Memo, measuring_code
 from bench.shipping.verdicts import KEEP, Thresholds, fit_thresholds, unknown_score, verdicts
 from bench.store.folder import Address, Failure, Store
 from bench.store.manifest import RunSpec
@@ -29,7 +29,8 @@ from bench.store.pictures import load_pictures
 from bench.store.predictions import PREDICTIONS_FILE, load_predictions
 from bench.store.samples import load_samples
 
-_FEW_COPIES = 0.01
+_OF_SWEEPS = ("nll", "auroc")
+"""All that is measured of a row's cheaper settings."""
 _OLDER_CODE = "ran with older code; ask for this seed again"
 
 
@@ -63,7 +64,7 @@ class CsvRun:
     measurements: Sequence[Measurement]
 
     def outdated(self) -> "CsvRun":
-        absent = [replace(each, value=np.nan, note=_OLDER_CODE, collapsed=False) for each in self.measurements]
+        absent = [replace(each, value=np.nan, note=_OLDER_CODE, flag=Flag.NONE) for each in self.measurements]
         spec = replace(self.spec, outdated=True)
         return replace(self, spec=spec, status=Status.MISSING, reason=_OLDER_CODE, provenance={}, measurements=absent)
 
@@ -88,12 +89,12 @@ class Run:
         return Status.RUNNING if self.running_jobs.intersection(self.spec.jobs) else Status.MISSING
 
     @property
-    def _evaluations(self) -> list[Address]:
+    def evaluations(self) -> list[Address]:
         return [address for sets in self.spec.evaluations.values() for address in sets.values()]
 
     @property
     def _needed(self) -> list[Address]:
-        return [*self._evaluations, *(address for sets in self.spec.second_fit.values() for address in sets.values())]
+        return [*self.evaluations, *(address for sets in self.spec.second_fit.values() for address in sets.values())]
 
     @cached_property
     def _damage(self) -> str:
@@ -139,12 +140,7 @@ class Run:
     def without_copies(self, selection: str, role: str) -> Predictions:
         """`predictions` on the samples that are known to be no near-copies, if any were found."""
         made, copies = self.predictions(selection, role), self.near_copies(role)
-        if not copies or not 0 < len(copies.rows) < len(copies.searched):
-            return made
-        # Where a large set has few, the unsearched rest is worth more than it flatters.
-        rows = copies.searched if len(copies.rows) > _FEW_COPIES * len(copies.searched) else range(len(made.score))
-        kept = np.setdiff1d(rows, copies.rows)
-        return Predictions(**{name: each[kept] for name, each in vars(made).items() if each is not None})
+        return copies.removed_from(made) if copies else made
 
     def thresholds(self, selection: str, keep: float = KEEP) -> Thresholds:
         """Those that `export` sets without --max-error."""
@@ -190,7 +186,7 @@ class Run:
 
     @cached_property
     def seconds(self) -> dict[str, float]:
-        """Time spent on its networks, on deriving from them, and (as `gan`) on making its OOD training images."""
+        """Time spent on its networks, on deriving from them, and (as `gan`) on making its OOD training samples."""
         derived = dict.fromkeys(model.fit for model in self.spec.model.lineage() if model.parents)
         return {
             "networks": sum(record["seconds"] for record in self.networks),
@@ -208,7 +204,7 @@ class Run:
     @cached_property
     def notes(self) -> list[str]:
         """What its methods had to say while they were fitted and evaluated."""
-        addresses = [*(model.fit for model in self.spec.model.lineage()), *self._evaluations]
+        addresses = [*(model.fit for model in self.spec.model.lineage()), *self.evaluations]
         return list(dict.fromkeys(note for each in addresses for note in self.store.record(each).get("notes", ())))
 
     @cached_property
@@ -223,7 +219,7 @@ class Run:
             memo, key = (self.memo, self._memo_key(selection)) if self.status == Status.DONE else ({}, "")
             if key not in memo:
                 memo[key] = [astuple(each)[1:] for each in self._measure(selection)]
-            every += [Measurement(selection, *each) for each in memo[key]]
+            every += [Measurement(selection, *fields, Flag(flag)) for *fields, flag in memo[key]]
         return every
 
     def _memo_key(self, selection: Selection) -> str:
@@ -232,17 +228,18 @@ class Run:
             {role: self.store.record(each)["files"][PREDICTIONS_FILE] for role, each in sets.items()}
             for sets in (self.spec.evaluations[selection], self.spec.second_fit.get(selection, {}))
         ]
-        return digest(files, self.data.groups, bool(self.spec.sweep_of), self._shifted, metrics_code(self.metrics))
+        code = measuring_code(*map(type, self.metrics.values()))
+        return digest(files, self.data.groups, bool(self.spec.sweep_of), self._shifted, code)
 
-    def fault(self, selection: str) -> str:
+    def fault(self, selection: str) -> Flag:
         """What its validation predictions show to be wrong with it, if anything."""
         return collapse_of(self.predictions(selection, Role.VAL)) or gravest(self._score_faults(selection).values())
 
-    def verdict_fault(self, selection: str) -> str:
+    def verdict_fault(self, selection: str) -> Flag:
         """The fault, if any, of the value that the verdict unknown goes by. That need not be its score."""
         return gravest(self._score_faults(selection, of_verdict=True).values())
 
-    def _score_faults(self, selection: str, *, of_verdict: bool = False) -> dict[str, str]:
+    def _score_faults(self, selection: str, *, of_verdict: bool = False) -> dict[str, Flag]:
         """By the OOD set whose set-aside part shows the fault. What concerns every set is under the empty name."""
 
         def read(address: Address) -> Predictions:
@@ -253,11 +250,10 @@ class Run:
         if Role.VAL not in own:
             return {}
         val, unknown = read(own[Role.VAL]), [role for role in own if role.stage == Role.VAL and role.is_ood]
-        faults = {role.aside_from: score_fault(val, read(own[role])) for role in unknown} or {
-            "": score_fault(val, None)
-        }
+        faults = {role.aside_from: score_fault(val, read(own[role])) for role in unknown}
+        general = faults.get("", Flag.NONE) if unknown else score_fault(val, None)
         held_out = (score_fault(read(second[Role.VAL]), read(each)) for role, each in second.items() if role.is_ood)
-        return faults | {"": gravest([faults.get("", ""), *held_out])}
+        return faults | {"": gravest([general, *held_out])}
 
     @cached_property
     def _shifted(self) -> dict[Role, str]:
@@ -271,31 +267,28 @@ class Run:
     def _measure(self, selection: Selection) -> Iterator[Measurement]:
         done = self.status == Status.DONE
         test = self.predictions(selection) if done else None
-        collapse = collapse_of(test) if test else ""
+        collapse = collapse_of(test) if test else Flag.NONE
         faults = self._score_faults(selection) if done else {}
-        wanted = {
-            name: each for name, each in self.metrics.items() if not self.spec.sweep_of or name in ("nll", "auroc")
-        }
 
         def measured(known: Predictions | None, ood_set: str = "", shift: str = "") -> Iterator[Measurement]:
             unknown = [self.predictions(selection, Role.ood_test(ood_set))] if known and ood_set else []
-            # Without OOD test sets, only the lines of the ID set can carry the flag.
-            fault = gravest(faults.get(each, "") for each in ("", ood_set)) if ood_set or not self.data.ood_sets else ""
-            for name, metric in wanted.items():
-                if metric.needs_ood == bool(ood_set) and all(
-                    getattr(known, each, None) is not None for each in metric.needs
-                ):
+            # Without OOD test sets, only the lines of the ID set can carry a score's fault.
+            concerned = ("", ood_set) if ood_set or not self.data.ood_sets else ()
+            flag = collapse or gravest(fault for name, fault in faults.items() if name in concerned)
+            for name, metric in self.metrics.items():
+                is_wanted = metric.needs_ood == bool(ood_set) and (not self.spec.sweep_of or name in _OF_SWEEPS)
+                if is_wanted and all(getattr(known, each, None) is not None for each in metric.needs):
                     value, failure = _computed(metric, known, *unknown) if known else (np.nan, "")
-                    note = failure or collapse or fault or self.reason
-                    yield Measurement(selection, ood_set, name, value, note, bool(collapse), shift)
+                    own = Flag.METRIC_FAILED if failure else flag
+                    yield Measurement(selection, ood_set, name, value, failure or str(flag) or self.reason, shift, own)
 
         yield from measured(test)
         by_set = {name: list(measured(test, name)) for name in self.data.ood_sets}
         yield from itertools.chain(*by_set.values())
         for group, members in self.data.groups.items():
             for same in zip(*(by_set[name] for name in members), strict=True):
-                note = gravest(each.note for each in same) or same[0].note
-                yield replace(same[0], ood_set=group, value=statistics.fmean(each.value for each in same), note=note)
+                worst = min(same, key=lambda each: list(Flag).index(each.flag))
+                yield replace(worst, ood_set=group, value=statistics.fmean(each.value for each in same))
         for role in self._shifted:
             yield from measured(self.predictions(selection, role) if done else None, shift=role.shift)
 
@@ -305,7 +298,7 @@ def _computed(metric: Metric, *sets: Predictions) -> tuple[float, str]:
     try:
         return float(metric.compute(*map(_read_only, sets))), ""
     except (Exception, SystemExit) as error:
-        return np.nan, METRIC_FAILED + describe_failure(error, Path(inspect.getfile(type(metric))))
+        return np.nan, f"{Flag.METRIC_FAILED}: {describe_failure(error, Path(inspect.getfile(type(metric))))}"
 
 
 def _read_only(predictions: Predictions) -> Predictions:

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field, replace
 
 from bench.common.errors import BenchError, choose
 from bench.common.words import listed
+from bench.core.families import RowFamily
 from bench.core.roles import Selection
 from bench.results.comparisons import Comparison, Style
 from bench.results.measures import POSTER_METRICS
-from bench.results.rows import FAMILIES
 
 
 def chosen_selection(name: str, known: Sequence[str], holder: str) -> Selection:
@@ -29,8 +29,6 @@ class View(Style):
 
     rows: Sequence[str] = ()
     labels: Mapping[str, str] = field(default_factory=dict)
-    metrics: Sequence[str] = POSTER_METRICS
-    digits: int = 3
     selection: str = ""
     sections: Sequence[str] = ()
     pairs: Sequence[str] = ()
@@ -78,11 +76,10 @@ class View(Style):
             )
 
     def shown(self, comparisons: Sequence[Comparison]) -> list[Comparison]:
-        return [each for each in map(self._show, comparisons) if each.rows and each.selections]
+        wanted = (each for each in comparisons if not self.pairs or each.data.pair in self.pairs)
+        return [each for each in map(self._show, wanted) if each.rows and each.selections]
 
     def _show(self, comparison: Comparison) -> Comparison:
-        if self.pairs and comparison.data.pair not in self.pairs:
-            return replace(comparison, rows=[])
         rows = [row for name in self.rows for row in comparison.rows if row.name == name]
         rows = rows if self.rows else list(comparison.rows)
         rows = [row.having(self.selection) for row in rows] if self.selection else rows
@@ -90,6 +87,6 @@ class View(Style):
             replace(row, label=self.labels.get(row.name, row.spec.label) + row.suffix) for row in rows if row.runs
         ]
         if self.families:
-            relabelled.sort(key=lambda row: FAMILIES.index(row.family))
+            relabelled.sort(key=lambda row: list(RowFamily).index(row.family))
         selections = [name for name in comparison.selections if self.selection in ("", name)]
         return replace(comparison, rows=relabelled, selections=selections, style=self)

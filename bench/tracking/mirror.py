@@ -7,6 +7,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
+from functools import partial
 from types import TracebackType
 
 from bench.common.files import as_typed, read_json, write_json
@@ -21,7 +22,7 @@ PATIENCE_SECONDS = 30.0
 """How long a finished grid waits for a store on the network."""
 
 PAUSES = (1, 2, 4, 8, 15, 30, 60)
-Entry = tuple[str, Callable[[MlflowLog], object]]
+"""A server that asks for fewer requests gets the same again after each of these."""
 
 
 class Mirror:
@@ -33,7 +34,8 @@ class Mirror:
         store_is_gone = tracking is not None and tracking.file is not None and not tracking.file.exists()
         self._logged = set(() if store_is_gone else read_json(self._logged_file) or ())
         self._waiting: dict[str, list[Run]] = defaultdict(list)
-        self._queue: queue.Queue[Entry | threading.Event | None] = queue.Queue()
+        self._queue: queue.Queue[Callable[[], None] | None] = queue.Queue()
+        self._log: MlflowLog | None = None
         self._thread = threading.Thread(target=self._serve, daemon=True)
         self._working = threading.Semaphore()
         """Taken by whichever thread first gives up, so that there is one warning."""
@@ -72,9 +74,10 @@ class Mirror:
 
     def wait(self) -> None:
         if self._tracking and not self._failed:
-            self._queue.put(reached := threading.Event())
+            reached = threading.Event()
+            self._queue.put(reached.set)
             if not reached.wait(None if self._tracking.file else PATIENCE_SECONDS):
-                self._give_up(f"still busy after {PATIENCE_SECONDS:.0f} s")
+                self._give_up(self._tracking, f"still busy after {PATIENCE_SECONDS:.0f} s")
 
     def _add_run(self, run: Run) -> None:
         # A fresh copy, whose cached records are freed once it is logged.
@@ -82,43 +85,30 @@ class Mirror:
 
     def _add(self, key: str, write: Callable[[MlflowLog], object]) -> None:
         if self._tracking and key not in self._logged:
-            self._queue.put((key, write))
+            self._queue.put(partial(self._write, self._tracking, key, write))
 
     def _serve(self) -> None:
-        log = None
-        while (item := self._queue.get()) is not None:
-            assert self._tracking is not None
-            if isinstance(item, threading.Event):
-                item.set()
-            elif not self._failed:
-                key, write = item
-                try:
-                    log = self._patiently(write, log)
-                    self._logged.add(key)
-                    write_json(self._logged_file, sorted(self._logged))
-                except Exception as error:
-                    self._give_up(self._tracking.describe(error))
+        for task in iter(self._queue.get, None):
+            task()
 
-    def _patiently(self, write: Callable[[MlflowLog], object], log: MlflowLog | None) -> MlflowLog:
-        """A server that asks for fewer requests gets the same again after a pause."""
-        assert self._tracking is not None
+    def _write(self, tracking: Tracking, key: str, write: Callable[[MlflowLog], object]) -> None:
         pauses = list(PAUSES)
-        while True:
+        while not self._failed and key not in self._logged:
             try:
-                log = log or MlflowLog(self._tracking, self._store)
-                write(log)
+                self._log = self._log or MlflowLog(tracking, self._store)
+                write(self._log)
+                write_json(self._logged_file, sorted({*self._logged, key}))
+                self._logged.add(key)
             except Exception as error:
-                if not (pauses and re.search(r"\b429\b|REQUEST_LIMIT_EXCEEDED", str(error))):
-                    raise
-                time.sleep(pauses.pop(0))
-            else:
-                return log
+                if pauses and re.search(r"\b429\b|REQUEST_LIMIT_EXCEEDED", str(error)):
+                    time.sleep(pauses.pop(0))
+                else:
+                    self._give_up(tracking, tracking.describe(error))
 
-    def _give_up(self, cause: str) -> None:
-        assert self._tracking is not None
+    def _give_up(self, tracking: Tracking, cause: str) -> None:
         if not self._failed and self._working.acquire(blocking=False):
             self._failed = True
             self._say(
-                f"warning: MLflow at {self._tracking.shown} failed ({cause}). The run goes on and its results are "
+                f"warning: MLflow at {tracking.shown} failed ({cause}). The run goes on and its results are "
                 f"safe; `bench sync {as_typed(self._store.root)}` with the same store logs them once it works."
             )

@@ -20,7 +20,6 @@ from bench.store.searches import Search, Trial
 from bench.tracking.address import Tracking
 
 _KEY_TAG = "bench.key"
-_BATCH = 900
 
 Point = tuple[str, float, int]
 """A metric's name, value and step."""
@@ -69,10 +68,8 @@ class MlflowLog:
         fit = self._store.record(trial.fit) if self._store.is_intact(trial.fit) else None
         params = {**trial.values, "pair": search.pair, "row": search.row, "trial": trial.number}
         tags = {"search": search.key, "objective": search.rule, "fit": trial.fit, "note": trial.note}
-        measured = [
-            *((f"val/{name}", value, 0) for name, value in trial.measured.items()),
-            *(_curves(fit) if fit else ()),
-        ]
+        measured = [(f"val/{name}", value, 0) for name, value in trial.measured.items()]
+        measured += _curves(fit) if fit else ()
         name = f"{search.row} {search.pair} trial {trial.number}"
         return self._log(trial_key(search, trial), name, lambda info: self._send(info, params, tags, measured), fit)
 
@@ -95,13 +92,11 @@ class MlflowLog:
     def _send(self, info: Any, params: Mapping[str, Any], tags: Mapping[str, Any], measured: Iterable[Point]) -> None:
         self._client.log_batch(
             info.run_id,
+            # A metric that is sent again with the same timestamp is stored once.
+            metrics=[self._entities.Metric(_key(name), value, info.start_time, step) for name, value, step in measured],
             params=[self._entities.Param(_key(name), str(value)) for name, value in params.items()],
             tags=[self._entities.RunTag(_key(name), str(value)) for name, value in tags.items()],
         )
-        # A metric that is sent again with the same timestamp is stored once.
-        metrics = [self._entities.Metric(_key(name), value, info.start_time, step) for name, value, step in measured]
-        for start in range(0, len(metrics), _BATCH):
-            self._client.log_batch(info.run_id, metrics=metrics[start : start + _BATCH])
 
     def _runs_by_key(self) -> dict[str, Any]:
         """A slow server may act on a request that timed out. The unfinished duplicate that this leaves is removed."""

@@ -3,7 +3,6 @@
 import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 from bench.core.blocks import Cell, Column, Table
 
@@ -38,11 +37,6 @@ class TableLayout:
         headings = [table.headings.get(index, "") for index in range(len(rows))]
         return cls(table.name, table.caption, columns, rows, list(table.notes), table.folded, headings)
 
-    @classmethod
-    def from_json(cls, stored: dict[str, Any]) -> "TableLayout":
-        columns, rows = [Column(**each) for each in stored["columns"]], stored["rows"]
-        return replace(cls(**stored), columns=columns, rows=[[Cell(**each) for each in row] for row in rows])
-
     def text_only(self) -> "TableLayout":
         """Without the columns that hold only histograms."""
         cells = list(zip(*self.rows, strict=True)) or [()] * len(self.columns)
@@ -69,9 +63,8 @@ class TableLayout:
         return 2 + max(min(words, _WRAPPED), min(cells, _WRAPPED) if column.align == "left" else cells)
 
     def _with_columns(self, kept: Sequence[int]) -> "TableLayout":
-        return replace(
-            self, columns=[self.columns[i] for i in kept], rows=[[row[i] for i in kept] for row in self.rows]
-        )
+        rows = [[row[i] for i in kept] for row in self.rows]
+        return replace(self, columns=[self.columns[i] for i in kept], rows=rows)
 
     @property
     def groups(self) -> list[tuple[str, int]]:

@@ -66,11 +66,10 @@ def export(out: Path, choice: Choice, target: Path | None, registry: Registry, *
         )
     check_unchanged(run.spec.model, registry, out)
     target = target or (out / "model" if recommended else out / "exports" / file_name(row.name))
-    why = [f"{row.label} is the recommended row. {recommended.reason}"] if recommended else []
+    why = [f"{row.label} is the recommended row. {recommended.reason()}"] if recommended else []
     candidate = _candidate(run, row, selection, why)
-    return Exported(
-        target, run, candidate, *write_model(candidate, _tensors(run, selection), choice, target, registry, onnx=onnx)
-    )
+    info, earlier = write_model(candidate, _tensors(run, selection), choice, target, registry, onnx=onnx)
+    return Exported(target, run, candidate, info, earlier)
 
 
 def _comparisons(results: Results, choice: Choice, data_keys: Sequence[str]) -> list[Comparison]:
@@ -138,7 +137,7 @@ def _candidate(run: Run, row: Row, selection: Selection, why: Sequence[str]) -> 
     roles = (role for role in spec.evaluations[selection] if not data.sets[role].is_corrupted_by_us)
     measured = [
         f"{METRICS[m.metric].label}{f' on {m.ood_set}' if m.ood_set else ''} {wording.number(m.value, 3)}"
-        + (f" (§ {m.note})" if m.ood_set and m.note in SCORE_FAULTS else "")
+        + (f" (§ {m.note})" if m.ood_set and m.flag in SCORE_FAULTS else "")
         for m in run.measurements
         if m.selection == selection and m.metric in ("ece", "nll", "brier", "auroc", "set_size") and not m.shift
     ]

@@ -19,10 +19,8 @@ def print_status(results: Results, console: Console) -> None:
     columns = [Column(title, align="left") for title in ("Row", *map(str.capitalize, Status))]
     for comparison in results.comparisons:
         lines = [[row.label, *(_seeds(row, state) for state in Status)] for row in comparison.rows]
-        explained = (
-            (row, run) for row in comparison.rows for run in row.runs if run.status == Status.MISSING and run.reason
-        )
-        notes = [f"{row.label}, seed {run.spec.seed}: {run.reason}." for row, run in explained]
+        missing = ((row, run) for row in comparison.rows for run in row.runs if run.status == Status.MISSING)
+        notes = [f"{row.label}, seed {run.spec.seed}: {run.reason}." for row, run in missing if run.reason]
         notes += replaced_weights(comparison.rows)
         print_table(TableLayout.of(Table("status", comparison.name, columns, lines, notes=notes)), console)
     counts = Counter(run.status for run in results.runs)

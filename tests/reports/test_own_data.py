@@ -9,7 +9,9 @@ from rich.console import Console
 from sklearn.metrics import roc_auc_score
 
 import bench
+from bench.results.measures import Flag
 from bench.workflows.clean import clean
+from tests.reports.facts import leader_in, stated
 from tests.support import digit_folder, method_source, planned, run, stored, write
 
 BACKWARDS = "(plain := Prediction.from_logits(net(x))).with_score(-plain.score)"
@@ -61,20 +63,21 @@ def test_a_sweep_that_cannot_work_is_refused(sweep, message):
         planned(methods="edl", sweep=sweep)
 
 
-def test_the_advice_follows_the_validation_images(results, page):
+def test_the_advice_follows_the_validation_images(results):
     def auroc(row):
         known, strange = (row.stored[0].predictions("id-only", role).score for role in ("val", "val-ood"))
         return roc_auc_score([0] * len(known) + [1] * len(strange), [*known, *strange])
 
     # At the epoch that an export takes.
     best = max(results.comparisons[0].rows, key=auroc)
-    assert f"Use {best.label}" in page
-    assert re.search(r"95% interval \S+ to \S+: ±\S+ from the test images", page)
+    assert [each["row"] for each in stated(results, "findings", "advice")] == [best.label]
+    assert leader_in(results, "auroc")["gap"].image_margin > 0
 
 
-def test_a_score_that_is_upside_down_is_flagged(results, page):
-    assert "§ backwards: score upside down on validation data, in 1 of 1 seed." in page
-    assert set(results.frame.query("metric == 'auroc' and method != 'backwards'").note) == {""}
+def test_a_score_that_is_upside_down_is_flagged(results):
+    flag = stated(results, "poster", "flag")[0]
+    assert (flag["flag"], flag["rows"], flag["count"]) == (Flag.UPSIDE_DOWN, ["backwards"], 1)
+    assert set(results.frame.query("metric == 'auroc' and method != 'backwards'").flag) == {""}
 
 
 def test_a_run_folder_is_never_read_as_images_and_versions_of_the_data_are_told_apart(results, home, monkeypatch):
@@ -84,8 +87,8 @@ def test_a_run_folder_is_never_read_as_images_and_versions_of_the_data_are_told_
     assert stored("runs/photos", "fits") == before
     Path("a/0.png").unlink()
     first, second = run(**options(home) | {"methods": "ordinary", "sweep": None, "epochs": 1}).comparisons
-    assert "180 ID images" in first.data.label
-    assert "179 ID images" in second.data.label
+    assert "180" in first.data.label
+    assert "179" in second.data.label
 
 
 def test_clean_lists_what_older_code_left_and_removes_it_only_when_told(results, home, monkeypatch):

@@ -70,8 +70,9 @@ def test_every_tex_file_and_pdf_figure_compiles_within_the_margins(report):
     figures = [
         rf"\noindent\includegraphics[width=\linewidth]{{figures/{file.name}}}\par" for file in report.glob("*/*.pdf")
     ]
-    # Each Greek letter, and each raised or lowered digit, which no label of this report has.
-    tables.append(escape(" ".join(map(chr, [*range(0x391, 0x3CA), *range(0x2070, 0x208A), 0xB2, 0xB3, 0xB9]))))
+    # Every character that has LaTeX of its own, which few labels have.
+    settable = [each for each in map(chr, range(0x3000)) if "(U+" not in escape(each)]
+    tables.append(escape(" ".join(settable)))
     preamble = r"\documentclass{article}\usepackage{booktabs,graphicx,xcolor}\begin{document}\sloppy"
     write(report / "all.tex", "\n".join([preamble, *tables, *figures, r"\end{document}"]))
     command = [program("pdflatex"), "-interaction=nonstopmode", "-halt-on-error", "all.tex"]

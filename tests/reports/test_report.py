@@ -3,6 +3,7 @@ import shutil
 from dataclasses import replace
 from pathlib import Path
 
+import markupsafe
 import numpy as np
 import pandas as pd
 import pytest
@@ -14,11 +15,14 @@ from bench.core.predictions import Predictions
 from bench.plugins.registry import Registry
 from bench.reporting import latex
 from bench.reporting.build import write_report
+from bench.reporting.plugin import reports_in
+from bench.results.measures import Flag
 from bench.results.view import View
 from bench.store.folder import Store
 from bench.store.manifest import Manifest
 from bench.store.predictions import save_predictions
 from bench.typesetting import markdown
+from tests.reports.facts import leader_in, stated
 from tests.support import cli, write
 
 
@@ -49,16 +53,15 @@ def test_unlike_runs_are_not_pooled(small_demo):
 def test_a_collapsed_seed_stays_in_the_table_and_is_flagged(small_demo):
     table = invent(small_demo.runs[0], [({"seed": 0}, 90), ({"seed": 1}, None)])
     assert "| Ordinary † | 0.700 ± 0.283 |" in table
-    assert "collapsed to one class in 1 of 2 seeds" in table
-    assert bench.load("out").frame.query("metric == 'accuracy'").note.tolist() == ["", "collapsed to one class"]
+    results = bench.load("out")
+    assert stated(results, "poster", "flag") == [{"flag": Flag.COLLAPSED, "rows": ["Ordinary"], "count": 1, "seeds": 2}]
+    assert results.frame.query("metric == 'accuracy'").flag.tolist() == ["", "collapsed"]
 
 
 def test_a_collapsed_row_is_never_named_the_best(small_demo):
     outcomes = [({"row": "lazy", "label": "Lazy"}, None), ({"row": "poor", "label": "Poor"}, 70)]
     invent(small_demo.runs[0], outcomes, ["poster", "findings"])
-    page = Path("out/report/index.html").read_text()
-    assert "Poor has accuracy 0.700" in page
-    assert "never named the best: Lazy" in page
+    assert [leader_in(bench.load("out"), metric)["row"] for metric in ("accuracy", "nll", "ece")] == ["Poor"] * 3
     assert not re.search("Lazy.*(\\*\\*|<ins>)", Path("out/report/tables/digits-paper.md").read_text())
 
 
@@ -66,17 +69,17 @@ def test_names_stay_text_in_every_format(small_demo):
     name = "=é_1 & <b>$\\bad{ 50%|"
     assert markdown.escape(name) in invent(small_demo.runs[0], [({"row": name, "label": name}, 90)])
     assert "=é_1 &amp; &lt;b&gt;$\\bad{ 50%|" in Path("out/report/index.html").read_text()
-    expected = r"=\'{e}\_1 \& \textless{}b\textgreater{}\$\textbackslash{}bad\{ 50\%\textbar{}"
+    expected = r"=\'e\_1 \& \ensuremath{<}b\ensuremath{>}\${\textbackslash}bad\{ 50\%{\textbar}"
     assert expected in Path("out/report/tables/digits-paper.tex").read_text()
     assert set(pd.read_csv("out/report/results.csv").method) == {f"'{name}"}
 
 
 def test_latex_gets_a_code_point_for_what_it_cannot_set():
-    assert latex.escape("λ 中") == r"\ensuremath{\lambda} (U+4E2D)"
+    assert latex.escape("λ 中 Ж ą") == r"\ensuremath{\lambda} (U+4E2D) (U+0416) (U+0105)"
 
 
 def test_latex_sets_greek_letters_and_small_digits():
-    assert latex.escape("τΩ₀³") == r"\ensuremath{\tau}\ensuremath{\Omega}\ensuremath{{}_0}\ensuremath{{}^3}"
+    assert latex.escape("τΩ₀³") == r"\ensuremath{\tau}\ensuremath{\Omega}\ensuremath{_0}\ensuremath{^3}"
 
 
 def test_an_undefined_value_is_absent_and_not_zero(small_demo):
@@ -97,9 +100,13 @@ def test_results_csv_holds_what_the_stored_predictions_give(small_demo):
 
 
 def test_the_report_says_what_was_shortened_and_that_the_pair_is_a_toy(small_demo):
-    for file in ("index.html", "tables/digits-id-only.tex", "tables/digits-paper.md"):
+    (comparison,) = small_demo.comparisons
+    (recipe,) = bench.wording.recipe_notes(comparison)
+    assert {"epochs", "gan.bank"} <= set(recipe.facts["changed"])
+    formats = {"index.html": markupsafe.escape, "tables/digits-id-only.tex": latex.escape}
+    for file, escape in (formats | {"tables/digits-paper.md": markdown.escape}).items():
         text = (small_demo.out / "report" / file).read_text()
-        assert all(words in text for words in ("is a toy", "epochs 3, not 50", "drawn once", "1/K of the usual sum"))
+        assert all(str(escape(note)) in text for note in (recipe, comparison.data.note, "1/K"))
 
 
 def test_the_report_is_rebuilt_from_a_moved_folder_without_data(small_demo):
@@ -134,7 +141,22 @@ def test_a_users_own_page_is_not_overwritten(small_demo):
     mine = write("paper/report/index.html", "mine")
     status, output = cli("report", small_demo.out, "--sections", "poster", "--out", "paper")
     assert (status, mine.read_text(), list(mine.parent.iterdir())) == (2, "mine", [mine])
-    assert "bench did not write" in output
+    assert "index.html" in output
+
+
+@pytest.mark.parametrize("page", [None, '<p>Every value is in <a href="results.csv">'], ids=["today's", "earlier"])
+def test_a_report_that_lost_its_hidden_files_is_still_replaced(small_demo, page):
+    shutil.copytree(small_demo.out / "report", "paper/report", ignore=shutil.ignore_patterns(".*"))
+    if page:
+        write("paper/report/index.html", page)
+    results = bench.Results(Path("paper"), [small_demo.out], View(sections=["poster"]))
+    write_report(results, Registry(), Console(quiet=True))
+    assert Path("paper/report/index.html").read_text().count("<section") == 1
+
+
+def test_a_section_must_define_how_it_is_built():
+    write("reports/idle.py", "import bench\nclass Idle(bench.Report):\n name = 'idle'")
+    assert "idle" not in reports_in(Registry())
 
 
 def test_a_current_report_is_left_alone_and_an_edited_one_is_restored(small_demo):

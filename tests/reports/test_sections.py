@@ -18,6 +18,7 @@ from bench.plugins.registry import Registry
 from bench.reporting.build import write_report
 from bench.reporting.plugin import reports_in
 from bench.results.view import View
+from tests.reports.facts import leader_in, stated
 from tests.support import cli
 
 RECIPE = json.dumps({"epochs": 50, "batch_size": 256, "lr": 1e-3, "weight_decay": 1e-3})
@@ -40,6 +41,10 @@ def report_of(values, **view):
     return Path("out/report")
 
 
+def given():
+    return Results(Path("out"), [Path("given.csv")])
+
+
 def table(report, name):
     return (report / f"tables/svhn-cifar10-{name}.md").read_text()
 
@@ -58,11 +63,15 @@ def test_the_best_is_bold_the_second_underlined_and_the_finding_has_their_interv
         ("ae-dnn-av", "**"),
     ]
     low, high = ttest_rel(*list(THREE_ROWS.values())[:0:-1]).confidence_interval()
-    interval = f"95% interval {low:.3f} to {high:.3f}: ±{(high - low) / 2:.3f} from 5 seeds".replace("-", "−")
-    page = (report / "index.html").read_text()
-    assert re.search(
-        rf"ae-dnn-av leads with AUROC 0.950, ahead of pn-av by 0.00\d: too close to call \({interval}\)", page
+    found = leader_in(given(), "auroc")
+    assert (found["row"], found["second"], found["gap"].seeds, found["gap"].is_clear) == (
+        "ae-dnn-av",
+        "pn-av",
+        5,
+        False,
     )
+    assert (found["gap"].mean, found["gap"].margin) == pytest.approx(((low + high) / 2, (high - low) / 2))
+    assert all(f"{each:.3f}".replace("-", "−") in (report / "index.html").read_text() for each in (low, high))
     assert "| ordinary | −0.150 | \\[−0.152, −0.148\\] | \\< 0.001 | 5 |" in table(report, "differences")
 
 
@@ -76,8 +85,9 @@ def test_marking_ties_gives_bold_to_all_that_do_not_differ_from_the_best():
 def test_rows_are_ranked_on_the_seeds_that_they_share():
     report = report_of({("a", "paper", "auroc"): [0.7, 0.72, 0.99, 0.99, 0.99], ("b", "paper", "auroc"): [0.8, 0.81]})
     assert "| b | n/a | n/a | n/a | n/a | **0.805" in table(report, "paper")
-    assert "ranked on those that they share" in table(report, "paper")
-    assert "ahead of a by 0.095" in (report / "index.html").read_text()
+    assert stated(given(), "poster", "seeds") == [{"unequal": True}]
+    found = leader_in(given(), "auroc")
+    assert (found["second"], found["gap"].mean) == ("a", pytest.approx(0.095))
 
 
 def test_of_rows_with_the_same_values_one_is_marked():
@@ -104,7 +114,7 @@ def test_the_terminal_gets_the_table_although_the_page_does_not():
 def test_a_table_with_one_seed_has_no_spread_and_no_interval():
     report = report_of({place: seeds[:1] for place, seeds in THREE_ROWS.items()})
     assert "| **0.954** | 1 |" in table(report, "paper")
-    assert "(no interval: that needs two shared seeds, or the predictions)." in (report / "index.html").read_text()
+    assert np.isnan(leader_in(given(), "auroc")["gap"].margin)
 
 
 def test_options_choose_rows_order_labels_metrics_and_digits():
@@ -128,7 +138,8 @@ def test_options_choose_rows_order_labels_metrics_and_digits():
     ],
 )
 def test_an_option_that_fits_no_result_is_refused(view):
-    with pytest.raises(BenchError, match=r"These results have|--digits must"):
+    (value,) = view.values()
+    with pytest.raises(BenchError, match=str(next(iter(value)) if isinstance(value, list | dict) else value)):
         report_of(THREE_ROWS, **view)
 
 
@@ -152,7 +163,7 @@ def two_pairs():
 )
 def test_options_that_rule_each_other_out_are_refused(view, absent):
     sources = two_pairs()
-    with pytest.raises(BenchError, match=rf"show of {absent}\. .*On cifar5, these results have ordinary, under paper"):
+    with pytest.raises(BenchError, match=rf" {absent}\. .*cifar5.*ordinary.*paper"):
         Results(Path("out"), sources, View(**view))
 
 
@@ -166,7 +177,7 @@ def test_a_section_that_was_asked_for_and_is_empty_is_named(sections, warned):
     console = Console(record=True, width=300)
     write_report(Results(Path("out"), two_pairs(), View(sections=sections)), Registry(), console)
     warnings = [line for line in console.export_text().splitlines() if line.startswith("warning")]
-    assert ["nothing to show in histograms. A results.csv has" in line for line in warnings] == [True] * warned
+    assert ["histograms" in line and "results.csv" in line for line in warnings] == [True] * warned
 
 
 def test_the_gap_to_the_published_value_is_in_published_standard_deviations():
@@ -256,5 +267,4 @@ def test_an_edited_table_gives_a_new_report():
 def test_a_row_that_mixes_devices_says_so(second, noted):
     report_of({("edl", "paper", "auroc"): [0.7, 0.9]})
     pd.read_csv("given.csv").assign(device=["AMD EPYC (AVX512)", second]).to_csv("given.csv", index=False)
-    write_report(Results(Path("out"), [Path("given.csv")]), Registry(), Console(quiet=True))
-    assert ("which round differently" in table(Path("out/report"), "paper")) == noted
+    assert bool(stated(given(), "poster", "devices")) == noted

@@ -12,5 +12,5 @@ def test_a_small_folder_is_learned_and_its_report_says_what_is_missing():
     page = Path("runs/photos/report/index.html").read_text()
     assert "auroc" not in set(results.frame.metric)
     assert results.frame.query("metric == 'accuracy'").value.item() >= 0.9
-    assert "add --ood DIR or --hold-out CLASS" in page
+    assert all(option in page for option in ("--ood", "--hold-out"))
     assert "could not be built" not in page

@@ -17,11 +17,12 @@ from bench.plugins.registry import Registry
 from bench.reporting.build import write_report
 from bench.reporting.plugin import reports_in
 from bench.reporting.tables import search_table
-from bench.results.measures import BELOW_CHANCE, UPSIDE_DOWN, score_fault
+from bench.results.measures import BELOW_CHANCE, UPSIDE_DOWN, Flag, score_fault
 from bench.results.view import View
 from bench.store.searches import Search, Trial
 from bench.typesetting.layout import TableLayout
 from bench.workflows.export import Choice, export
+from tests.reports.facts import stated
 from tests.support import run, write
 
 # The samples of `left` lie to one side of the known ones in the third column, and those of `right` to the other.
@@ -70,8 +71,8 @@ def ranked(auroc, known, unknown):
         (0.49, 100, 100, BELOW_CHANCE),
         (0.34, 100, 60, UPSIDE_DOWN),
         (0.45, 1000, 1000, UPSIDE_DOWN),
-        (0.5, 100, 15, ""),
-        (0.51, 100, 15, ""),
+        (0.5, 100, 15, Flag.NONE),
+        (0.51, 100, 15, Flag.NONE),
     ],
 )
 def test_every_auroc_below_a_half_is_flagged_and_a_clear_one_is_upside_down(auroc, known, unknown, fault):
@@ -117,16 +118,16 @@ def aside(tmp_path_factory):
 
 def test_the_part_set_aside_flags_its_own_ood_set_alone(aside):
     lines = aside.frame.query("method == 'one-sided' and metric == 'auroc'")
-    assert set(zip(lines.ood_set, lines.note, strict=True)) == {("right.csv", ""), ("left.csv", UPSIDE_DOWN)}
-    assert set(aside.frame.query("method == 'split'").note) == {""}
-    (table,) = (aside.out / "report/tables").glob("*-id-only.md")
-    assert f"{UPSIDE_DOWN}, against left.csv, in 1 of 1 seed." in table.read_text()
+    assert set(zip(lines.ood_set, lines.flag, strict=True)) == {("right.csv", ""), ("left.csv", "upside-down")}
+    assert set(aside.frame.query("method == 'split'").flag) == {""}
+    (note,) = stated(aside, "poster", "flag")
+    assert (note["flag"], note["only_sets"], note["count"]) == (UPSIDE_DOWN, ("left.csv",), 1)
 
 
 def test_a_group_has_the_flag_of_any_of_its_sets(aside):
     seed = next(each for each in aside.runs if each.spec.row == "one-sided")
     grouped = replace(seed, data=replace(seed.data, groups={"both": ["right.csv", "left.csv"]}), memo={})
-    assert {each.note for each in grouped.measurements if each.ood_set == "both"} == {UPSIDE_DOWN}
+    assert {each.flag for each in grouped.measurements if each.ood_set == "both"} == {UPSIDE_DOWN}
 
 
 def test_test_data_neither_raises_nor_clears_the_flag(aside):
@@ -134,8 +135,8 @@ def test_test_data_neither_raises_nor_clears_the_flag(aside):
     sets = seed.spec.evaluations["id-only"]
     swapped = {**sets, "test-ood:left.csv": sets["test-ood:right.csv"], "test-ood:right.csv": sets["test-ood:left.csv"]}
     other = replace(seed, spec=replace(seed.spec, evaluations={"id-only": swapped}), memo={})
-    found = {each.ood_set: (each.value > 0.5, each.note) for each in other.measurements if each.metric == "auroc"}
-    assert found == {"right.csv": (False, ""), "left.csv": (True, UPSIDE_DOWN)}
+    found = {each.ood_set: (each.value > 0.5, each.flag) for each in other.measurements if each.metric == "auroc"}
+    assert found == {"right.csv": (False, Flag.NONE), "left.csv": (True, UPSIDE_DOWN)}
 
 
 def test_every_table_and_figure_that_names_the_row_flags_it_and_says_why(aside):
@@ -150,6 +151,8 @@ def test_every_table_and_figure_that_names_the_row_flags_it_and_says_why(aside):
                 labels, about = [each.get_text() for each in texts], block.caption
             else:
                 continue
+            if isinstance(block, Figure):
+                assert not any("image" in each for each in labels), block.name
             if named := [each for each in labels if each.startswith("One-sided")]:
                 assert all(each.endswith(" §") for each in named), block.name
                 assert UPSIDE_DOWN in about, block.name
@@ -163,16 +166,33 @@ def test_the_flag_reaches_the_terminal_and_latex_from_the_csv_alone(aside):
     write_report(results, Registry(), console)
     assert re.search(r"One-sided \[sign=1.0\] § ", console.export_text())
     (table,) = Path("again/report/tables").glob("*.tex")
-    assert r"{]} \S{} &" in table.read_text()
+    assert r"{]} {\S} &" in table.read_text()
 
 
 def test_one_faulty_seed_among_several_flags_the_row(aside):
     lines = pd.read_csv(aside.out / "report/results.csv").query("method == 'split'").drop(columns="run")
-    faulty = lines.assign(seed=1, note=np.where(lines.ood_set.notna(), BELOW_CHANCE, ""))
+    faulty = lines.assign(seed=1, flag=np.where(lines.ood_set.notna(), "below-chance", ""))
     pd.concat([lines, faulty, lines.assign(seed=2)]).to_csv("three.csv", index=False)
     (comparison,) = bench.Results(Path("out"), [Path("three.csv")]).comparisons
     assert bench.wording.flagged(comparison.rows[0], "id-only") == "Split §"
-    assert f"§ Split: {BELOW_CHANCE}, in 1 of 3 seeds" in bench.wording.caveats(comparison, "id-only")[0]
+    facts = bench.wording.caveats(comparison, "id-only")[0].facts
+    assert (facts["flag"], facts["rows"], facts["count"], facts["seeds"]) == (BELOW_CHANCE, ["Split"], 1, 3)
+
+
+def test_a_note_flags_a_row_only_in_a_table_of_an_earlier_format(aside):
+    lines = aside.frame.query("method == 'split'").assign(note="score upside down on validation data")
+    lines.to_csv("new.csv", index=False)
+    lines.drop(columns=["flag", "family", "of_paper", "input"]).assign(format=2).to_csv("old.csv", index=False)
+    rows = (bench.Results(Path("out"), [Path(name)]).comparisons[0].rows[0] for name in ("new.csv", "old.csv"))
+    assert [row.score_faults("id-only") for row in rows] == [[], [UPSIDE_DOWN]]
+
+
+@pytest.mark.parametrize("source", ["", "report/results.csv"], ids=["folder", "table"])
+def test_a_report_on_vectors_speaks_of_no_images(aside, source):
+    write_report(bench.Results(Path("out"), [aside.out / source], View(families=True)), Registry(), Console(quiet=True))
+    page = re.sub(r"<style>.*</style>", "", Path("out/report/index.html").read_text(), flags=re.DOTALL)
+    assert "samples" in page
+    assert not re.findall(r".{0,40}image.{0,20}", page, re.IGNORECASE)
 
 
 def test_the_card_and_the_verdicts_judge_the_value_that_the_export_uses(aside):
@@ -182,7 +202,7 @@ def test_the_card_and_the_verdicts_judge_the_value_that_the_export_uses(aside):
         for name in ("one-sided", "split")
     }
     assert f"AUROC on left.csv 0.000 (§ {UPSIDE_DOWN})" in cards["one-sided"]
-    assert f"Do not rely on the verdict unknown: {UPSIDE_DOWN}" in cards["split"]
+    assert UPSIDE_DOWN in cards["split"]
     assert "§" not in cards["split"]
     (table,) = reports_in(registry)["verdicts"].plugin().build(aside)
     assert table.rows[-1][0].text == "Split §"
@@ -200,4 +220,4 @@ def test_a_trial_below_chance_is_flagged_in_the_table_of_searches():
     ]
     table = search_table("", "", [Search("", "", "", "knn", "kNN", "", "auroc", "", {}, trials)])
     assert table.rows[0][3:] == ["0.450 §", "0.800", "0.400", "0.400"]
-    assert BELOW_CHANCE in table.notes[0]
+    assert table.notes[0].facts == {"flag": BELOW_CHANCE}

@@ -10,7 +10,7 @@ from scipy.stats import norm, t
 
 from bench import metrics, stats
 from bench.core.predictions import Predictions
-from bench.results.gaps import image_margin, terms
+from bench.results.gaps import sample_margin, terms
 
 
 def run_with(sets):
@@ -29,7 +29,7 @@ def test_delongs_margin_is_that_of_the_covariances_over_all_pairs():
     covariance = np.cov(pairs.mean(2)) / 30 + np.cov(pairs.mean(1)) / 20
     runs = ([scored(test=a, x=b)] for a, b in zip(known, unknown, strict=True))
     expected = t.ppf(0.975, 19) * np.sqrt([1, -1] @ covariance @ [1, -1])
-    assert image_margin(*runs, "auroc", "paper", {"x": 1}) == pytest.approx(expected)
+    assert sample_margin(*runs, "auroc", "paper", {"x": 1}) == pytest.approx(expected)
 
 
 @pytest.mark.parametrize(("seeds", "seed_spread"), [(1, 0), (3, 0), (3, 0.3), (5, 0.1)])
@@ -46,7 +46,7 @@ def test_the_interval_of_an_auroc_over_two_sets_covers_the_truth(seeds, seed_spr
         found = stats.paired(*([(metrics.auroc(a, b) + metrics.auroc(a, c)) / 2 for a, b, c in row] for row in rows))
         runs = ([scored(test=a, x=b, y=c) for a, b, c in row] for row in rows)
         gap = stats.Gap(
-            found.mean, seeds, found.high - found.mean, image_margin(*runs, "auroc", "", {"x": 0.5, "y": 0.5})
+            found.mean, seeds, found.high - found.mean, sample_margin(*runs, "auroc", "", {"x": 0.5, "y": 0.5})
         )
         covered.append(abs(gap.mean - truth) <= gap.margin)
     assert 0.925 <= np.mean(covered) <= (0.975 if seeds == 1 else 0.999)
@@ -67,7 +67,7 @@ def test_the_bootstrap_interval_covers_the_truth(metric, monkeypatch):
     truth = np.subtract(*(compute(each.probs, each.labels) for each in two_classifiers(random, 400_000)))
     for _ in range(200):
         first, second = two_classifiers(random, 1000)
-        margin = image_margin([run_with({"test": first})], [run_with({"test": second})], metric, "", {})
+        margin = sample_margin([run_with({"test": first})], [run_with({"test": second})], metric, "", {})
         covered.append(abs(compute(first.probs, first.labels) - compute(second.probs, second.labels) - truth) <= margin)
     assert np.abs(terms(first, metric).mean(0)).sum() == pytest.approx(compute(first.probs, first.labels))
     assert 0.91 <= np.mean(covered) <= 0.99
@@ -92,7 +92,7 @@ def test_the_interval_covers_the_truth_when_samples_come_in_groups(metric, sizes
         sources = two_classifiers(random, rows[-1] + 1)
         both = [Predictions(each.labels[rows], each.probs[rows], each.score[rows], groups=groups) for each in sources]
         error = abs(np.subtract(*(compute(each.probs, each.labels) for each in both)) - truth)
-        covered.append(error <= image_margin(*([run_with({"test": each})] for each in both), metric, "", {}))
+        covered.append(error <= sample_margin(*([run_with({"test": each})] for each in both), metric, "", {}))
     # NLL has a long tail, of which so few groups show little. Counting samples covers under a third of the time.
     assert (0.85 if metric == "nll" else 0.91) <= np.mean(covered) <= 0.995
 
@@ -112,7 +112,7 @@ def test_the_interval_of_an_auroc_covers_the_truth_when_groups_span_the_sets(siz
             runs = [[scored(given, test=a, x=b, y=c)] for a, b, c in scores]
             for (run,) in runs:
                 run.predictions("").groups = None if given is None else ~given
-            margins.append(image_margin(*runs, "auroc", "", {"x": 0.5, "y": 0.5}))
+            margins.append(sample_margin(*runs, "auroc", "", {"x": 0.5, "y": 0.5}))
         covered.append(error <= np.array(margins))
     by_group, by_sample = np.mean(covered, 0)
     assert by_sample < 0.6 < 0.925 <= by_group <= 0.995
@@ -123,4 +123,4 @@ def test_one_group_gives_no_interval():
         [run_with({"test": replace(each, groups=np.zeros(50))})]
         for each in two_classifiers(np.random.RandomState(0), 50)
     ]
-    assert np.isnan(image_margin(*runs, "accuracy", "", {}))
+    assert np.isnan(sample_margin(*runs, "accuracy", "", {}))

@@ -21,6 +21,19 @@ def test_a_table_gives_back_the_folders_frame(small_demo):
     pd.testing.assert_frame_equal(read(small_demo.out / "report/results.csv"), small_demo.frame)
 
 
+def test_a_table_of_format_2_gets_the_columns_that_it_lacks(small_demo):
+    added = ["flag", "family", "of_paper", "input"]
+    small_demo.frame.drop(columns=added).assign(format=2).to_csv("old.csv", index=False)
+    pd.testing.assert_frame_equal(read("old.csv"), small_demo.frame)
+
+
+def test_a_table_says_what_its_rows_and_pairs_are_whatever_their_names(small_demo):
+    small_demo.frame.assign(pair="renamed", params="{}").to_csv("renamed.csv", index=False)
+    (ours,), (theirs,) = Results(Path("out"), [Path("renamed.csv")]).comparisons, small_demo.comparisons
+    assert ours.data.of_paper
+    assert [row.family for row in ours.rows] == [row.family for row in theirs.rows]
+
+
 def test_parts_merge_and_a_run_in_two_of_them_counts_once(small_demo):
     frame = small_demo.frame
     frame[frame.seed == 0].to_csv("a.csv", index=False)
@@ -71,14 +84,17 @@ def test_a_title_and_empty_rows_are_passed_over(small_demo, text):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"value": "95%"}, "line 2: the value '95%' must be a plain number"),
-        ({"value": 953}, "line 2: the value '953' is impossible for accuracy"),
-        ({"metric": "f1"}, "must be one of"),
-        ({"params": "lam=1"}, "must be JSON"),
-        ({"seed": 0}, "is given again"),
-        ({"value": None}, "is not a number, although the run is done"),
-        ({"run": "same"}, "differs from line 2, which is of the same run"),
-        ({"format": 3}, "newer than 2"),
+        ({"value": "95%"}, "line 2: the value '95%'"),
+        ({"value": 953}, "line 2: the value '953'.* accuracy"),
+        ({"metric": "f1"}, "line 2: the metric 'f1'"),
+        ({"params": "lam=1"}, "line 2: the params 'lam=1'"),
+        ({"seed": 0}, "line 2: the value"),
+        ({"value": None}, "line 2: the value ''"),
+        ({"run": "same"}, r"line \d+: the seed '1' .*line 2\b"),
+        ({"flag": "odd"}, "line 2: the flag 'odd'"),
+        ({"family": "odd"}, "line 2: the family 'odd'"),
+        ({"input": "odd"}, "line 2: the input 'odd'"),
+        ({"format": 4}, "format 4"),
     ],
 )
 def test_a_faulty_table_is_refused_by_line(small_demo, changes, message):
@@ -89,5 +105,5 @@ def test_a_faulty_table_is_refused_by_line(small_demo, changes, message):
 
 def test_a_lacking_column_is_named(small_demo):
     small_demo.frame.drop(columns="recipe").to_csv("narrow.csv", index=False)
-    with pytest.raises(BenchError, match="has no column recipe"):
+    with pytest.raises(BenchError, match="recipe"):
         read("narrow.csv")

@@ -28,6 +28,7 @@ def test_a_new_metric_fills_in_for_stored_runs_follows_an_edit_and_fails_alone(s
     status, output = cli("report", "out", "--metrics", "accuracy,top-k", "--sections", "poster,more-metrics")
     assert (status, "top-k ↑" in output) == (0, True)
     assert "faulty.py, line 8: ValueError" in output
+    assert set(bench.load("out").frame.query("flag == 'metric-failed'").metric) == {"faulty"}
     assert "top-k ↑" in Path("out/report/tables/digits-own-metrics.md").read_text(encoding="utf-8")
     for k in (2, 3):
         path.write_text(path.read_text().replace("-2:", f"-{k}:"))

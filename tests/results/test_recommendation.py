@@ -62,8 +62,8 @@ def test_of_rows_about_as_good_the_simpler_wins_for_its_true_reason(results, val
 
 def test_the_report_gives_the_recommendations_own_reason(results):
     found = results.comparisons[0].recommendation
-    assert f"{found.values[found.row]:.3f}" in found.reason
-    assert found.reason in html.unescape((results.out / "report/index.html").read_text())
+    assert f"{found.values[found.row]:.3f}" in found.reason()
+    assert found.reason() in html.unescape((results.out / "report/index.html").read_text())
 
 
 def test_a_row_of_one_network_beats_the_same_probabilities_with_a_score_on_top(results):
@@ -92,15 +92,15 @@ def test_no_report_metric_or_mlflow_entry_reads_the_calibration_predictions(resu
     info.sets[unknown] = replace(info.sets[Role.CALIBRATION], origin="spare eights")
     manifest.save(store)
 
-    spoilt = bench.load("out")
+    damaged = bench.load("out")
     with pytest.raises(bench.BenchError):
-        spoilt.runs[0].predictions("id-only", Role.CALIBRATION)
-    write_report(spoilt, Registry(), Console(quiet=True))
+        damaged.runs[0].predictions("id-only", Role.CALIBRATION)
+    write_report(damaged, Registry(), Console(quiet=True))
     sync(store.root, None)
     assert read_json(store.root / "report" / REPORT_STATE)["failures"] == []
-    assert spoilt.frame.equals(results.frame)
-    ours, theirs = (each.comparisons[0].recommendation for each in (spoilt, results))
-    assert (ours.reason, list(ours.values.values())) == (theirs.reason, list(theirs.values.values()))
+    assert damaged.frame.equals(results.frame)
+    ours, theirs = (each.comparisons[0].recommendation for each in (damaged, results))
+    assert (ours.reason(), list(ours.values.values())) == (theirs.reason(), list(theirs.values.values()))
 
 
 @pytest.mark.slow

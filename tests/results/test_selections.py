@@ -18,6 +18,7 @@ from bench.results.view import View
 from bench.tracking.mlflow_log import _metrics
 from bench.workflows.export import Choice, export
 from bench.workflows.tuning.tuner import Tuner
+from tests.reports.facts import stated
 from tests.support import ROOT, digit_folder, planned, run, stored, write
 
 PEEKING = """
@@ -82,7 +83,7 @@ def test_an_export_under_accuracy_is_of_the_most_accurate_seed(results):
     made = export(results.out, Choice("ordinary", selection="accuracy"), Path("model"), Registry())
     best = {seed.spec.seed: max(each["val_accuracy"] for each in seed.fit["history"]) for seed in seeds_of(results)}
     assert best[made.run.spec.seed] == max(best.values()) > min(best.values())
-    assert "chosen by the best validation accuracy" in Path("model/README.md").read_text()
+    assert Selection.ACCURACY.criterion in Path("model/README.md").read_text()
 
 
 def test_a_later_report_leads_as_the_run_did_in_the_terminal_and_in_every_figure(results):
@@ -115,16 +116,16 @@ def test_a_selection_that_a_seed_lacks_cannot_lead_and_is_shown_for_the_others(r
     assert mixed.comparisons[0].selection == "id-only"
     (first,) = (seed for seed in seeds_of(mixed) if seed.spec.seed == 0)
     assert first.fit["chosen"]["last"] == SMALL["epochs"]
-    assert "Ordinary: run without this selection" in Path("out/report/tables/digits-accuracy.md").read_text()
+    assert {"rows": ["Ordinary"], "lacking": "accuracy"} in stated(mixed, "poster", "seeds")
     (shown,) = bench.Results(Path("out"), view=View(selection="accuracy")).comparisons
     assert [[seed.spec.seed for seed in row.stored] for row in shown.rows] == [[1, 2], [0, 1, 2]]
     assert export(Path("out"), Choice("ordinary", selection="accuracy"), Path("model"), Registry()).run.spec.seed > 0
 
 
 def test_asking_for_a_selection_that_was_not_run_says_how_to_get_it(results):
-    with pytest.raises(BenchError, match="Run the grid again with --selections last"):
+    with pytest.raises(BenchError, match="--selections last"):
         bench.Results(results.out, view=View(selection="last"))
-    with pytest.raises(BenchError, match="Did you mean 'accuracy'"):
+    with pytest.raises(BenchError, match="'accuracy'"):
         asked_grid("demo", selections="acuracy")
 
 
