@@ -140,7 +140,7 @@ def _key(results: Results, plugins: Sequence[LoadedPlugin[Report]]) -> str:
     runs += [[run.fit["finished"], run.timing] if isinstance(run, Run) else repr(run) for run in done]
     data = repr({run.spec.data: run.data for run in results.all_runs})
     code = [*(found.code for found in plugins), *(file.read_text(encoding="utf-8") for file in sorted(own))]
-    code += [each.label for each in (*(found.plugin for found in plugins), *results.metrics.values())]
+    code += [*(found.plugin.label for found in plugins), *(metric.label for metric in results.metrics.values())]
     code.append(measuring_code(*map(type, results.metrics.values())))
     return digest(runs, data, asdict(results.view), list(map(asdict, results.searches)), code)
 

@@ -10,30 +10,34 @@ from bench.core.blocks import Cell
 from bench.reporting.figures import ID_COLOUR, OOD_COLOUR
 from bench.typesetting.layout import TableLayout, bar_heights
 
-# Much of the library's table needs further packages or fonts, so only these ranges are taken from it:
-# ASCII, the Latin letters, the Greek ones, and the raised and lowered digits.
-_PORTABLE = re.compile("[ -~À-ÖØ-öø-žΑ-Ωα-ω⁰⁴-⁹₀-₉±−≥≤≈∞]")
-_NEEDS_T1 = re.compile(r"\\(k\b|dh|dj|th|ng|nument|textsc)", re.IGNORECASE)
+# Much of the library's table needs packages or fonts that a paper may lack, so only these are taken from it.
+_PORTABLE = re.compile("[ -~ßæÆœŒøØłŁıΑ-Ωα-ω⁰⁴-⁹₀-₉±−≥≤≈∞]")
 _MATH = {"↑": r"\uparrow", "↓": r"\downarrow", "→": r"\to", "×": r"\times", "†": r"\dagger", "‡": r"\ddagger"}
 _MATH |= {"¹": "^1", "²": "^2", "³": "^3"}
-_TABLE = {
-    chr(code): latex
-    for code, latex in latexencode.get_builtin_uni2latex_dict().items()
-    if _PORTABLE.match(chr(code)) and not _NEEDS_T1.search(latex)
-}
+_TABLE = {chr(at): latex for at, latex in latexencode.get_builtin_uni2latex_dict().items() if _PORTABLE.match(chr(at))}
 _TABLE |= {symbol: rf"\ensuremath{{{math}}}" for symbol, math in _MATH.items()}
-_TABLE |= {"|": r"\textbar", "§": r"\S", "–": "--", "—": "---", "…": r"\dots", "’": "'", "\n": " ", "\r": " "}
+_TABLE |= {"|": r"\textbar", "§": r"\S", "–": "--", "—": "---", "…": r"\dots", "’": "'"}
+_TABLE |= dict.fromkeys("\n\r\x7f", " ")
 # Braced, since at the start of a row they would be read as arguments of the previous line break.
 _TABLE |= {each: f"{{{each}}}" for each in "[]*"}
-_RULE = latexencode.UnicodeToLatexConversionRule(latexencode.RULE_DICT, str.maketrans(_TABLE))
-_ENCODER = latexencode.UnicodeToLatexEncoder(
-    conversion_rules=[_RULE], unknown_char_policy=lambda each: f"(U+{ord(each):04X})", unknown_char_warning=False
-)
+_RULES = [latexencode.UnicodeToLatexConversionRule(latexencode.RULE_DICT, str.maketrans(_TABLE))]
+# The combining accents that LaTeX's default font encoding can set. The library lacks many of their letters.
+_ACCENTS = str.maketrans("\u0300\u0301\u0302\u0303\u0304\u0306\u0307\u0308\u030a\u030b\u030c\u0327", "`'^~=u.\"rHvc")
 
 
 def escape(text: str) -> str:
     """`text` as ASCII that sets it. A character that pdflatex has no glyph for is given by its code point."""
-    return _ENCODER.unicode_to_latex(text)
+    encoder = latexencode.UnicodeToLatexEncoder(
+        conversion_rules=_RULES, unknown_char_policy=_accented, unknown_char_warning=False
+    )
+    return encoder.unicode_to_latex(text)
+
+
+def _accented(character: str) -> str:
+    base, *marks = list(unicodedata.normalize("NFD", character))
+    if base.isascii() and base.isalpha() and len(marks) == 1 and ord(marks[0]) in _ACCENTS:
+        return f"\\{marks[0].translate(_ACCENTS)}{{{base}}}"
+    return f"(U+{ord(character):04X})"
 
 
 def table_to_latex(table: TableLayout, raw: Mapping[str, str]) -> str:

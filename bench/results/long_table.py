@@ -144,7 +144,7 @@ def _measurement(line: Line, metrics: Metrics) -> Measurement:
     low, high = metric.limits
     if value < low - 1e-6 or value > high + 1e-6:
         raise line.error("value", f"is impossible for {metric.name}. Was the decimal mark lost in a spreadsheet?")
-    return Measurement(selection, line["ood_set"], metric.name, value, line["note"], line["shift"], flag)
+    return Measurement(selection, flag, line["ood_set"], metric.name, value, line["note"], line["shift"])
 
 
 def _chosen(line: Line, column: str, known: Mapping[str, T], hint: str = "") -> T:

@@ -40,6 +40,7 @@ SCORE_FAULTS = CONSTANT, UPSIDE_DOWN, BELOW_CHANCE = Flag.CONSTANT, Flag.UPSIDE_
 @dataclass(frozen=True)
 class Measurement:
     selection: Selection
+    flag: Flag
     ood_set: str
     """Empty for a metric of the ID test set alone."""
     metric: str
@@ -48,7 +49,6 @@ class Measurement:
     note: str
     shift: str
     """The shifted set that stands in the place of the ID test set, if any."""
-    flag: Flag
 
     @property
     def place(self) -> tuple[str, ...]:

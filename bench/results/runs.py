@@ -219,7 +219,7 @@ class Run:
             memo, key = (self.memo, self._memo_key(selection)) if self.status == Status.DONE else ({}, "")
             if key not in memo:
                 memo[key] = [astuple(each)[1:] for each in self._measure(selection)]
-            every += [Measurement(selection, *fields, Flag(flag)) for *fields, flag in memo[key]]
+            every += [Measurement(selection, Flag(flag), *fields) for flag, *fields in memo[key]]
         return every
 
     def _memo_key(self, selection: Selection) -> str:
@@ -280,7 +280,7 @@ class Run:
                 if is_wanted and all(getattr(known, each, None) is not None for each in metric.needs):
                     value, failure = _computed(metric, known, *unknown) if known else (np.nan, "")
                     own = Flag.METRIC_FAILED if failure else flag
-                    yield Measurement(selection, ood_set, name, value, failure or str(flag) or self.reason, shift, own)
+                    yield Measurement(selection, own, ood_set, name, value, failure or str(flag) or self.reason, shift)
 
         yield from measured(test)
         by_set = {name: list(measured(test, name)) for name in self.data.ood_sets}

@@ -69,13 +69,13 @@ def test_names_stay_text_in_every_format(small_demo):
     name = "=é_1 & <b>$\\bad{ 50%|"
     assert markdown.escape(name) in invent(small_demo.runs[0], [({"row": name, "label": name}, 90)])
     assert "=é_1 &amp; &lt;b&gt;$\\bad{ 50%|" in Path("out/report/index.html").read_text()
-    expected = r"=\'e\_1 \& \ensuremath{<}b\ensuremath{>}\${\textbackslash}bad\{ 50\%{\textbar}"
+    expected = r"=\'{e}\_1 \& \ensuremath{<}b\ensuremath{>}\${\textbackslash}bad\{ 50\%{\textbar}"
     assert expected in Path("out/report/tables/digits-paper.tex").read_text()
     assert set(pd.read_csv("out/report/results.csv").method) == {f"'{name}"}
 
 
 def test_latex_gets_a_code_point_for_what_it_cannot_set():
-    assert latex.escape("λ 中 Ж ą") == r"\ensuremath{\lambda} (U+4E2D) (U+0416) (U+0105)"
+    assert latex.escape("θ ǎ 中 Ж ą") == r"\ensuremath{\theta} \v{a} (U+4E2D) (U+0416) (U+0105)"
 
 
 def test_latex_sets_greek_letters_and_small_digits():
