@@ -1,6 +1,7 @@
 """Tables as LaTeX, for pdflatex with the packages booktabs, graphicx and xcolor."""
 
 import re
+import unicodedata
 from collections.abc import Mapping
 
 from pylatexenc import latexencode

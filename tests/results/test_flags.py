@@ -120,7 +120,7 @@ def test_the_part_set_aside_flags_its_own_ood_set_alone(aside):
     lines = aside.frame.query("method == 'one-sided' and metric == 'auroc'")
     assert set(zip(lines.ood_set, lines.flag, strict=True)) == {("right.csv", ""), ("left.csv", "upside-down")}
     assert set(aside.frame.query("method == 'split'").flag) == {""}
-    note = stated(aside, "poster", "flag")[0]
+    note = next(each for each in stated(aside, "poster", "flag") if "One-sided [sign=1.0]" in each["rows"])
     assert (note["flag"], note["only_sets"], note["count"]) == (UPSIDE_DOWN, ("left.csv",), 1)
 
 
