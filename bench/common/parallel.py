@@ -17,24 +17,23 @@ _calls: Sequence[Callable[[], Any]] = ()
 
 def in_threads(function: Callable[[T], object], items: Iterable[T]) -> None:
     """For work in NumPy or hashlib, which let other threads run."""
-    pool = ThreadPoolExecutor(WORKERS)
-    try:
+    with ThreadPoolExecutor(WORKERS) as pool:
         list(pool.map(function, items))
-    finally:
-        pool.shutdown(cancel_futures=True)
 
 
 def in_processes(calls: Sequence[Callable[[], T]]) -> list[T]:
-    """In forks of this process. Where a fork is not safe, the calls run here in turn."""
+    """In forks of this process. Where a fork is not safe, the calls run here in turn.
+
+    joblib's forks hang when one of them is killed, and its other workers each import everything again.
+    """
     global _calls
     if sys.platform != "linux" or threading.active_count() > 1 or min(WORKERS, len(calls)) < 2:
         return [call() for call in calls]
     _calls = calls
-    pool = ProcessPoolExecutor(WORKERS, multiprocessing.get_context("fork"), _follow_parent)
     try:
-        return list(pool.map(_call, range(len(calls))))
+        with ProcessPoolExecutor(WORKERS, multiprocessing.get_context("fork"), _follow_parent) as pool:
+            return list(pool.map(_call, range(len(calls))))
     finally:
-        pool.shutdown(cancel_futures=True)
         _calls = ()
 
 

@@ -50,11 +50,12 @@ _TERMS = {
 
 
 def glossary(data: Sequence[DataInfo]) -> dict[str, str]:
-    """The terms of a page on this data."""
+    """The terms of a page on this data. A study names none, and is of images."""
     nouns = {each.noun for each in data} or {"image"}
     noun = nouns.pop() if len(nouns) == 1 else "sample"
     # These two are also plain words.
-    applies = {"Selection": any(each.of_paper for each in data), "Near": any("near" in each.groups for each in data)}
+    applies = {"Selection": not data or any(each.of_paper for each in data)}
+    applies["Near"] = any("near" in each.ood_summary for each in data)
     return {term: line.format(noun=noun, a_noun=one(noun)) for term, line in _TERMS.items() if applies.get(term, True)}
 
 
