@@ -16,7 +16,7 @@ class Findings(Report):
 
     def build(self, results: Results) -> Iterator[Text]:
         for whole in results.comparisons:
-            rows, selection = [row for row in whole.rows if not row.replaced], whole.selection
+            rows, selection = [row for row in whole.rows if not row.spec.replaced], whole.selection
             comparison = replace(whole, rows=rows)
             if len(results.comparisons) > 1:
                 yield Text("", lead=comparison.data.label)

@@ -231,7 +231,7 @@ def absent_seeds(rows: Iterable[Row]) -> list[str]:
 
 
 def replaced_weights(rows: Iterable[Row]) -> list[str]:
-    names = [row.label for row in rows if row.replaced]
+    names = [row.label for row in rows if row.spec.replaced]
     text = "other weights have since taken the place of these, so they are neither ranked nor exported"
     return [Note(f"{some(names)}: {text}. Run such a row again for the current weights.", "weights")] if names else []
 

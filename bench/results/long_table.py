@@ -3,7 +3,6 @@
 import json
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
@@ -131,8 +130,9 @@ def _data(line: Line, ood_sets: Mapping[str, str]) -> DataInfo:
         kind = cast(InputKind, kind_named(line["input"] or InputKind.name))
     except (ImportError, StopIteration):
         raise line.error("input", "must be a kind of input, such as images or vectors") from None
-    data = DataInfo(line["pair"], line["data_label"] or line["pair"], line["data_note"], (0, 0, 0), 0, sets, [])
-    return replace(data, groups=groups, of_paper=line["of_paper"] == "1", kind=kind)
+    pair, of_paper = line["pair"], line["of_paper"] == "1"
+    label, note = line["data_label"] or pair, line["data_note"]
+    return DataInfo(pair, label, note, (0, 0, 0), 0, sets, [], groups=groups, of_paper=of_paper, kind=kind)
 
 
 def _measurement(line: Line, metrics: Metrics) -> Measurement:

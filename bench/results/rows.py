@@ -54,18 +54,13 @@ class Row:
         return self.spec.tuning not in ("", "none")
 
     @property
-    def replaced(self) -> bool:
-        """Whether other weights have taken the place of its given ones. It then only has its values in the tables."""
-        return self.spec.replaced
-
-    @property
     def done(self) -> list[AnyRun]:
         return [run for run in self.runs if run.status == Status.DONE]
 
     @property
     def stored(self) -> list[Run]:
         """The finished seeds whose predictions are stored, and which can be exported."""
-        return [run for run in self.done if isinstance(run, Run) and not self.replaced]
+        return [run for run in self.done if isinstance(run, Run) and not self.spec.replaced]
 
     @property
     def timing(self) -> dict[str, Any] | None:
@@ -159,7 +154,7 @@ class Row:
     def can_lead(self, selection: str) -> bool:
         """A network that has learnt nothing can be well calibrated, and a failed seed may have been the worst."""
         failed = any(run.status == Status.FAILED for run in self.runs)
-        return bool(self.done) and not (self.collapsed(selection) or failed or self.replaced)
+        return bool(self.done) and not (self.collapsed(selection) or failed or self.spec.replaced)
 
 
 def _mean_by_seed(sets: Sequence[dict[int, float]]) -> dict[int, float]:

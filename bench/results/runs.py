@@ -22,7 +22,7 @@ from bench.legacy.near_copies import NearCopies
 from bench.plugins.loading import describe_failure
 from bench.results.measures import METRICS, Flag, Measurement, Metrics, collapse_of, gravest, score_fault
 from bench.results.memo import Memo, measuring_code
-from bench.shipping.verdicts import KEEP, Thresholds, fit_thresholds, unknown_score, verdicts
+from bench.shipping.verdicts import KEEP, fit_thresholds, unknown_score, verdicts
 from bench.store.folder import Address, Failure, Store
 from bench.store.manifest import RunSpec
 from bench.store.pictures import load_pictures
@@ -142,13 +142,10 @@ class Run:
         made, copies = self.predictions(selection, role), self.near_copies(role)
         return copies.removed_from(made) if copies else made
 
-    def thresholds(self, selection: str, keep: float = KEEP) -> Thresholds:
-        """Those that `export` sets without --max-error."""
-        return fit_thresholds(self.without_copies(selection, Role.VAL), keep)
-
     def verdicts(self, selection: str, role: str = Role.TEST) -> np.ndarray:
-        """Under `thresholds`: reliable, ambiguous or unknown."""
-        return verdicts(self.predictions(selection, role), self.thresholds(selection))
+        """Reliable, ambiguous or unknown, under the thresholds that `export` sets without --max-error."""
+        thresholds = fit_thresholds(self.without_copies(selection, Role.VAL), KEEP)
+        return verdicts(self.predictions(selection, role), thresholds)
 
     def validation_score(self, selection: str) -> float:
         """What the selection maximises on validation data: AUROC for `paper`, accuracy for `accuracy`, else −NLL."""

@@ -84,7 +84,7 @@ def _comparisons(results: Results, choice: Choice, data_keys: Sequence[str]) -> 
     def named(among: Sequence[Comparison]) -> list[Row]:
         return [row for each in among for row in each.rows if canonical(row.name) == canonical(choice.method or "")]
 
-    current = [row for row in named(latest) if not row.replaced]
+    current = [row for row in named(latest) if not row.spec.replaced]
     if choice.variant is None and named(comparisons) and not current:
         raise BenchError(f"{choice.method} has only run on earlier data or weights. Run it again, and then export.")
     return latest if choice.variant is None and len(current) <= 1 else comparisons
