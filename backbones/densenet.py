@@ -3,6 +3,8 @@
 The layers' names and the normalisation are those of the checkpoint that comes with DICE (Sun and Li, 2022).
 """
 
+from collections import OrderedDict
+
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import avg_pool2d
@@ -22,13 +24,9 @@ class Bottleneck(nn.Module):
         return torch.cat([x, self.conv2(self.bn2(self.conv1(self.bn1(x).relu_())).relu_())], 1)
 
 
-class DenseBlock(nn.Module):
-    def __init__(self, inputs: int) -> None:
-        super().__init__()
-        self.layer = nn.Sequential(*(Bottleneck(inputs + index * GROWTH) for index in range(LAYERS)))
-
-    def forward(self, x: Tensor) -> Tensor:
-        return self.layer(x)
+def dense_block(inputs: int) -> nn.Module:
+    layer = nn.Sequential(*(Bottleneck(inputs + index * GROWTH) for index in range(LAYERS)))
+    return nn.Sequential(OrderedDict(layer=layer))
 
 
 class Transition(nn.Module):
@@ -45,9 +43,9 @@ class DenseNet(nn.Module):
     def __init__(self, outputs: int) -> None:
         super().__init__()
         self.conv1 = nn.Conv2d(3, 24, 3, 1, 1, bias=False)
-        self.block1, self.trans1 = DenseBlock(24), Transition(216)
-        self.block2, self.trans2 = DenseBlock(108), Transition(300)
-        self.block3, self.bn1 = DenseBlock(150), nn.BatchNorm2d(342)
+        self.block1, self.trans1 = dense_block(24), Transition(216)
+        self.block2, self.trans2 = dense_block(108), Transition(300)
+        self.block3, self.bn1 = dense_block(150), nn.BatchNorm2d(342)
         self.fc = nn.Linear(342, outputs)
         for layer in self.modules():
             if isinstance(layer, nn.Conv2d):

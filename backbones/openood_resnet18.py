@@ -1,4 +1,4 @@
-"""OpenOOD's ResNet-18 for 32×32 images (Zhang et al., 2023). Its checkpoints load unchanged."""
+"""OpenOOD's two ResNet-18s (Zhang et al., 2023). Its checkpoints load unchanged."""
 
 from torch import Tensor, nn
 
@@ -48,3 +48,16 @@ class ForCifar100(ForCifar10):
 
     name = "openood-resnet18-cifar100"
     mean, std = (0.5071, 0.4867, 0.4408), (0.2675, 0.2565, 0.2761)
+
+
+class ForImageNet200(Network):
+    """torchvision's ResNet-18, with ImageNet's preprocessing."""
+
+    name = "openood-resnet18-imagenet200"
+    image_size, crop = 224, 224 / 256
+    mean, std = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+
+    def build(self, outputs: int) -> nn.Module:
+        from torchvision.models import resnet18
+
+        return resnet18(num_classes=outputs)

@@ -17,7 +17,7 @@ import torch
 
 import bench
 from bench.common.words import duration
-from bench.execution.machines import ThisMachine, usable_slots
+from bench.execution.machines import Machines, usable_slots
 from bench.execution.runner import measure_rates
 from bench.execution.worker import device_name
 from bench.planning.estimate import expected_seconds, wall_seconds
@@ -83,7 +83,7 @@ def epochs_beside_plain_pytorch(device):
 
 
 def the_time_of_the_full_grid(device):
-    machine, lines = ThisMachine(usable_slots(device, None, print)), []
+    machine, lines = Machines(usable_slots(device, None, print)), []
     short = {"pairs": "cifar5", "methods": "edl", "seeds": 2} if device == "cpu" else {}
     jobs = planned("full", devices="cpu", tracking="none", **short).jobs
     for stack in (1, STACK):

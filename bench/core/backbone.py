@@ -1,8 +1,8 @@
 """The network that a method is handed."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from itertools import pairwise
 
@@ -110,26 +110,22 @@ class Backbone(nn.Module):
     def _watched(self, x: Tensor, see: Callable[[Tensor, bool], None]) -> Tensor:
         # A batch with stored features only stands in for its pixels, and the watch must follow the real ones.
         pixels = x[:]
-        with self._hooked(), LayerWatch(pixels, see):
+        with self.without_rewrites(), LayerWatch(pixels, see):
             return self.features(pixels)
 
     @contextmanager
-    def _hooked(
-        self, layers: Sequence[str] = (), hook: Callable[[str, Tensor], Tensor | None] = lambda *_: None
-    ) -> Iterator[None]:
-        """Also turns rewrites off, since they skip layers."""
-
-        def call(name: str, _layer: nn.Module, _inputs: object, output: Tensor) -> Tensor | None:
-            return hook(name, output)
-
-        handles = [self.get_submodule(name).register_forward_hook(partial(call, name)) for name in layers]
-        reference_layers, self.reference_layers = self.reference_layers, True
+    def without_rewrites(self) -> Iterator[None]:
+        before, self.reference_layers = self.reference_layers, True
         try:
             yield
         finally:
-            self.reference_layers = reference_layers
-            for handle in handles:
-                handle.remove()
+            self.reference_layers = before
+
+    @contextmanager
+    def _hooked(self, layers: Sequence[str], hook: Callable[[str, Tensor], Tensor | None]) -> Iterator[None]:
+        """Also turns rewrites off, since they skip layers."""
+        with self.without_rewrites(), hooked(self, layers, hook):
+            yield
 
     @contextmanager
     def _dropout_on(self) -> Iterator[None]:
@@ -141,6 +137,19 @@ class Backbone(nn.Module):
         finally:
             for layer in resting:
                 layer.eval()
+
+
+@contextmanager
+def hooked(net: nn.Module, layers: Iterable[str], hook: Callable[[str, Tensor], Tensor | None]) -> Iterator[None]:
+    """Calls `hook` with each layer's name and output. What it returns replaces the output."""
+
+    def call(name: str, _layer: nn.Module, _inputs: object, output: Tensor) -> Tensor | None:
+        return hook(name, output)
+
+    with ExitStack() as handles:
+        for name in layers:
+            handles.enter_context(net.get_submodule(name).register_forward_hook(partial(call, name)))
+        yield
 
 
 class _Found(Exception):

@@ -1,44 +1,38 @@
-"""Where jobs run: on this machine, or on a cluster."""
+"""Where jobs run, and how many at once."""
 
-import importlib.util
 import tempfile
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol
+
+import joblib
 
 from bench.common.errors import BenchError
+from bench.common.words import counted
 from bench.config.grid import Grid
-from bench.execution import placement
 from bench.execution.events import Executor, Fault, JobEnded
 from bench.execution.executor import LocalExecutor
 from bench.planning.job import Job
 from bench.plugins.loading import PluginFiles
 from bench.store.folder import Store
-from bench.tasks.probes import TryDevice
+from bench.tasks.context import Context
+from bench.training.devices import devices_named, exercise
 
+# A small network leaves a card idle between its kernels, so several share one.
+JOBS_PER_GPU = 4
 _TRIAL_SECONDS = 120
 
 
-class Machines(Protocol):
-    @property
-    def slots(self) -> Sequence[str]:
-        """The device of each job that may run at once."""
+@dataclass
+class Machines:
+    """This machine alone, unless a subclass runs the jobs elsewhere."""
 
-    def describe(self) -> str: ...
-
-    def executor(self, store: Store, files: PluginFiles) -> Executor: ...
-
-    def close(self) -> None: ...
-
-
-@dataclass(frozen=True)
-class ThisMachine:
     slots: Sequence[str]
+    """The device of each job that may run at once."""
     job_timeout: float | None = None
 
     def describe(self) -> str:
-        return placement.describe(self.slots)
+        return f"{counted(len(self.slots), 'worker')} on {', '.join(dict.fromkeys(self.slots))}"
 
     def executor(self, store: Store, files: PluginFiles) -> Executor:
         return LocalExecutor(store, files, self.job_timeout)
@@ -47,9 +41,26 @@ class ThisMachine:
         pass
 
 
+def machines_for(grid: Grid, say: Callable[[str], None]) -> Machines:
+    if grid.ray:
+        from bench.execution.ray import join_cluster
+
+        return join_cluster(grid)
+    return Machines(usable_slots(grid.devices, grid.workers, say), grid.job_timeout)
+
+
+def slots_on(devices: Sequence[str], cores: int, workers: int | None) -> list[str]:
+    """Every job keeps a core busy, also on a GPU."""
+    if workers is None:
+        workers = cores if devices[0] == "cpu" else max(len(devices), min(cores, JOBS_PER_GPU * len(devices)))
+    return [devices[index % len(devices)] for index in range(workers)]
+
+
 def usable_slots(devices: str, workers: int | None, say: Callable[[str], None]) -> list[str]:
     """A GPU can be listed and yet fail, so each is tried first. That happens in a worker, which it may well crash."""
-    slots = placement.find_slots(devices, workers)
+    # joblib's count respects a container's CPU quota, which os.cpu_count does not.
+    cores = joblib.cpu_count()
+    slots = slots_on(devices_named(devices), cores, workers)
     gpus = [each for each in dict.fromkeys(slots) if each.startswith("cuda")]
     if not (faults := _faults_of(gpus) if gpus else {}):
         return slots
@@ -58,9 +69,18 @@ def usable_slots(devices: str, workers: int | None, say: Callable[[str], None]) 
         raise BenchError(
             f"{causes}. Update the driver, install a PyTorch that supports the card, or use --devices cpu."
         )
-    left = ",".join(each for each in gpus if each not in faults) or "cpu"
-    say(f"warning: {causes}. The jobs run on {left}.")
-    return placement.find_slots(left, workers)
+    left = [each for each in gpus if each not in faults] or ["cpu"]
+    say(f"warning: {causes}. The jobs run on {','.join(left)}.")
+    return slots_on(left, cores, workers)
+
+
+@dataclass(frozen=True)
+class TryDevice:
+    address: str
+
+    def run(self, context: Context) -> None:
+        with context.writing(self.address):
+            exercise(context.device)
 
 
 def _faults_of(devices: Sequence[str]) -> dict[str, str]:
@@ -75,13 +95,3 @@ def _faults_of(devices: Sequence[str]) -> dict[str, str]:
         finally:
             executor.stop()
     return {device: fault.cause for device in devices if (fault := faults[device])}
-
-
-def machines_for(grid: Grid, say: Callable[[str], None]) -> Machines:
-    if not grid.ray:
-        return ThisMachine(usable_slots(grid.devices, grid.workers, say), grid.job_timeout)
-    if importlib.util.find_spec("ray") is None:
-        raise BenchError("--ray needs Ray. Install the extra: pip install -e '.[ray]' in bench's folder.")
-    from bench.execution.ray.cluster import Cluster
-
-    return Cluster(grid.ray, grid.devices, grid.workers, grid.job_timeout)

@@ -14,8 +14,7 @@ _PR_SET_PDEATHSIG = 1
 
 def exit_with_coordinator() -> None:
     parent = multiprocessing.parent_process()
-    if parent is None:
-        return
+    assert parent is not None
 
     def exit_with_parent() -> None:
         parent.join()

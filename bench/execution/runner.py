@@ -11,14 +11,13 @@ from bench.common.words import counted, duration
 from bench.execution.machines import Machines
 from bench.execution.progress import Progress
 from bench.execution.scheduler import Scheduler, missing
-from bench.planning.estimate import Rates, expected_seconds, wall_seconds
+from bench.planning.estimate import Forecast, Rates, expected_seconds, wall_seconds
 from bench.planning.job import Job
 from bench.planning.stacks import stacked
 from bench.plugins.loading import PluginFiles
 from bench.plugins.registry import Registry
 from bench.store.folder import Failure, Store
-from bench.tasks.probes import Probe
-from bench.tasks.work import EncodeWork, NetWork
+from bench.tasks.work import Probe
 
 # Below this rough estimate, measuring steps would cost more than knowing the time is worth.
 _WORTH_MEASURING = 20 * 60
@@ -36,8 +35,7 @@ class Runner:
     def announce(
         self, title: str, jobs: Sequence[Job], cheaper: str = "", *, count: str = "--seeds", dry_run: bool = False
     ) -> list[Job]:
-        """Returns the jobs that are missing, with their stacks. Where they take hours, it suggests the grid `cheaper`,
-        and lowering the option `count`."""
+        """Returns the jobs to run. If they take hours, it suggests the grid `cheaper`, and lowering `count`."""
         todo = missing(jobs, self.store)
         keys = {job.key for job in todo}
         for job in jobs if dry_run else ():
@@ -45,9 +43,8 @@ class Runner:
         work = f"{len(todo):,} to run with {self.machines.describe()}" if todo else "nothing to train"
         say(self.console, f"{title}: {len(jobs) - len(todo):,} of {counted(len(jobs), 'job')} cached, {work}.")
         todo = stacked(todo, self.stack)
-        if todo and (
-            dry_run or self._wall_seconds(todo) > (_WORTH_IF_DEEP if _has_deep_network(todo) else _WORTH_MEASURING)
-        ):
+        is_deep = any(work.is_deep and work.images for job in todo for work in job.work)
+        if todo and (dry_run or self._wall_seconds(todo) > (_WORTH_IF_DEEP if is_deep else _WORTH_MEASURING)):
             say(self.console, "Timing a few steps of each network …")
             self._rates = measure_rates(todo, self.machines, self.files)
             say(self.console, f"Estimated time: about {duration(wall := self._wall_seconds(todo))}.")
@@ -69,7 +66,8 @@ class Runner:
         alone: bool = False,
     ) -> list[Failure]:
         slots, executor = self.machines.slots[: 1 if alone else None], self.machines.executor(self.store, self.files)
-        with Progress(self.console, jobs, expected_seconds(jobs, self._rates), len(slots), noun) as progress:
+        progress = Progress(self.console, Forecast(jobs, expected_seconds(jobs, self._rates), len(slots)), noun)
+        with progress.shown:
             return Scheduler(self.store, slots, executor, progress).run(jobs, on_done)
 
     def _wall_seconds(self, jobs: Sequence[Job]) -> float:
@@ -82,12 +80,7 @@ def measure_rates(jobs: Sequence[Job], machines: Machines, files: PluginFiles) -
     probes = [Job("probe", Probe(f"probes/{key}", work), [f"probes/{key}"]) for key, work in kinds.items()]
     with tempfile.TemporaryDirectory(prefix="bench-") as folder:
         store = Store(Path(folder))
-        progress = Progress(None, probes, expected_seconds(probes, {}), 1)
+        progress = Progress(Console(quiet=True), Forecast(probes, expected_seconds(probes, {}), 1))
         Scheduler(store, machines.slots, machines.executor(store, files), progress).run(probes)
         measured = {key: store.record(f"probes/{key}")["rates"] for key in kinds if store.has(f"probes/{key}")}
     return {(key, activity): rate for key, rates in measured.items() for activity, rate in rates.items()}
-
-
-def _has_deep_network(jobs: Sequence[Job]) -> bool:
-    works = (work for job in jobs for work in job.work if work.images)
-    return any(isinstance(each, EncodeWork) or (isinstance(each, NetWork) and each.model.is_deep) for each in works)

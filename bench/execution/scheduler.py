@@ -2,12 +2,12 @@
 
 import os
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import islice
 
 from bench.common.errors import BenchError
 from bench.common.words import counted
 from bench.execution.events import TOO_LARGE_ALONE, EpochEnded, Executor, Fault, FaultKind, Warned
-from bench.execution.placement import place
 from bench.execution.progress import Progress
 from bench.planning.job import Job
 from bench.planning.queue import JobQueue
@@ -24,14 +24,22 @@ def missing(jobs: Sequence[Job], store: Store) -> list[Job]:
     return [job for job in jobs if job.key in needed]
 
 
+def place(ready: Iterable[Job], busy: Sequence[str], room: Counter[str]) -> Iterator[tuple[Job, str]]:
+    """The first of `ready`, each with the least loaded device that has room. `busy` has the running jobs' devices."""
+    load = Counter(busy)
+    for job in islice(ready, max(0, room.total() - len(busy))):
+        device = min((device for device in room if load[device] < room[device]), key=load.__getitem__)
+        load[device] += 1
+        yield job, device
+
+
 class Scheduler:
     def __init__(self, store: Store, slots: Sequence[str], executor: Executor, progress: Progress) -> None:
         self.store, self.executor, self.progress = store, executor, progress
         self._room, self._full_room = Counter(slots), Counter(slots)
-        self._running: dict[str, tuple[str, int]] = {}
+        self._running: dict[Job, tuple[str, int]] = {}
         """Each job's device, and how many could share it when the job started."""
-        self._members: dict[str, list[str]] = {}
-        self._kills: Counter[str] = Counter()
+        self._kills: Counter[Job] = Counter()
 
     def run(self, jobs: Sequence[Job], on_done: Callable[[Job], None] = lambda _: None) -> list[Failure]:
         queue, failures = JobQueue(jobs), []
@@ -53,17 +61,18 @@ class Scheduler:
                     elif isinstance(event, Warned):
                         self.progress.say(f"warning: {job.title}: {event.text}")
                     elif event.fault is None:
-                        del self._running[job.key]
-                        queue.succeed(job)
+                        del self._running[job]
                         self.progress.finished(job)
-                        for each in job.members or [job]:
+                        for each in (*job.covers, job):
+                            queue.release(each)
                             on_done(each)
                     elif retry := self._retry(job, event.fault):
                         queue.again(job)
                         self.progress.retrying(job, f"{event.fault.cause.rstrip('.')}. {retry}")
-                    elif job.members:
+                    elif job.covers:
                         queue.release(job)
-                        self.progress.split(job, event.fault.cause)
+                        cause = event.fault.cause.rstrip(".")
+                        self.progress.gave_up(job, f"{job.title}: {cause}. They run one by one.")
                     else:
                         failures.append(self._fail(job, event.fault, queue))
             return failures
@@ -72,25 +81,23 @@ class Scheduler:
 
     def _start(self, queue: JobQueue) -> bool:
         """Fills the free slots, and says whether anything runs."""
-        busy = [device for device, _ in self._running.values()]
-        for job, device in place(queue.ready(), busy, list(self._room.elements())):
+        for job, device in place(queue.ready(), [device for device, _ in self._running.values()], self._room):
             self.executor.start(job, device)
-            self._running[job.key] = device, self._room[device]
-            self._members[job.key] = [each.key for each in job.members or [job]]
+            self._running[job] = device, self._room[device]
             self.progress.started(job)
-        self.store.set_running([member for key in self._running for member in self._members[key]])
+        self.store.set_running([each.key for job in self._running for each in (job, *job.covers)])
         return bool(self._running)
 
     def _retry(self, job: Job, fault: Fault) -> str:
         """What is done for the job to be tried again; empty if nothing would help."""
-        device, shared_by = self._running.pop(job.key)
+        device, shared_by = self._running.pop(job)
         if fault.kind is FaultKind.DISK:
             raise BenchError(fault.cause)
-        if job.members:
+        if job.covers:
             return ""
         if fault.kind is FaultKind.LOST:
-            self._kills[job.key] += 1
-            return "Trying again." if self._kills[job.key] < ATTEMPTS else ""
+            self._kills[job] += 1
+            return "Trying again." if self._kills[job] < ATTEMPTS else ""
         if fault.kind is FaultKind.DEVICE_MEMORY and shared_by > 1:
             self._room[device] = min(self._room[device], shared_by // 2)
             return f"Trying again with {counted(self._room[device], 'job')} at once on {device}."
@@ -107,7 +114,9 @@ class Scheduler:
         log = self.store.log_path(job.key, job.title).relative_to(self.store.root)
         failure = Failure(job.title, fault.cause + advice.get(fault.kind, ""), log.as_posix())
         self.store.set_failure(job.key, failure)
-        self.progress.failed(job, failure.cause, queue.fail(job))
+        lost = queue.fail(job)
+        consequence = f", so {len(lost)} more cannot run" if lost else ""
+        self.progress.gave_up(job, f"{job.title} FAILED{consequence}: {failure.cause}", lost)
         return failure
 
     def _set_aside_damaged(self, jobs: Sequence[Job]) -> None:

@@ -87,7 +87,8 @@ def device_name(device: str) -> str:
 
 def tune_process(device: torch.device) -> None:
     torch.set_num_threads(THREADS)
-    # Weight decay drives dead units' weights to denormal values, on which a CPU is many times slower.
+    # Weight decay drives dead units' weights to denormal values, on which some CPUs are many times slower.
+    # The trained weights depend on this.
     torch.set_flush_denormal(True)
     keep_freed_memory()
     if device.type == "cuda":

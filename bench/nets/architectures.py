@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 import torch
@@ -19,10 +19,10 @@ from bench.nets import hubs
 from bench.nets.backbones import BACKBONES
 from bench.nets.checkpoints import read_class_names
 from bench.nets.cut import Cut
-from bench.nets.given import Loaded, from_file, published
+from bench.nets.fitting import from_file
 from bench.nets.names import HUBS
 from bench.nets.parts import Body, Head
-from bench.nets.plain import backbone_of, new_backbone, split
+from bench.nets.plain import backbone_of, built, new_backbone, split
 from bench.nets.probing import dependence_on_batch, example_images, probing
 from bench.plugins.loading import describe_failure
 from bench.plugins.registry import LoadedPlugin, Registry
@@ -108,12 +108,12 @@ class Architecture:
         assert network is not None
         with torch.random.fork_rng([]):
             torch.default_generator.manual_seed(0)
-            loaded = self._loaded(size, weights.file, None, weights.key, download=False)
+            module, outputs, remarks = self._module(network, size, weights.file, None, weights.key, download=False)
             with self._explained(size):
-                body, head = split(loaded.module, network, size, loaded.outputs, keeps_head=keeps_head)
+                body, head = split(module, network, size, outputs, keeps_head=keeps_head)
                 net = backbone_of(body, head or nn.Linear(body.cut.shape[0], 2), network)
                 found = _traits_of(net, len(network.mean), size)
-        return replace(found, classes=found.classes if head else 0, remarks=loaded.remarks + found.remarks)
+        return replace(found, classes=found.classes if head else 0, remarks=remarks + found.remarks)
 
     def published_classes(self, size: int) -> int:
         """The classes of a hub model's own head; 0 if it has none."""
@@ -132,21 +132,30 @@ class Architecture:
         self, size: int, file: Path | None, classes: int | None, key: str = "", *, keeps_head: bool = True
     ) -> tuple[Body, nn.Linear | Head | None]:
         """With the weights of `file`, or else the published ones. Without `classes`, it has as many as they have."""
-        network, loaded = self.network(size), self._loaded(size, file, classes, key, download=True)
-        assert network is not None
-        return split(loaded.module, network, size, loaded.outputs, keeps_head=keeps_head)
-
-    def _loaded(self, size: int, file: Path | None, classes: int | None, key: str, *, download: bool) -> Loaded:
         network = self.network(size)
         assert network is not None
+        module, outputs, _ = self._module(network, size, file, classes, key, download=True)
+        return split(module, network, size, outputs, keeps_head=keeps_head)
+
+    def _module(
+        self, network: Network, size: int, file: Path | None, classes: int | None, key: str, *, download: bool
+    ) -> tuple[nn.Module, int, tuple[str, ...]]:
+        """With the argument of `build` that makes such a module, and what the user must know of its weights."""
         if file:
             with self._explained(size, prefix=False):
-                return from_file(network, self.name, file, key, classes)
+                return from_file(partial(built, network), self.name, file, key, classes)
         assert isinstance(network, hubs.HubNetwork)
-        if download or self.folder:
-            return published(network, self.name)
-        with self._explained(size):
-            return Loaded(network.build(network.classes or 2), network.classes or 2)
+        outputs = network.classes or 2
+        if not (download or self.folder):
+            with self._explained(size):
+                return network.build(outputs), outputs, ()
+        try:
+            return network.published(), outputs, network.remarks
+        except (OSError, ValueError, RuntimeError) as error:
+            raise BenchError(
+                f"the weights of {self.name} could not be fetched ({first_line(error)}). Check the connection, set "
+                "HF_HOME or TORCH_HOME to a cache that has them, or give a file with --weights."
+            ) from error
 
     @contextmanager
     def _explained(self, size: int, *, prefix: bool = True) -> Iterator[None]:

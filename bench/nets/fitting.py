@@ -2,8 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterator, Mapping
 from pathlib import Path
 
 import torch
@@ -20,14 +19,24 @@ _SPELLINGS = {"original0": "g", "original1": "v", "original": "orig", "0._u": "u
 _PARAMETRIZED = re.compile(r"parametrizations\.(\w+)\.(original[01]?|0\._[uv])$")
 
 
-@dataclass(frozen=True)
-class Fitted:
-    tensors: Mapping[str, Tensor]
-    """Under the module's own names."""
-    remarks: tuple[str, ...]
+def from_file(
+    build: Callable[[int], nn.Module], name: str, file: Path, key: str, outputs: int | None
+) -> tuple[nn.Module, int, tuple[str, ...]]:
+    """The module with its weights, its `outputs`, which by default are as many as the file has, and any remarks."""
+    module = build(count := outputs or 2)
+    (tensors, remarks), two = _fitted(file, key, module), module.state_dict()
+    other = {at: each.shape for at, each in tensors.items() if at in two and each.shape != two[at].shape}
+    if other and not outputs:
+        # The head is what changes its shape with the number of outputs.
+        three = build(3).state_dict()
+        sizes = (size for at in other for size in zip(two[at].shape, three[at].shape, other[at], strict=False))
+        count = next((max(1, 2 + (stored - low) // (high - low)) for low, high, stored in sizes if low != high), 2)
+        module = build(count)
+    _load(module, tensors, file, name)
+    return module, count, remarks
 
 
-def fit_weights(file: Path, key: str, module: nn.Module) -> Fitted:
+def _fitted(file: Path, key: str, module: nn.Module) -> tuple[dict[str, Tensor], tuple[str, ...]]:
     """`key` chooses a part of the file. Inside that, a prefix such as Lightning's is found from the module's names."""
     stored, usual = read_weights(file)
     stored = {name: each for name, each in stored.items() if not name.endswith("n_averaged")}
@@ -46,10 +55,10 @@ def fit_weights(file: Path, key: str, module: nn.Module) -> Fitted:
     chosen = {_canonical(name.removeprefix(prefix)): each for name, each in stored.items() if name in used}
     tensors = {wanted.get(name, name): each for name, each in _folded(chosen, wanted).items()}
     rest = [name for name, each in stored.items() if name not in used and each.is_floating_point()]
-    return Fitted(tensors, tuple(_remarks(file, prefix, rest, wanted, was_asked=bool(key))))
+    return tensors, tuple(_remarks(file, prefix, rest, wanted, was_asked=bool(key)))
 
 
-def load_weights(module: nn.Module, tensors: Mapping[str, Tensor], file: Path, name: str) -> None:
+def _load(module: nn.Module, tensors: Mapping[str, Tensor], file: Path, name: str) -> None:
     wanted = module.state_dict()
     # A file may lack the counters, which no output depends on, and safetensors keeps one name of weights that are tied.
     places = {key: (each.data_ptr(), each.shape) for key, each in wanted.items() if each.numel()}

@@ -67,8 +67,8 @@ class Torchvision(HubNetwork):
     def __init__(self, model: str) -> None:
         from torchvision import models
 
-        self.model, _, tag = model.partition(".")
-        self.weights = models.get_model_weights(self.model)[tag]
+        name, _, tag = model.partition(".")
+        self.weights, self._create = models.get_model_weights(name)[tag], models.get_model_builder(name)
         steps, self.classes = self.weights.transforms(), len(self.weights.meta["categories"])
         self.image_size, self.crop = steps.crop_size[0], min(1.0, steps.crop_size[0] / steps.resize_size[0])
         self.mean, self.std, self.interpolation = steps.mean, steps.std, steps.interpolation.value
@@ -81,11 +81,6 @@ class Torchvision(HubNetwork):
 
     def processor(self) -> Processor:
         return lambda picture: self.weights.transforms()(picture).numpy()
-
-    def _create(self, **options: object) -> nn.Module:
-        from torchvision import models
-
-        return models.get_model(self.model, **options)
 
 
 class HuggingFace(HubNetwork):
@@ -185,7 +180,7 @@ def _as_processor(steps: Any) -> Processor:
 
 
 def _hf_preprocessing(steps: Any, source: str) -> dict[str, object]:
-    """It is part of stored keys, so where the configuration's own numbers are right, it has those."""
+    """Where the configuration's own numbers are right it has those, since measured ones are rounded."""
     colours, stated = Colours.of(_as_processor(steps), source), steps.to_dict()
     sides = stated.get("size") if isinstance(stated.get("size"), dict) else {}
     side = sides.get("shortest_edge") or sides.get("height") or colours.size

@@ -44,7 +44,7 @@ class LeNet(Backbone):
         if not self._rewrites(x):
             return self._plain_tail(self._stem(x))
         for conv in (self.conv1, self.conv2):
-            x = self._drop_channels_last(_conv_relu_pool(conv, x))
+            x = self.drop_channels(_conv_relu_pool(conv, x))
         return self._dense(x.flatten(1))
 
     def sample(self, x: Tensor, passes: int) -> Tensor:
@@ -84,14 +84,6 @@ class LeNet(Backbone):
         x = self.drop_channels(F.max_pool2d(F.relu(self.conv2(self.drop_channels(stem))), 2))
         x = self.drop_units(F.relu(self.conv3(x)).flatten(1))
         return self.drop_units(F.relu(self.fc1(x)))
-
-    def _drop_channels_last(self, x: Tensor) -> Tensor:
-        """`drop_channels`, with the mask laid out along a whole row of pixels so that the product vectorises."""
-        if not self.drop_channels.training or self.drop_channels.p == 0:
-            return x
-        count, channels, _, width = x.shape
-        mask = self._channel_mask(x, count, channels).repeat(1, width).view(count, 1, width, channels)
-        return x * mask.permute(0, 3, 1, 2)
 
     def _dense(self, x: Tensor) -> Tensor:
         # The kernel of conv3 covers its whole input, so it is a linear layer.

@@ -17,12 +17,18 @@ from bench.nets.pooled import Pooled
 from bench.nets.probing import example_images, find_cut, probing
 
 
+def built(network: Network, outputs: int) -> nn.Module:
+    if not isinstance(module := network.build(outputs), nn.Module):
+        raise BenchError(f"`build` of {network.name} must return a torch.nn.Module, not {type(module).__name__}.")
+    return module
+
+
 def new_backbone(network: Network, size: int, outputs: int, dropout: float) -> Pooled:
     """With random weights, and with the module's own kind of head."""
     if isinstance(network, Timm):
         body = _timm_body(network)
         return Pooled(body, nn.Linear(body.cut.shape[0], outputs), dropout)
-    module = network.build(outputs)
+    module = built(network, outputs)
     cut, head, remarks = find_cut(module, network, size, outputs)
     if head.out_features != outputs:
         raise BenchError(

@@ -3,9 +3,8 @@
 import re
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from dataclasses import replace
-from functools import partial
 from typing import NamedTuple
 
 import torch
@@ -14,6 +13,7 @@ from torch import Tensor, nn
 from bench.common.errors import BenchError, choose
 from bench.common.words import listed
 from bench.core.affine import affine_map, agree, is_plain_linear
+from bench.core.backbone import hooked
 from bench.core.network import Network
 from bench.nets.cut import Cut
 from bench.nets.parts import Body, Head, named_tensors_in, pooled, tensors_in
@@ -51,8 +51,6 @@ def probing(module: nn.Module) -> Iterator[None]:
 
 def find_cut(module: nn.Module, network: Network, size: int, outputs: int) -> tuple[Cut, Head, tuple[str, ...]]:
     """The head is a layer whose outputs decide the logits. Where there is none, the whole module is the body."""
-    if not isinstance(module, nn.Module):
-        raise BenchError(f"`build` must return a torch.nn.Module, not {type(module).__name__}.")
     with probing(module):
         x = Body(module, network, Cut(outputs, ())).normalised(example_images(len(network.mean), size))
         contiguous = False
@@ -118,14 +116,8 @@ _Call = tuple[str, torch.Size]
 
 def _traced(module: nn.Module, x: Tensor) -> tuple[list[Tensor], list[_Call]]:
     calls: list[_Call] = []
-
-    def note(name: str, _layer: nn.Module, _inputs: object, output: object) -> None:
-        calls.extend([(name, output.shape)] if isinstance(output, Tensor) else [])
-
-    with ExitStack() as hooks:
-        for name, layer in module.named_modules():
-            if name and not isinstance(layer, torch.jit.ScriptModule):
-                hooks.enter_context(layer.register_forward_hook(partial(note, name)))
+    layers = [name for name, each in module.named_modules() if name and not isinstance(each, torch.jit.ScriptModule)]
+    with hooked(module, layers, lambda name, y: calls.append((name, y.shape)) if isinstance(y, Tensor) else None):
         return tensors_in(module(x)), calls
 
 

@@ -3,13 +3,14 @@
 import heapq
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from itertools import islice
 
 from bench.planning.job import Job
 from bench.planning.queue import JobQueue
-from bench.tasks.work import EncodeWork, GanWork, Work
+from bench.tasks.work import Work
 
 Rates = Mapping[tuple[str, str], float]
-"""Seconds for each image, by kind and activity."""
+"""Seconds for each sample, by kind and activity."""
 
 # Starting a process, and writing and checking its result.
 _SECONDS_PER_JOB = 0.15
@@ -19,7 +20,7 @@ def expected_seconds(jobs: Sequence[Job], rates: Rates) -> dict[str, float]:
     """Each job's time. Work without a measured rate gets a rough one, which is enough to weigh a progress bar."""
 
     def seconds(work: Work) -> float:
-        return work.images * (rates.get((work.kind, work.activity)) or _rough_rate(work))
+        return work.images * (rates.get((work.kind, work.activity)) or work.rough_rate)
 
     return {job.key: _SECONDS_PER_JOB + job.other_seconds + sum(map(seconds, job.work)) for job in jobs}
 
@@ -29,29 +30,34 @@ def wall_seconds(jobs: Sequence[Job], seconds: Mapping[str, float], workers: int
     queue, now = JobQueue(jobs), 0.0
     running: list[tuple[float, str, Job]] = []
     while True:
-        for _, job in zip(range(workers - len(running)), queue.ready(), strict=False):
+        for job in islice(queue.ready(), workers - len(running)):
             heapq.heappush(running, (now + seconds[job.key], job.key, job))
         if not running:
             return now
         now, _, job = heapq.heappop(running)
-        queue.succeed(job)
+        for each in (*job.covers, job):
+            queue.release(each)
 
 
 class Forecast:
     """The time that is left. What jobs really take corrects the estimates of jobs like them, and hardly any others."""
 
     def __init__(self, jobs: Sequence[Job], expected: Mapping[str, float], workers: int) -> None:
-        self.workers = workers
-        self._expected, self._left = expected, dict(expected)
+        self.expected, self.workers = expected, workers
+        self._left, self._total = dict(expected), sum(expected.values())
         self._types = {job.key: type(job.task).__name__ for job in jobs}
         self._spent: dict[str, float] = {}
         self._left_of_type, self._done_of_type, self._spent_of_type = (defaultdict[str, float](float) for _ in range(3))
         for key, seconds in expected.items():
             self._left_of_type[self._types[key]] += seconds
 
+    @property
+    def share_done(self) -> float:
+        return 1 - sum(self._left_of_type.values()) / self._total
+
     def record(self, key: str, share: float, seconds: float | None) -> None:
         """`share` of the job has taken `seconds`. With None it is done, or lost, without having been measured."""
-        kind, progress = self._types[key], self._left[key] - (1 - share) * self._expected[key]
+        kind, progress = self._types[key], self._left[key] - (1 - share) * self.expected[key]
         self._left[key] -= progress
         self._left_of_type[kind] -= progress
         if seconds is not None:
@@ -76,15 +82,3 @@ class Forecast:
             left = max(planned - unreported, 0.2 * unreported)
             total, longest = total + left - planned, max(longest, left)
         return max(total / self.workers, longest)
-
-
-def _rough_rate(work: Work) -> float:
-    if isinstance(work, GanWork):
-        return (20 + work.width**2) * (6e-6 if work.activity == "step" else 6e-7)
-    if isinstance(work, EncodeWork):
-        return 1e-6 * work.encoder.shape[1] ** 2
-    model = work.model
-    forward = 2e-2 if model.is_deep else 3e-5
-    if work.activity == "step":
-        return 3.3 * forward * (1 if model.params.get("ood", "none") == "none" else 2)
-    return forward + 6e-6 * (work.passes - 1) if work.activity == "predict" else forward

@@ -9,17 +9,16 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from bench.common.errors import BenchError
+from bench.common.errors import BenchError, canonical
 from bench.common.words import some
 from bench.core.roles import Role
 from bench.data.info import DataInfo
 from bench.data.pairs import PairData
 from bench.data.sets import SampleSet
 from bench.nets.architectures import Architecture, Weights
-from bench.nets.class_names import outputs_by_name
-from bench.training.batches import HostSamples, encode
+from bench.training.batches import Batches, encode
 
-_TRIED_IMAGES = 128
+_TRIED_SAMPLES = 128
 
 
 @dataclass(frozen=True)
@@ -76,6 +75,19 @@ def matching(architecture: Architecture, weights: Weights, data: PairData) -> Ma
     return _better_order(architecture, weights, data.sets[Role.TRAIN], tuple(info.class_names), tuple(by_number))
 
 
+def outputs_by_name(classes: Sequence[str], names: Sequence[str]) -> dict[str, int]:
+    """The output of each class that has just one. A name such as "tabby, tabby cat" also goes by its parts."""
+    exact, spelt, parts = (dict[str, set[int]]() for _ in range(3))
+    for output, name in enumerate(names):
+        exact.setdefault(name, set()).add(output)
+        spelt.setdefault(canonical(name), set()).add(output)
+        for part in name.split(","):
+            parts.setdefault(canonical(part), set()).add(output)
+    found = {name: exact.get(name) or spelt.get(canonical(name)) or parts.get(canonical(name), ()) for name in classes}
+    single = {name: min(outputs) for name, outputs in found.items() if len(outputs) == 1}
+    return {name: output for name, output in single.items() if list(single.values()).count(output) == 1}
+
+
 def _named(architecture: Architecture, file: Path | None, data: DataInfo) -> dict[str, int]:
     return outputs_by_name(data.class_names, architecture.class_names(file) if data.is_own else ())
 
@@ -96,11 +108,11 @@ def _better_order(
 ) -> Matching:
     """`ImageFolder` numbers 10 before 2, and most other code after it. The network's answers show which it had."""
     as_text, labels = np.arange(len(names)), train.labels()
-    telling = np.flatnonzero(labels != np.array(by_number)[labels])
-    rows = np.sort(np.random.RandomState(0).permutation(telling)[:_TRIED_IMAGES])
+    differing = np.flatnonzero(labels != np.array(by_number)[labels])
+    rows = np.sort(np.random.RandomState(0).permutation(differing)[:_TRIED_SAMPLES])
     hits = [0, 0]
     if len(rows) and (weights.file or architecture.folder):
-        images = HostSamples.of(train, torch.device("cpu")).subset(rows)
+        images = Batches.of(train, torch.device("cpu")).subset(rows)
         with torch.random.fork_rng([]):
             body, head = architecture.load(train.samples().shape[1], weights.file, None, weights.key, keeps_head=True)
         assert head is not None
@@ -111,5 +123,5 @@ def _better_order(
     numbered = hits[1] > hits[0] if is_clear else all(re.fullmatch(r"-?[\d.]+", name) for name in names)
     outputs = by_number if numbered else as_text.tolist()
     order = some([name for _, name in sorted(zip(outputs, names, strict=True))], 12)
-    doubt = f"The network's outputs have no names, and are taken to be {order}. If not, list them in its `class_names`."
-    return Matching(outputs, "" if is_clear else doubt)
+    guess = f"The network's outputs have no names, and are taken to be {order}. If not, list them in its `class_names`."
+    return Matching(outputs, "" if is_clear else guess)

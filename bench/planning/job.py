@@ -22,8 +22,8 @@ class Job:
     """A guess at the time of what is not in `work`."""
     auxiliary: bool = False
     """It only makes other jobs faster, so it runs only if one of those does."""
-    members: Sequence["Job"] = ()
-    """The jobs whose work it does at once. They wait for it, and run only if it fails."""
+    covers: Sequence["Job"] = ()
+    """Other jobs whose results it makes. They wait for it, and run only if it fails."""
 
     @cached_property
     def key(self) -> str:

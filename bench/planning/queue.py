@@ -28,14 +28,9 @@ class JobQueue:
     def again(self, job: Job) -> None:
         heapq.heappush(self._ready, self._position[job.key])
 
-    def succeed(self, job: Job) -> None:
-        for member in job.members:
-            del self._unmet[member.key]
-            self.release(member)
-        self.release(job)
-
     def release(self, job: Job) -> None:
-        """Those that waited for it may run."""
+        """Lets those that waited for it run. If the job itself still waits, it is never handed out."""
+        self._unmet.pop(job.key, None)
         for dependant in self._dependants.pop(job.key, []):
             if dependant.key in self._unmet:
                 self._unmet[dependant.key].remove(job.key)

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from bench.common.hashing import digest
 from bench.core.affine import NotAffine, is_plain_linear
 from bench.core.backbone import Backbone
-from bench.core.derived import Basis, Derived, FitData
+from bench.core.derived import Basis, Derived, FitData, SeveralNetworks
 from bench.core.method import Method
 from bench.core.prediction import Prediction
 from bench.nets.parts import Head
@@ -19,7 +19,7 @@ from bench.planning.rows import ResolvedRow
 from bench.training.batches import DeviceSamples
 from bench.training.models import DerivedModel, Model, TrainedModel
 
-_CLASSES, _WIDTH, _IMAGES = 3, 6, 48
+_CLASSES, _WIDTH, _SAMPLES = 3, 6, 48
 Change = Callable[[Pooled], Pooled]
 _OUTCOMES: dict[str, Prediction | Exception] = {}
 
@@ -61,6 +61,11 @@ def lacks_affine_parent(tree: Tree) -> bool:
     return isinstance(_outcome(tree), NotAffine)
 
 
+def needs_one_network(tree: Tree) -> bool:
+    """Whether it reads a single network, and its parents have several."""
+    return isinstance(_outcome(tree), SeveralNetworks)
+
+
 def changes_head(method: object) -> bool:
     if isinstance(method, Derived):
         return type(method).head is not Derived.head
@@ -94,10 +99,10 @@ def _outcome(tree: Tree, change: Change = lambda net: net, labelled: int = _CLAS
 def _tried(tree: Tree, change: Change, labelled: int) -> Prediction | Exception:
     with torch.random.fork_rng([]), torch.no_grad():
         torch.default_generator.manual_seed(0)
-        images = DeviceSamples(torch.rand(_IMAGES, 4, 4, 1), torch.arange(_IMAGES) % labelled)
+        samples = DeviceSamples(torch.rand(_SAMPLES, 4, 4, 1), torch.arange(_SAMPLES) % labelled)
         try:
-            model = _fitted(tree, change, FitData(images, images, images, images), next(images.batches()))
-            prediction = model.predict(next(images.batches()))
+            model = _fitted(tree, change, FitData(samples, samples, samples, samples), next(samples.batches()))
+            prediction = model.predict(next(samples.batches()))
             is_finite = all(each.isfinite().all() for each in vars(prediction).values() if each is not None)
         except Exception as error:
             return error
@@ -111,7 +116,7 @@ def _fitted(tree: Tree, change: Change, data: FitData, x: Tensor) -> Model:
         return DerivedModel(method, replace(basis, state=method.derive(basis, data)))
     assert isinstance(method, Method)
     net = _network(method).eval()
-    # Centred logits let each class be the answer for some images.
+    # Centred logits let each class be the answer for some samples.
     net.head.bias.sub_(net(x).mean(0))
     adapted: Backbone = method.adapt(change(net)).eval()
     method.finish(adapted, data)

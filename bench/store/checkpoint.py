@@ -3,8 +3,8 @@
 import hashlib
 import json
 import os
-import time
 from collections.abc import Callable
+from time import perf_counter
 
 from safetensors.torch import load, save
 
@@ -21,10 +21,12 @@ _DIGEST_BYTES = 32
 class CheckpointFile:
     """One file: a SHA-256 of the rest, a line of JSON, and safetensors. It holds no pickle."""
 
-    def __init__(self, store: Store, address: Address, warn: Callable[[str], None]) -> None:
+    def __init__(
+        self, store: Store, address: Address, warn: Callable[[str], None], clock: Callable[[], float] = perf_counter
+    ) -> None:
         self._store, self._address, self._warn = store, store.checkpoint_address(address), warn
         self._every = float(os.environ.get("BENCH_CHECKPOINT_SECONDS", _SECONDS))
-        self._begun = self._saved = time.perf_counter()
+        self._clock, self._begun, self._saved = clock, clock(), perf_counter()
         self.earlier_seconds = 0.0
         """What the attempts before this one spent on the epochs that are kept."""
 
@@ -42,10 +44,10 @@ class CheckpointFile:
         return State({name: groups.get(name, {}) for name in head["groups"]}, head["notes"])
 
     def offer(self, state: Callable[[], State]) -> None:
-        if (now := time.perf_counter()) - self._saved < self._every:
+        if (now := perf_counter()) - self._saved < self._every:
             return
-        made = state()
-        head = {"groups": list(made.groups), "notes": made.notes, "seconds": self.earlier_seconds + now - self._begun}
+        made, seconds = state(), self.earlier_seconds + self._clock() - self._begun
+        head = {"groups": list(made.groups), "notes": made.notes, "seconds": seconds}
         body = json.dumps(head).encode() + b"\n" + save(flattened(made.groups, "/"))
         with atomic_file(self._store.path(self._address), self._store.scratch) as draft:
             draft.write_bytes(hashlib.sha256(body).digest() + body)

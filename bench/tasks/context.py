@@ -14,7 +14,7 @@ from bench.plugins.loading import PluginFiles
 from bench.store.checkpoint import CheckpointFile
 from bench.store.folder import Address, Draft, Store
 from bench.tasks.loader import Loader
-from bench.training.batches import Batches, DeviceSamples, HostSamples
+from bench.training.batches import Batches, DeviceSamples
 from bench.training.devices import has_room_for
 from bench.training.stored_features import SamplesWithFeatures
 
@@ -32,8 +32,8 @@ class Context:
     warn: Callable[[str], None]
     accelerator: torch.device | None = None
     """Apple's MPS, for the bodies of deep networks."""
-    stack: int = 1
-    """The results that are made together, and so share the time."""
+    clock: Callable[[], float] = perf_counter
+    """Results record their time by this."""
 
     def loader(self) -> Loader:
         return Loader(self.store, self.files, self.device)
@@ -44,27 +44,26 @@ class Context:
             return self.batches(samples.whole, features).subset(samples.rows)
         if isinstance(samples, GeneratedSet):
             samples = SampleSet(self.store.path(samples.address), samples.count, samples.address, kind=samples.kind)
-        on_host = HostSamples.of(samples, self.device)
+        on_host = Batches.of(samples, self.device)
         if features:
             stored = SampleSet(self.store.path(features), samples.count, features).samples()[:]
-            return SamplesWithFeatures(on_host.stored, on_host.labels, stored, kind=on_host.kind)
+            return SamplesWithFeatures(on_host.stored, on_host.labels, on_host.kind, features=stored)
         fits = isinstance(on_host.stored, np.ndarray) and has_room_for(on_host.stored.nbytes, self.device)
         return DeviceSamples.of(samples, self.device) if fits else on_host
 
     @contextmanager
     def writing(self, address: Address) -> Iterator[Draft]:
         """A draft whose record also says where it was made, and how long the block took."""
-        start = perf_counter()
+        start = self.clock()
         with self.store.writing(address) as draft:
             yield draft
-            stacked = {"stack": self.stack} if self.stack > 1 else {}
-            seconds = draft.record.get("seconds", 0.0) + perf_counter() - start
-            draft.record.update(seconds=seconds / self.stack, provenance={**self.provenance, **stacked})
+            seconds = draft.record.get("seconds", 0.0) + self.clock() - start
+            draft.record.update(seconds=seconds, provenance=dict(self.provenance))
 
     @contextmanager
     def resuming(self, address: Address) -> Iterator[tuple[Draft, CheckpointFile]]:
         """As `writing`, with the checkpoint of any earlier attempt."""
-        checkpoint = CheckpointFile(self.store, address, self.warn)
+        checkpoint = CheckpointFile(self.store, address, self.warn, self.clock)
         with self.writing(address) as draft:
             yield draft, checkpoint
             draft.record["seconds"] = checkpoint.earlier_seconds

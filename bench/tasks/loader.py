@@ -37,9 +37,8 @@ class Loader:
         self._plugins: dict[PluginName, Any] = {}
 
     def method(self, spec: ModelSpec) -> Method | Derived:
-        return instantiate(
-            as_stored(self._plugin(("methods", spec.method), spec.code, Parameterised), spec.code), spec.params
-        )
+        plugin = self._plugin(("methods", spec.method), spec.code, Parameterised)
+        return instantiate(as_stored(plugin, spec.code), spec.params)
 
     def network(self, name: str, code: str) -> Network:
         return self._plugin(("backbones", name), code, Network)()

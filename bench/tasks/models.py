@@ -2,7 +2,6 @@
 
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack
 from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -32,7 +31,6 @@ from bench.training.predict import predict_set, prediction_batch, prediction_see
 from bench.training.recipe import Recipe
 from bench.training.seeding import seed_everything
 from bench.training.spec import ModelSpec
-from bench.training.stacking import fit_together
 from bench.training.stored_features import use_stored_features
 from bench.training.trainer import Trained, Trainer
 
@@ -87,24 +85,6 @@ class Train:
         draft.record.update(spec=spec, history=trained.history, chosen=trained.chosen)
         if trainer.method.keeps_last_epoch:
             draft.record["notes"] = ["It keeps its last epoch."]
-
-
-@dataclass(frozen=True)
-class TrainTogether:
-    """Fits that differ only in their seed or member, as one stacked network. Each is stored as if trained alone."""
-
-    fits: tuple[Train, ...]
-
-    def run(self, context: Context) -> None:
-        fits = [each for each in self.fits if not context.store.has(each.model.fit)]
-        context = replace(context, stack=len(fits))
-        with ExitStack() as drafts:
-            opened = [drafts.enter_context(context.resuming(each.model.fit)) for each in fits]
-            inputs = fits[0].inputs(context)
-            trainers = {fit.trainer(context, *inputs): each for fit, (_, each) in zip(fits, opened, strict=True)}
-            results = fit_together(trainers, context.on_epoch)
-            for fit, trainer, trained, (draft, _) in zip(fits, trainers, results, opened, strict=True):
-                fit.save(trainer, trained, draft)
 
 
 @dataclass(frozen=True)

@@ -1,28 +1,36 @@
 """The tasks that make OOD training samples, and the sources that a fit draws them from."""
 
+import math
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain
 
 import numpy as np
 import torch
 from safetensors.torch import load_file, save_file
 
+from bench.common.errors import BenchError
 from bench.common.hashing import derive_seed
 from bench.data.kinds import kind_named
 from bench.data.sets import AnySet, SampleSet, write_rows
-from bench.nets.gan import Generator
+from bench.nets.gan import LATENT_SIZE, GanTrainer, Generator
 from bench.store.folder import Address
 from bench.store.pictures import COUNT as PICTURES, save_pictures
 from bench.tasks.context import Context
 from bench.training import ood
-from bench.training.batches import PREDICTION_BATCH, to_pixels
-from bench.training.gan import gan_seeds, ordinary_samples, train_gan
+from bench.training.batches import PREDICTION_BATCH, Batches, to_pixels
 from bench.training.recipe import GanRecipe
-from bench.training.state import snapshot
+from bench.training.resuming import Checkpoint, State
+from bench.training.state import capture, restore, snapshot
+
+gan_seeds = partial(derive_seed, 0, 0, "gan")
 
 
 @dataclass(frozen=True)
 class TrainGan:
+    """The pair's GAN, which all seeds and methods share."""
+
     address: Address
     train: SampleSet
     channels: int
@@ -31,13 +39,34 @@ class TrainGan:
 
     def run(self, context: Context) -> None:
         with context.resuming(self.address) as (draft, checkpoint):
-            schedule = {name: getattr(self.recipe, name) for name in ("width", "epochs", "batch_size")}
-            generator, history = train_gan(
-                context.batches(self.train), self.classes, on_epoch=context.on_epoch, checkpoint=checkpoint, **schedule
-            )
+            generator, history = self.fit(context.batches(self.train), context.on_epoch, checkpoint)
             save_file(snapshot(generator.state_dict()), draft.path / "generator.safetensors")
-            save_pictures(draft.path, {"ordinary": to_pixels(ordinary_samples(generator, PICTURES, context.device))})
+            # The pictures are from the prior, with the classes in turn.
+            latents = torch.randn(PICTURES, LATENT_SIZE, generator=torch.Generator().manual_seed(gan_seeds("pictures")))
+            labels = torch.arange(PICTURES, device=context.device) % self.classes
+            save_pictures(draft.path, {"ordinary": to_pixels(generator.frozen()(latents.to(context.device), labels))})
+            schedule = {name: getattr(self.recipe, name) for name in ("width", "epochs", "batch_size")}
             draft.record.update(spec=schedule | {"train": self.train.fingerprint}, history=history)
+
+    def fit(
+        self, train: Batches, on_epoch: Callable[[dict[str, float]], None], checkpoint: Checkpoint
+    ) -> tuple[Generator, list[dict[str, float]]]:
+        torch.manual_seed(gan_seeds("weights"))
+        trainer, history = GanTrainer(self.channels, self.classes, self.recipe.width, train.device), []
+        if saved := checkpoint.read():
+            restore(vars(trainer), saved.groups)
+            history = saved.notes["history"]
+        for epoch in range(len(history) + 1, self.recipe.epochs + 1):
+            torch.manual_seed(gan_seeds("noise", epoch))
+            indices = train.shuffled(gan_seeds("order", epoch)).split(self.recipe.batch_size)
+            losses = [torch.stack(trainer.step(train.take(index), train.labels[index])) for index in indices]
+            discriminator, generator = torch.stack(losses).mean(0).tolist()
+            if not math.isfinite(discriminator + generator):
+                raise BenchError(f"the GAN's loss is not finite in epoch {epoch}. Try another `gan.batch_size`.")
+            history.append({"epoch": epoch, "discriminator_loss": discriminator, "generator_loss": generator})
+            checkpoint.offer(lambda: State(capture(vars(trainer)), {"history": history}))
+            on_epoch(history[-1])
+        return trainer.generator, history
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""Random flips and crops of training batches."""
+"""Random flips and crops of training batches. The draws are made apart from their use."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -10,80 +10,59 @@ from torch import Tensor
 
 from bench.data.image_lists import ImageFiles
 from bench.data.resizing import Resize
-from bench.training.batches import Batches, HostSamples
+from bench.training.batches import Batches
 from bench.training.recipe import Recipe
 
 # The defaults of torchvision's `RandomResizedCrop`: the share of the area, and the width over the height.
 _AREAS, _RATIOS, _TRIES = (0.08, 1.0), (3 / 4, 4 / 3), 10
 
 
-class Augmenter:
-    """Takes batches of the given sizes in turn. All is drawn at once, so that no step waits for a copy to the device.
+def draw_shifts(recipe: Recipe, sides: Sequence[int], count: int, random: torch.Generator) -> Tensor:
+    """N×3: the two shifts, and whether to mirror."""
+    reaches = (side // 8 if recipe.crop else 0 for side in sides)
+    spans = [(0, 2 * recipe.pad)] * 2 if recipe.pad else [(-reach, reach) for reach in reaches]
+    shifts = [torch.randint(low, high + 1, (count,), generator=random) for low, high in spans]
+    mirrored = torch.rand(count, generator=random) < 0.5 if recipe.flip else torch.zeros(count, dtype=torch.bool)
+    return torch.stack([*shifts, mirrored], 1)
 
-    `flip` mirrors half of the images. `crop` shifts each by up to an eighth, and reflects what that uncovers. `pad`
-    shifts each by up to that many pixels instead, and leaves black.
+
+def shifted(x: Tensor, draws: Tensor, pad: int) -> Tensor:
+    """`flip` mirrors half of the images. `crop` shifts each by up to an eighth, and reflects what that uncovers.
+
+    `pad` shifts each by up to that many pixels instead, and leaves black.
     """
-
-    def __init__(self, recipe: Recipe, sizes: Sequence[int], *seeds: int) -> None:
-        """With a seed for each of several members, a batch holds that size for each in turn."""
-        self.recipe, self.sizes, self.seeds = recipe, list(sizes), seeds
-        self._draws: list[Tensor] | None = None
-
-    def __call__(self, x: Tensor) -> Tensor:
-        recipe, (count, _, height, width) = self.recipe, x.shape
-        if not (recipe.flip or recipe.crop or recipe.pad):
-            return x
-        if self._draws is None:
-            randoms = [torch.Generator().manual_seed(seed) for seed in self.seeds]
-            draws = torch.cat([self._draw(size, height, width, random) for size in self.sizes for random in randoms])
-            self._draws = list(reversed(draws.to(x.device).split([len(randoms) * size for size in self.sizes])))
-        down, right, mirrored = self._draws.pop()[:, :, None].unbind(1)
-        rows, columns = torch.arange(height, device=x.device) + down, torch.arange(width, device=x.device) + right
-        if recipe.pad:
-            x = torch.nn.functional.pad(x, (recipe.pad,) * 4)
-        else:
-            rows, columns = _reflected(rows, height), _reflected(columns, width)
-        columns = torch.where(mirrored > 0, columns.flip(1), columns)
-        images = torch.arange(count, device=x.device)
-        return x.permute(0, 2, 3, 1)[images[:, None, None], rows[:, :, None], columns[:, None]].permute(0, 3, 1, 2)
-
-    def _draw(self, count: int, height: int, width: int, random: torch.Generator) -> Tensor:
-        """N×3: the two shifts, and whether to mirror."""
-        recipe = self.recipe
-        reaches = (size // 8 if recipe.crop else 0 for size in (height, width))
-        spans = [(0, 2 * recipe.pad)] * 2 if recipe.pad else [(-reach, reach) for reach in reaches]
-        shifts = [torch.randint(low, high + 1, (count,), generator=random) for low, high in spans]
-        mirrored = torch.rand(count, generator=random) < 0.5 if recipe.flip else torch.zeros(count, dtype=torch.bool)
-        return torch.stack([*shifts, mirrored], 1)
+    count, _, height, width = x.shape
+    down, right, mirrored = draws[:, :, None].unbind(1)
+    rows, columns = torch.arange(height, device=x.device) + down, torch.arange(width, device=x.device) + right
+    if pad:
+        x = torch.nn.functional.pad(x, (pad,) * 4)
+    else:
+        rows, columns = _reflected(rows, height), _reflected(columns, width)
+    columns = torch.where(mirrored > 0, columns.flip(1), columns)
+    images = torch.arange(count, device=x.device)
+    return x.permute(0, 2, 3, 1)[images[:, None, None], rows[:, :, None], columns[:, None]].permute(0, 3, 1, 2)
 
 
-class ResizedCrops:
-    """The random resized crop of ImageNet training (Szegedy et al., 2015), with torchvision's distribution."""
+def draw_crops(count: int, random: torch.Generator) -> Tensor:
+    """For the random resized crop of ImageNet training (Szegedy et al., 2015), with torchvision's distribution."""
+    return torch.rand(count, _TRIES + 1, 2, generator=random, dtype=torch.float64)
 
-    def __init__(self, *seeds: int) -> None:
-        """With a seed for each of several members, a batch holds equally many images for each in turn."""
-        self.randoms = [torch.Generator().manual_seed(seed) for seed in seeds]
 
-    def take(self, images: Batches, index: Tensor) -> Tensor:
-        """Images that are read from files are cropped from the whole picture, and others from their stored square."""
-        if not (isinstance(images, HostSamples) and isinstance(files := images.stored, ImageFiles)):
-            return self(images.take(index))
-        crops = [partial(_resized_crop, files.resize, each) for each in self._draw(len(index))]
-        return images.kind.batch(
-            torch.from_numpy(files.read(files.names[index.cpu().numpy()], crops)).to(images.device)
-        )
+def take_cropped(images: Batches, index: Tensor, draws: Tensor) -> Tensor:
+    """Images that are read from files are cropped from the whole picture, and others from their stored square."""
+    if not isinstance(files := images.stored, ImageFiles):
+        return cropped(images.take(index), draws)
+    crops = [partial(_resized_crop, files.resize, each) for each in draws.numpy()]
+    return images.from_host(files.read(files.names[index.cpu().numpy()], crops))
 
-    def __call__(self, x: Tensor) -> Tensor:
-        """A crop is never larger than its image, so the bilinear filter needs no antialiasing."""
-        count, _, height, width = x.shape
-        left, top, widths, heights = torch.from_numpy(crop_boxes(self._draw(count), width, height)).to(x).T[:, :, None]
-        columns, rows = _sampled_at(left, widths, width), _sampled_at(top, heights, height)
-        grid = torch.stack(torch.broadcast_tensors(columns[:, None], rows[:, :, None]), 3)
-        return torch.nn.functional.grid_sample(x, grid, align_corners=False).clamp_(0, 1)
 
-    def _draw(self, count: int) -> np.ndarray:
-        shape = count // len(self.randoms), _TRIES + 1, 2
-        return torch.cat([torch.rand(shape, generator=each, dtype=torch.float64) for each in self.randoms]).numpy()
+def cropped(x: Tensor, draws: Tensor) -> Tensor:
+    """A crop is never larger than its image, so the bilinear filter needs no antialiasing."""
+    height, width = x.shape[2:]
+    left, top, widths, heights = torch.from_numpy(crop_boxes(draws.numpy(), width, height)).to(x).T[:, :, None]
+    columns, rows = _sampled_at(left, widths, width), _sampled_at(top, heights, height)
+    grid = torch.stack(torch.broadcast_tensors(columns[:, None], rows[:, :, None]), 3)
+    return torch.nn.functional.grid_sample(x, grid, align_corners=False).clamp_(0, 1)
 
 
 def crop_boxes(draws: np.ndarray, width: int, height: int) -> np.ndarray:

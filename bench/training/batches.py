@@ -2,18 +2,18 @@
 
 import mmap
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from itertools import chain
-from typing import TypeVar
+from typing import Any, Self, TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from bench.data.kinds import InputKind, kind_named
-from bench.data.sets import SampleArray, SampleSet, Shape, SomeSamples
+from bench.data.sets import SampleSet, Shape, SomeSamples
 
 T = TypeVar("T")
 PREDICTION_BATCH = 256
@@ -21,10 +21,18 @@ SPILL_BYTES = 64 << 20
 _ENCODED_PIXELS = 1 << 19
 
 
+@dataclass(frozen=True, eq=False)
 class Batches:
-    """A set that gives its batches on the device of its `labels`."""
+    """A set that gives its batches on the device of its `labels`. Each is moved there when it is needed."""
 
+    stored: Any
+    """An array, or what reads one from image files."""
     labels: Tensor
+    kind: type[InputKind] = InputKind
+
+    @classmethod
+    def of(cls, samples: SampleSet, device: torch.device) -> Self:
+        return cls(samples.samples(), torch.from_numpy(samples.labels()).to(device), kind_named(samples.kind))
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -33,14 +41,31 @@ class Batches:
     def device(self) -> torch.device:
         return self.labels.device
 
+    @property
+    def shape(self) -> torch.Size:
+        """One sample's, as a network takes it."""
+        return self.take(self.labels.new_zeros(1)).shape[1:]
+
+    def from_host(self, stored: np.ndarray) -> Tensor:
+        return self.kind.batch(torch.from_numpy(stored).to(self.device))
+
     def take(self, index: Tensor) -> Tensor:
-        raise NotImplementedError
+        return self.from_host(self.stored[index.cpu().numpy()])
 
     def batches(self, size: int = PREDICTION_BATCH) -> Iterator[Tensor]:
-        raise NotImplementedError
+        # The next batch is decoded while this one is computed.
+        with ThreadPoolExecutor(1) as pool:
+            ahead = pool.submit(self._read, 0, size)
+            for start in range(size, len(self), size):
+                x, ahead = ahead.result(), pool.submit(self._read, start, size)
+                yield x
+            yield ahead.result()
 
-    def subset(self, rows: np.ndarray) -> "Batches":
-        raise NotImplementedError
+    def _read(self, start: int, count: int) -> Tensor:
+        return self.from_host(self.stored[start : start + count])
+
+    def subset(self, rows: np.ndarray) -> Self:
+        return replace(self, stored=SomeSamples(self.stored, rows), labels=self.labels[torch.from_numpy(rows)])
 
     def shuffled(self, seed: int) -> Tensor:
         """A permutation that is the same on every device."""
@@ -64,20 +89,16 @@ class Batches:
         return _joined(values for values, _ in self.stream(function))
 
 
-@dataclass(frozen=True, eq=False)
 class DeviceSamples(Batches):
-    stored: Tensor
-    """On the CPU these are the mapped file's own pages."""
-    labels: Tensor
-    kind: type[InputKind] = InputKind
+    """A set that lies on the device. On the CPU, `stored` is then the mapped file's own pages."""
 
     @classmethod
-    def of(cls, samples: SampleSet, device: torch.device) -> "DeviceSamples":
-        stored, labels = (torch.from_numpy(each).to(device) for each in (samples.samples()[:], samples.labels()))
-        return cls(stored, labels, kind_named(samples.kind))
+    def of(cls, samples: SampleSet, device: torch.device) -> Self:
+        on_host = super().of(samples, device)
+        return replace(on_host, stored=torch.from_numpy(on_host.stored[:]).to(device))
 
     @classmethod
-    def made_up(cls, kind: str, shape: Shape, count: int, classes: int, device: torch.device) -> "DeviceSamples":
+    def made_up(cls, kind: str, shape: Shape, count: int, classes: int, device: torch.device) -> Self:
         examples, rows = kind_named(kind).examples(shape), torch.arange(count)
         return cls(
             torch.from_numpy(examples)[rows % len(examples)].to(device), (rows % classes).to(device), kind_named(kind)
@@ -89,39 +110,8 @@ class DeviceSamples(Batches):
     def batches(self, size: int = PREDICTION_BATCH) -> Iterator[Tensor]:
         return map(self.kind.batch, self.stored.split(size))
 
-    def subset(self, rows: np.ndarray) -> "DeviceSamples":
+    def subset(self, rows: np.ndarray) -> Self:
         return replace(self, stored=self.stored[torch.from_numpy(rows)], labels=self.labels[torch.from_numpy(rows)])
-
-
-@dataclass(frozen=True, eq=False)
-class HostSamples(Batches):
-    """The samples stay where they are, perhaps in image files, and each batch is moved when it is needed."""
-
-    stored: SampleArray
-    labels: Tensor
-    kind: type[InputKind] = field(default=InputKind, kw_only=True)
-
-    @classmethod
-    def of(cls, samples: SampleSet, device: torch.device) -> "HostSamples":
-        return cls(samples.samples(), torch.from_numpy(samples.labels()).to(device), kind=kind_named(samples.kind))
-
-    def take(self, index: Tensor) -> Tensor:
-        return self.inputs(index.cpu().numpy())
-
-    def subset(self, rows: np.ndarray) -> "HostSamples":
-        return replace(self, stored=SomeSamples(self.stored, rows), labels=self.labels[torch.from_numpy(rows)])
-
-    def inputs(self, rows: np.ndarray | slice) -> Tensor:
-        return self.kind.batch(torch.from_numpy(self.stored[rows]).to(self.device))
-
-    def batches(self, size: int = PREDICTION_BATCH) -> Iterator[Tensor]:
-        # The next batch is decoded while this one is computed.
-        with ThreadPoolExecutor(1) as pool:
-            ahead = pool.submit(self.inputs, slice(size))
-            for start in range(size, len(self), size):
-                x, ahead = ahead.result(), pool.submit(self.inputs, slice(start, start + size))
-                yield x
-            yield ahead.result()
 
 
 @dataclass(frozen=True)
@@ -131,15 +121,6 @@ class TrainingData:
     train: Batches
     val: Batches | None
     val_ood: Batches | None
-
-
-def side_by_side(members: Sequence[Tensor], sizes: Sequence[int]) -> Sequence[Tensor]:
-    """Cuts each member's rows into batches of these sizes, and joins the members' batches of each step."""
-    if len(members) == 1:
-        return members[0].split(list(sizes))
-    places = torch.arange(len(members) * sum(sizes)).view(len(members), -1).split(list(sizes), 1)
-    joined = torch.cat(list(members))[torch.cat([each.flatten() for each in places]).to(members[0].device)]
-    return joined.split([len(members) * size for size in sizes])
 
 
 def encode(body: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:

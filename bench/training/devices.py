@@ -12,7 +12,7 @@ from bench.common.errors import BenchError
 
 # cuBLAS and cuDNN report a full card in their own words, and a card in exclusive mode has room for one process.
 _NO_ROOM = ("out of memory", "CUBLAS_STATUS_ALLOC_FAILED", "CUDNN_STATUS_ALLOC_FAILED", "busy or unavailable")
-# The share of a card's free memory that one image set may take. A job has up to four sets, and shares the card.
+# The share of a card's free memory that one set of samples may take. A job has up to four sets, and shares the card.
 _SHARE_OF_FREE = 1 / 8
 
 
@@ -73,7 +73,7 @@ def lacks_room(error: BaseException) -> bool:
 
 
 def has_room_for(size: int, device: torch.device) -> bool:
-    """Whether an image set of this many bytes should live on the device."""
+    """Whether a set of this many bytes should live on the device."""
     return device.type != "cuda" or size <= _SHARE_OF_FREE * torch.cuda.mem_get_info(device)[0]
 
 

@@ -1,13 +1,15 @@
 """An epoch's batches. Its random draws depend on the seeds and its number alone, not on what ran before it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 
-from torch import nn
+import torch
+from torch import Tensor, nn
 
 from bench.core.method import Batch
-from bench.training.augment import Augmenter, ResizedCrops
-from bench.training.batches import Batches, side_by_side
-from bench.training.ood import OodSource
+from bench.training import augment
+from bench.training.batches import Batches
+from bench.training.ood import Draws, OodSource
 from bench.training.recipe import Recipe
 from bench.training.seeding import Seeds
 
@@ -15,26 +17,44 @@ from bench.training.seeding import Seeds
 def batch_sizes(count: int, batch_size: int, net: nn.Module) -> list[int]:
     sizes = [min(batch_size, count - start) for start in range(0, count, batch_size)]
     if sizes[-1] == 1 and any(isinstance(each, nn.BatchNorm1d | nn.BatchNorm2d) for each in net.modules()):
-        # Batch norm cannot learn from one image.
+        # Batch norm cannot learn from one sample.
         sizes[-2:] = [sum(sizes[-2:])]
     return sizes
 
 
+def draw(
+    train: Batches, ood: OodSource | None, recipe: Recipe, sizes: Sequence[int], epoch: int, seeds: Seeds
+) -> Draws:
+    """All is drawn at once, so that no step waits for a copy to the device."""
+
+    def for_both(purpose: str, make: Callable[[int, torch.Generator], Tensor]) -> Tensor:
+        """A column for the ID samples, and one for the OOD samples if there are any."""
+        random, columns = torch.Generator().manual_seed(seeds(purpose, epoch)), range(2 if ood else 1)
+        return torch.cat([torch.stack([make(size, random) for _ in columns], 1) for size in sizes])
+
+    draws = {"rows": (train.balanced if recipe.balance else train.shuffled)(seeds("order", epoch))}
+    if ood:
+        draws |= ood.draw(len(train), seeds("ood", epoch))
+    if recipe.resized_crop:
+        draws["crops"] = for_both("resized crop", augment.draw_crops)
+    if recipe.flip or recipe.crop or recipe.pad:
+        draws["shifts"] = for_both("augment", partial(augment.draw_shifts, recipe, train.shape[1:])).to(train.device)
+    return draws
+
+
 def batches(
-    train: Batches, ood: OodSource | None, recipe: Recipe, sizes: Sequence[int], epoch: int, members: Sequence[Seeds]
+    train: Batches, ood: OodSource | None, recipe: Recipe, sizes: Sequence[int], epoch: int, draws: Draws
 ) -> Iterator[Batch]:
-    """With several members, a batch holds the first one's images, then the second one's, and so on."""
-
-    def seeds(purpose: str) -> list[int]:
-        return [each(purpose, epoch) for each in members]
-
-    outliers = ood(sizes, *seeds("ood")) if ood else None
-    augment = Augmenter(recipe, [size for size in sizes for _ in range(2 if ood else 1)], *seeds("augment"))
-    crops = ResizedCrops(*seeds("resized crop")) if recipe.resized_crop else None
-    indices = side_by_side(list(map(train.balanced if recipe.balance else train.shuffled, seeds("order"))), sizes)
-    for step, index in enumerate(indices, start=(epoch - 1) * len(sizes) + 1):
-        x = augment(crops.take(train, index) if crops else train.take(index))
-        # OOD images get the same, or the marks of a crop would tell them from ID ones.
-        x_ood = augment(crops(next(outliers)) if crops else next(outliers)) if outliers else None
-        steps = recipe.epochs * len(sizes)
-        yield Batch(x, train.labels[index], x_ood, epoch, step=step, steps=steps, train_size=len(train))
+    outliers = ood.batches(draws, sizes) if ood else None
+    by_step = {name: each.split(sizes) for name, each in draws.items()}
+    for number, rows in enumerate(by_step["rows"]):
+        crops, shifts = (by_step[name][number].unbind(1) if name in draws else () for name in ("crops", "shifts"))
+        x = augment.take_cropped(train, rows, crops[0]) if crops else train.take(rows)
+        x = augment.shifted(x, shifts[0], recipe.pad) if shifts else x
+        x_ood = None
+        if outliers:
+            # OOD images get the same, or the marks of a crop would tell them from ID ones.
+            x_ood = augment.cropped(next(outliers), crops[1]) if crops else next(outliers)
+            x_ood = augment.shifted(x_ood, shifts[1], recipe.pad) if shifts else x_ood
+        step, steps = (epoch - 1) * len(sizes) + number + 1, recipe.epochs * len(sizes)
+        yield Batch(x, train.labels[rows], x_ood, epoch, step=step, steps=steps, train_size=len(train))

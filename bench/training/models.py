@@ -11,10 +11,13 @@ from bench.common.errors import BenchError
 from bench.core.backbone import Backbone
 from bench.core.derived import Basis, Derived, FitData, SeveralNetworks
 from bench.core.method import Method
+from bench.core.network import Network
 from bench.core.prediction import Prediction
-from bench.nets.backbones import NetworkPlugins, build_backbone, network_named
-from bench.nets.parts import Body
-from bench.nets.plain import given_backbone
+from bench.nets.backbones import BACKBONES
+from bench.nets.hubs import hub_network
+from bench.nets.mlp import Linear
+from bench.nets.names import HUBS
+from bench.nets.plain import given_backbone, new_backbone
 from bench.nets.pooled import Pooled
 from bench.training.batches import SPILL_BYTES, DeviceSamples
 from bench.training.seeding import Seeds, seed_everything
@@ -60,29 +63,36 @@ class DerivedModel:
 
 
 Model = TrainedModel | DerivedModel
+NetworkPlugins = Callable[[str, str], Network]
+"""Finds a plugin by its name and code."""
 
 
 def build_net(spec: ModelSpec, networks: NetworkPlugins, extra_outputs: int = 0, dropout: float = 0.0) -> Backbone:
     """With random weights. On a frozen network it is the head alone, which takes that network's features."""
     outputs = spec.classes + extra_outputs
-    if spec.encoder:
-        return Pooled(nn.Flatten(), nn.Linear(spec.shape[0], outputs), dropout)
+    return Linear(spec.shape, outputs, dropout) if spec.encoder else _backbone(spec, networks, outputs, dropout)
+
+
+def build_body(encoder: EncoderSpec, networks: NetworkPlugins) -> nn.Module:
+    return _backbone(encoder, networks, 2, 0.0).get_submodule("body").eval()
+
+
+def _backbone(spec: ModelSpec | EncoderSpec, networks: NetworkPlugins, outputs: int, dropout: float) -> Backbone:
+    if spec.backbone.startswith(HUBS):
+        network: Network = hub_network(spec.backbone, spec.definition, spec.shape[1])
+    elif spec.definition:
+        network = networks(spec.backbone, spec.definition)
+    else:
+        return BACKBONES[spec.backbone](spec.shape, outputs, dropout)
     if spec.cut:
-        return given_backbone(network_named(spec.backbone, spec.definition, networks, spec.shape[1]), spec.cut, outputs)
-    return build_backbone(spec.backbone, spec.definition, networks, spec.shape, outputs, dropout)
+        return given_backbone(network, spec.cut, outputs)
+    return new_backbone(network, spec.shape[1], outputs, dropout)
 
 
 def adapted(method: Method, net: Backbone) -> Backbone:
     if not isinstance(result := method.adapt(net), Backbone):
         raise BenchError("`adapt` must return the network. End it with `return net`.")
     return result
-
-
-def build_body(encoder: EncoderSpec, networks: NetworkPlugins) -> nn.Module:
-    if cut := encoder.cut:
-        network = network_named(encoder.backbone, encoder.definition, networks, encoder.shape[1])
-        return Body(network.build(cut.outputs), network, cut).eval()
-    return build_backbone(encoder.backbone, encoder.definition, networks, encoder.shape, 2).get_submodule("body").eval()
 
 
 def derive_state(method: Derived, basis: Basis, data: FitData, seeds: Seeds) -> dict[str, Tensor]:

@@ -1,14 +1,14 @@
-"""The sources of OOD training images. Each turns an epoch's batch sizes and a seed into that epoch's batches."""
+"""The sources of OOD training samples."""
 
 import math
-from collections.abc import Iterator, Sequence
-from typing import Protocol
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
 from bench.nets.gan import LATENT_SIZE, Generator
-from bench.training.batches import Batches, side_by_side
+from bench.training.batches import Batches
 
 SOURCE_NAMES = ("none", "gen", "av", "syn")
 # The .999 quantile of the latents' squared Mahalanobis distance, as the authors estimate it from batches of 256.
@@ -16,41 +16,48 @@ LATENT_QUANTILE = 26.5
 # One batch is too little work for a GPU, which would wait for the launches.
 _GENERATED_AT_ONCE = 4096
 
-
-class OodSource(Protocol):
-    def __call__(self, sizes: Sequence[int], *seeds: int) -> Iterator[Tensor]:
-        """With a seed for each of several members, a batch holds that size for each in turn."""
+Draws = dict[str, Tensor]
+"""What is random about an epoch. Each tensor has a row for each sample, in the order of the batches."""
 
 
-def stored(images: Batches) -> OodSource:
+@dataclass(frozen=True)
+class OodSource:
+    draw: Callable[[int, int], Draws]
+    """For a number of samples and a seed."""
+    batches: Callable[[Draws, Sequence[int]], Iterator[Tensor]]
+    """The samples that were drawn, in batches of the given sizes."""
+
+    def __call__(self, sizes: Sequence[int], seed: int) -> Iterator[Tensor]:
+        return self.batches(self.draw(sum(sizes), seed), sizes)
+
+
+def stored(samples: Batches) -> OodSource:
     """A set in random order, reshuffled whenever it runs out."""
 
-    def order(count: int, seed: int) -> Tensor:
-        return torch.cat([images.shuffled(seed + turn) for turn in range(math.ceil(count / len(images)))])[:count]
+    def draw(count: int, seed: int) -> Draws:
+        turns = range(math.ceil(count / len(samples)))
+        return {"outliers": torch.cat([samples.shuffled(seed + turn) for turn in turns])[:count]}
 
-    def epoch(sizes: Sequence[int], *seeds: int) -> Iterator[Tensor]:
-        return map(images.take, side_by_side([order(sum(sizes), seed) for seed in seeds], sizes))
-
-    return epoch
+    return OodSource(draw, lambda draws, sizes: map(samples.take, draws["outliers"].split(sizes)))
 
 
 def generated(generator: Generator, train_labels: Tensor, ood_factor: float) -> OodSource:
     """Fresh images from latents far outside the prior, with labels as frequent as in the training set."""
     generate, device = generator.frozen(), train_labels.device
 
-    def draw(count: int, seed: int) -> tuple[Tensor, Tensor]:
+    def draw(count: int, seed: int) -> Draws:
         random = torch.Generator().manual_seed(seed)
         latents = far_latents(count, ood_factor, random).to(device)
-        return latents, train_labels[torch.randint(len(train_labels), (count,), generator=random).to(device)]
+        rows = torch.randint(len(train_labels), (count,), generator=random).to(device)
+        return {"latents": latents, "labels": train_labels[rows]}
 
-    def epoch(sizes: Sequence[int], *seeds: int) -> Iterator[Tensor]:
-        drawn = zip(*(draw(sum(sizes), seed) for seed in seeds), strict=True)
-        latents, labels = (list(side_by_side(each, sizes)) for each in drawn)
-        steps = 1 if train_labels.is_cpu else max(1, _GENERATED_AT_ONCE // len(labels[0]))
+    def batches(draws: Draws, sizes: Sequence[int]) -> Iterator[Tensor]:
+        latents, labels = draws["latents"].split(sizes), draws["labels"].split(sizes)
+        steps = 1 if train_labels.is_cpu else max(1, _GENERATED_AT_ONCE // sizes[0])
         for part in (slice(start, start + steps) for start in range(0, len(sizes), steps)):
-            yield from generate(torch.cat(latents[part]), torch.cat(labels[part])).split(list(map(len, labels[part])))
+            yield from generate(torch.cat(latents[part]), torch.cat(labels[part])).split(sizes[part])
 
-    return epoch
+    return OodSource(draw, batches)
 
 
 def far_latents(count: int, ood_factor: float, random: torch.Generator) -> Tensor:

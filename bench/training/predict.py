@@ -1,4 +1,4 @@
-"""Runs a prediction over an image set, and holds it to the contract."""
+"""Runs a prediction over a set of samples, and holds it to the contract."""
 
 from collections.abc import Callable
 
@@ -32,14 +32,14 @@ def prediction_batch(model: ModelSpec, device: torch.device) -> int:
 
 @torch.no_grad()
 def predict_set(
-    predict: Callable[[Tensor], Prediction], images: Batches, classes: int, batch_size: int = PREDICTION_BATCH
+    predict: Callable[[Tensor], Prediction], samples: Batches, classes: int, batch_size: int = PREDICTION_BATCH
 ) -> Predictions:
     # Small results that are kept from each batch would split the freed blocks, and memory would grow by gigabytes.
     joined: dict[str, Tensor] = {}
     start = 0
-    for x in images.batches(batch_size):
+    for x in samples.batches(batch_size):
         fields = _fields(predict(x), len(x), classes)
-        joined = joined or {name: each.new_empty(len(images.labels), *each.shape[1:]) for name, each in fields.items()}
+        joined = joined or {name: each.new_empty(len(samples.labels), *each.shape[1:]) for name, each in fields.items()}
         for name, values in joined.items():
             values[start : start + len(x)] = fields[name]
         start += len(x)
@@ -50,7 +50,7 @@ def predict_set(
     if joined["probs"].min() < 0 or (joined["probs"].sum(1) - 1).abs().max() > 1e-3:
         raise BenchError("the prediction's `probs` do not sum to one. Build it with `Prediction.from_logits`.")
     arrays = {name: (values > 0 if name == "sets" else values).numpy() for name, values in joined.items()}
-    return Predictions(images.labels.cpu().numpy(), **arrays)
+    return Predictions(samples.labels.cpu().numpy(), **arrays)
 
 
 def _fields(prediction: Prediction, count: int, classes: int) -> dict[str, Tensor]:

@@ -57,7 +57,9 @@ class Stack:
 
     def train_epoch(self, epoch: int) -> list[float]:
         """Each member's mean loss."""
-        steps = self.first.steps(epoch, self.optimizer, [each.seeds for each in self.members])
+        sizes, own = self.first.sizes, [each.draws(epoch) for each in self.members]
+        draws = {name: _side_by_side([each[name] for each in own], sizes) for name in own[0]}
+        steps = self.first.steps(epoch, self.optimizer, [len(own) * size for size in sizes], draws)
         losses = torch.stack(list(map(self._step, steps))).mean(0)
         self._hand_back()
         return losses.tolist()
@@ -96,15 +98,13 @@ class Stack:
             return result
 
         inputs = [batch.x, batch.y, *([batch.x_ood] if self.first.ood else [])]
-        net, before = self.first.net, _random_state()
-        # The CPU's rewritten layers cannot be stacked.
-        reference_layers, net.reference_layers = net.reference_layers, True
+        inputs, before = [each.unflatten(0, (len(self.members), -1)) for each in inputs], _random_state()
         try:
-            result = torch.vmap(call)(self.tensors, *(each.unflatten(0, (len(self.members), -1)) for each in inputs))
+            # The CPU's rewritten layers cannot be stacked.
+            with self.first.net.without_rewrites():
+                result = torch.vmap(call)(self.tensors, *inputs)
         except RuntimeError as error:
             raise BenchError(_DRAWS) if "random" in str(error) else error from None
-        finally:
-            net.reference_layers = reference_layers
         if _random_state() != before:
             raise BenchError(_DRAWS)
         return result
@@ -125,6 +125,12 @@ class _Caller(nn.Module):
     def __init__(self, net: nn.Module, function: Callable[[Batch], Tensor]) -> None:
         super().__init__()
         self.net, self.forward = net, function
+
+
+def _side_by_side(members: Sequence[Tensor], sizes: Sequence[int]) -> Tensor:
+    """The members' rows, ordered so that each step has the first one's batch, then the second one's, and so on."""
+    places = torch.arange(len(members) * sum(sizes)).view(len(members), -1).split(sizes, 1)
+    return torch.cat(list(members))[torch.cat([each.flatten() for each in places]).to(members[0].device)]
 
 
 def _random_state() -> object:

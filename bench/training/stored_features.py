@@ -5,17 +5,18 @@ or if the method has changed the network, the plain code runs.
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.utils._pytree import tree_map
 
+from bench.core.affine import agree
 from bench.core.backbone import Backbone
-from bench.training.batches import PREDICTION_BATCH, HostSamples
+from bench.training.batches import PREDICTION_BATCH, Batches
 
 _METADATA = {Tensor.size, Tensor.dim, Tensor.__len__}
 _METADATA |= {getattr(Tensor, name).__get__ for name in ("shape", "ndim", "device", "dtype", "is_cpu", "is_cuda")}
@@ -24,7 +25,7 @@ _SPOT_CHECK = 2
 
 class LazyBatch(Tensor):
     load: Callable[[int], Tensor]
-    """Gives that many of its first images."""
+    """Gives that many of its first samples."""
     features: Tensor
     spot_check: bool
     loaded: Tensor | None
@@ -57,21 +58,17 @@ class LazyBatch(Tensor):
 
 
 @dataclass(frozen=True, eq=False)
-class SamplesWithFeatures(HostSamples):
-    features: np.ndarray
+class SamplesWithFeatures(Batches):
+    features: np.ndarray = field(kw_only=True)
 
     def batches(self, size: int = PREDICTION_BATCH) -> Iterator[Tensor]:
         shape = self.kind.batch(torch.from_numpy(np.zeros((1, *self.stored.shape[1:]), self.stored.dtype))).shape[1:]
         for start in range(0, len(self), size):
             features = torch.from_numpy(self.features[start : start + size]).flatten(1).to(self.device)
-            yield LazyBatch.of(features, shape, partial(self._load, start), spot_check=start == 0)
+            yield LazyBatch.of(features, shape, partial(self._read, start), spot_check=start == 0)
 
-    def subset(self, rows: np.ndarray) -> "SamplesWithFeatures":
-        part = super().subset(rows)
-        return SamplesWithFeatures(part.stored, part.labels, self.features[rows], kind=self.kind)
-
-    def _load(self, start: int, count: int) -> Tensor:
-        return self.inputs(slice(start, start + count))
+    def subset(self, rows: np.ndarray) -> Self:
+        return replace(super().subset(rows), features=self.features[rows])
 
 
 def use_stored_features(net: Backbone) -> None:
@@ -88,7 +85,7 @@ class _Features:
         if not isinstance(x, LazyBatch):
             return plain(x)
         if x.loaded is None and not self.net.reference_layers and self._state() == self.unchanged:
-            if not x.spot_check or _agree(plain(x.load(min(_SPOT_CHECK, len(x)))), x.features[:_SPOT_CHECK]):
+            if not x.spot_check or agree(plain(x.load(min(_SPOT_CHECK, len(x)))), x.features[:_SPOT_CHECK], 1e-4):
                 x.reads += 1
                 return x.features.clone()
             # Some changes leave no trace in `_state`, such as one to a weight's `data`.
@@ -103,7 +100,3 @@ class _Features:
             for each in (*layer._parameters.values(), *layer._buffers.values()):
                 state += () if each is None else (id(each), each._version, each.requires_grad)
         return [*state, torch.is_autocast_enabled(next(self.net.parameters()).device.type)]
-
-
-def _agree(fresh: Tensor, stored: Tensor) -> bool:
-    return fresh.shape == stored.shape and bool((fresh - stored).abs().max() <= 1e-4 * stored.abs().max())

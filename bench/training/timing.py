@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
 from functools import partial
 from typing import Any
 
@@ -13,6 +14,7 @@ from torch.utils.flop_counter import flop_registry
 
 from bench.core.backbone import Backbone
 from bench.core.prediction import Prediction
+from bench.nets.lenet import LeNet
 from bench.training.batches import DeviceSamples
 from bench.training.models import Model
 from bench.training.spec import EncoderSpec, ModelSpec
@@ -56,7 +58,7 @@ def time_model(
             "ratio": float(np.median(own) / np.median(reference)),
             "repeats": len(own),
         }
-    tuned = device.type == "cpu" and spec.backbone == "lenet"
+    tuned = device.type == "cpu" and isinstance(plain, LeNet)
     implementation = "bench's tuned CPU layers" if tuned else "PyTorch's plain layers"
     if reads:
         implementation += ", with the backbone timed once and added to each row"
@@ -69,7 +71,7 @@ def time_features(
     features: Callable[[Tensor], Tensor], spec: EncoderSpec | ModelSpec, device: torch.device
 ) -> dict[str, object]:
     calls = {str(size): partial(features, _made_up(size, spec, device)) for size in BATCH_SIZES}
-    with (counter := _FlopCounter()):
+    with _FlopCounter() as counter:
         calls["1"]()
     seconds = {size: float(np.median(measure([call], _synchroniser(device)))) for size, call in calls.items()}
     return {"seconds_a_batch": seconds, "flops": counter.total}
@@ -106,16 +108,11 @@ def measure(
 
 
 def count_flops(model: Model, x: Tensor) -> int:
-    """The FLOPs of the convolutions and matrix products as the textbook has them, whatever our layers save."""
-    nets = model.nets
-    try:
-        for net in nets:
-            net.reference_layers = True
-        with (counter := _FlopCounter()):
-            model.predict(x)
-    finally:
-        for net in nets:
-            net.reference_layers = False
+    """The FLOPs of the convolutions and matrix products in the reference layers, whatever our layers save."""
+    with ExitStack() as contexts, _FlopCounter() as counter:
+        for net in model.nets:
+            contexts.enter_context(net.without_rewrites())
+        model.predict(x)
     return counter.total
 
 

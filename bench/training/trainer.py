@@ -21,9 +21,9 @@ from bench.core.roles import USUAL_SELECTIONS, Selection
 from bench.nets.pooled import Pooled
 from bench.training.batches import PREDICTION_BATCH, TrainingData
 from bench.training.devices import in_bf16, offload
-from bench.training.epoch import batch_sizes, batches
+from bench.training.epoch import batch_sizes, batches, draw
 from bench.training.models import adapted
-from bench.training.ood import OodSource
+from bench.training.ood import Draws, OodSource
 from bench.training.optimizers import learning_rate, make_optimizer
 from bench.training.predict import predict_set
 from bench.training.recipe import Recipe
@@ -76,6 +76,7 @@ class Trainer:
         self.method, self.net, self.recipe, self.data, self.ood, self.seeds = method, net, recipe, data, ood, seeds
         self.parameters = [each for each in net.parameters() if each.requires_grad]
         self.optimizer = make_optimizer(self.parameters, recipe)
+        self.parts: Parts = {"net": net, "optimizer": self.optimizer}
         self.selections = selections
         self.trained = Trained()
 
@@ -94,7 +95,7 @@ class Trainer:
         """`build` takes the extra outputs and the dropout rate."""
         seed_everything(seeds("weights"))
         net = build(method.extra_outputs, method.dropout)
-        net.input_shape = data.train.take(data.train.labels.new_zeros(1)).shape[1:]
+        net.input_shape = data.train.shape
         net = adapted(method, net).to(data.train.device)
         if accelerator and isinstance(net, Pooled):
             offload(net.body, accelerator)
@@ -115,7 +116,7 @@ class Trainer:
     def resume(self, checkpoint: Checkpoint | None) -> None:
         """Each epoch is seeded anew, so no random state is needed."""
         if checkpoint and (saved := checkpoint.read()):
-            restore({"net": self.net, "optimizer": self.optimizer}, saved.groups)
+            restore(self.parts, saved.groups)
             weights = {name: dict(saved.groups[name]) for name in saved.notes["chosen"]}
             self.trained = Trained(**saved.notes, weights=weights)
 
@@ -126,9 +127,8 @@ class Trainer:
             raise BenchError(f"the loss is not finite ({loss}) in epoch {epoch}. Lower `lr`, or check `loss`.")
         trained.add({"epoch": epoch, "train_loss": loss, **self.validate(epoch)}, self.net, self.selections)
         if checkpoint:
-            parts: Parts = {"net": self.net, "optimizer": self.optimizer}
             notes = {"history": trained.history, "chosen": trained.chosen}
-            checkpoint.offer(lambda: State(capture(parts) | trained.weights, notes))
+            checkpoint.offer(lambda: State(capture(self.parts) | trained.weights, notes))
         return trained.history[-1]
 
     def finish(self) -> Trained:
@@ -155,14 +155,23 @@ class Trainer:
 
     def train_epoch(self, epoch: int) -> float:
         """The mean loss. It is read once an epoch, since reading at every step would make a GPU wait."""
-        return torch.stack(list(map(self.step, self.steps(epoch, self.optimizer, [self.seeds])))).mean().item()
+        steps = self.steps(epoch, self.optimizer, self.sizes, self.draws(epoch))
+        return torch.stack(list(map(self.step, steps))).mean().item()
 
-    def steps(self, epoch: int, optimizer: torch.optim.Optimizer, members: Sequence[Seeds]) -> Iterator[Batch]:
+    @property
+    def sizes(self) -> list[int]:
+        return batch_sizes(len(self.data.train), self.recipe.batch_size, self.net)
+
+    def draws(self, epoch: int) -> Draws:
+        return draw(self.data.train, self.ood, self.recipe, self.sizes, epoch, self.seeds)
+
+    def steps(
+        self, epoch: int, optimizer: torch.optim.Optimizer, sizes: Sequence[int], draws: Draws
+    ) -> Iterator[Batch]:
         """Each batch, with the learning rate set for it."""
-        sizes = batch_sizes(len(self.data.train), self.recipe.batch_size, self.net)
         seed_everything(self.seeds("noise", epoch))
         self.net.train()
-        for batch in batches(self.data.train, self.ood, self.recipe, sizes, epoch, members):
+        for batch in batches(self.data.train, self.ood, self.recipe, sizes, epoch, draws):
             factor, scheduled = self.method.rate_factor(batch), learning_rate(self.recipe, batch.step - 1, len(sizes))
             optimizer.param_groups[0]["lr"] = scheduled if factor is None else factor * self.recipe.lr
             yield batch

@@ -10,7 +10,7 @@ from bench.common.console import say
 from bench.common.errors import BenchError
 from bench.common.files import as_typed
 from bench.common.hashing import digest
-from bench.execution.machines import ThisMachine, usable_slots
+from bench.execution.machines import Machines, usable_slots
 from bench.execution.runner import Runner
 from bench.execution.scheduler import missing
 from bench.planning.job import Job
@@ -32,7 +32,7 @@ def time_once(runner: Runner, variants: Collection[str]) -> list[Failure]:
 
 def time_again(out: Path, devices: str, registry: Registry, console: Console) -> list[Failure]:
     """Times every finished row anew, and rebuilds the report. It needs the plugins, but no data."""
-    store, machine = Store(out), ThisMachine(usable_slots(devices, 1, partial(say, console)))
+    store, machine = Store(out), Machines(usable_slots(devices, 1, partial(say, console)))
     if not (runs := _one_run_a_row(store)):
         raise BenchError(f"{out} has no finished run to time. See `bench status {as_typed(out)}`.")
     for run in runs:

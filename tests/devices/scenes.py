@@ -25,7 +25,6 @@ from bench.shipping.classifier import Classifier
 from bench.store.manifest import Manifest
 from bench.tasks.context import Context
 from bench.tasks.models import Train
-from bench.tasks.probes import calls_for
 from bench.tasks.timings import Time
 from bench.tasks.work import GanWork
 from bench.training import ood, simulated, timing
@@ -83,11 +82,11 @@ def launches(stack):
     context, rates, totals = Context(None, DEVICE, Registry().files, {}, print, print), {}, Counter()
     for work in (work for job in stacked(planned("full").jobs, stack) for work in job.work if work.images):
         gan = isinstance(work, GanWork)
-        kind = "gan" if gan else (work.model.method, work.model.params.get("passes"), work.stack)
+        kind = "gan" if gan else (work.model.method, work.model.params.get("passes"), getattr(work, "size", 1))
         if kind not in rates:
             # A batch's size changes the arithmetic, but not the number of operations.
             small, rates[kind] = replace(work, batch_size=2, **({"width": 1} if gan else {})), {}
-            for activity, call, images in calls_for(small, context):
+            for activity, call, images in small.calls(context):
                 with simulated.counting() as usage:
                     call()
                 scale = 2 / work.batch_size if activity in ("step", "validate") else 1

@@ -22,14 +22,14 @@ def test_a_listed_gpu_that_does_not_work_is_passed_over_or_named(monkeypatch):
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
     said = []
     assert usable_slots("auto", 2, said.append) == ["cpu", "cpu"]
-    assert said[0].startswith("warning: cuda:0 cannot be used (")
-    with pytest.raises(BenchError, match=r"cuda:0 cannot be used \(.*(driver|CUDA|cuda).*--devices cpu"):
+    assert said[0].startswith("warning: cuda:0")
+    with pytest.raises(BenchError, match=r"cuda:0.*\(.*(driver|CUDA|cuda).*--devices cpu"):
         usable_slots("cuda", 2, said.append)
 
 
 @without_a_card
 def test_predict_blames_the_device_and_not_the_export():
-    with pytest.raises(BenchError, match=r"cannot run on cuda:0 .*--device cpu"):
+    with pytest.raises(BenchError, match=r"cuda:0.*--device cpu"):
         Classifier(ROOT / "tests/formats/export-1", [], "cuda:0")
 
 

@@ -3,7 +3,9 @@ from collections import Counter
 import pytest
 
 from bench import BenchError
-from bench.execution.placement import cluster_slots, place, slots
+from bench.execution.machines import slots_on
+from bench.execution.ray import cluster_slots
+from bench.execution.scheduler import place
 from bench.training.devices import choose_devices
 
 
@@ -21,7 +23,7 @@ from bench.training.devices import choose_devices
     ],
 )
 def test_every_gpu_is_used_and_else_every_core(gpus, cores, workers, expected):
-    assert Counter(slots(choose_devices("auto", gpus), cores, workers)) == expected
+    assert Counter(slots_on(choose_devices("auto", gpus), cores, workers)) == expected
 
 
 @pytest.mark.parametrize(
@@ -40,10 +42,10 @@ def test_devices_can_be_named(written, expected):
 @pytest.mark.parametrize(
     ("written", "gpus", "cause"),
     [
-        ("cuda", 0, "sees no GPU"),
-        ("1", 1, "no device cuda:1"),
-        ("tpu", 1, "--devices takes"),
-        ("", 1, "--devices takes"),
+        ("cuda", 0, "cuda:0"),
+        ("1", 1, "cuda:1"),
+        ("tpu", 1, "'tpu'"),
+        ("", 1, "--devices"),
     ],
 )
 def test_a_device_that_is_not_there_is_refused(written, gpus, cause):
@@ -52,14 +54,14 @@ def test_a_device_that_is_not_there_is_refused(written, gpus, cause):
 
 
 def test_jobs_spread_over_the_gpus_before_they_share_one():
-    placed = place(range(10), [], slots(choose_devices("auto", 8), 64, None))
+    placed = place(range(10), [], Counter(slots_on(choose_devices("auto", 8), 64, None)))
     assert [device for _, device in placed] == [f"cuda:{index % 8}" for index in range(10)]
 
 
 def test_a_job_goes_to_the_least_loaded_device_and_the_rest_stay_queued():
     ready = iter("abcd")
-    placed = place(ready, ["cuda:0", "cuda:0", "cuda:1"], ["cuda:0", "cuda:1"] * 2)
-    assert (placed, list(ready)) == ([("a", "cuda:1")], ["b", "c", "d"])
+    placed = place(ready, ["cuda:0", "cuda:0", "cuda:1"], Counter(["cuda:0", "cuda:1"] * 2))
+    assert (list(placed), list(ready)) == ([("a", "cuda:1")], ["b", "c", "d"])
 
 
 @pytest.mark.parametrize(
@@ -76,7 +78,7 @@ def test_a_cluster_has_a_slot_for_each_core_or_quarter_of_a_gpu(nodes, devices, 
 
 @pytest.mark.parametrize(
     ("devices", "workers", "message"),
-    [("cuda", None, "no node with a GPU"), ("0,1", None, "Ray chooses"), ("cpu", 5, "room for 4")],
+    [("cuda", None, "GPU.*--devices cpu"), ("0,1", None, "'0,1'"), ("cpu", 5, "4.*5.*--workers")],
 )
 def test_what_a_cluster_cannot_meet_is_refused(devices, workers, message):
     with pytest.raises(BenchError, match=message):

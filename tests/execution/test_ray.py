@@ -45,7 +45,7 @@ def scenes(tmp_path_factory):
     return home, {name: (status, (home / f"{name}.log").read_text()) for name, status in statuses.items()}
 
 
-@pytest.mark.parametrize(("scene", "message"), [("gpu", "no node with a GPU"), ("closed", "no Ray cluster could be")])
+@pytest.mark.parametrize(("scene", "message"), [("gpu", "--devices cpu"), ("closed", "127.0.0.1:1")])
 def test_what_cannot_be_met_is_refused(scenes, scene, message):
     home, outcomes = scenes
     assert outcomes[scene][0] == 2

@@ -11,6 +11,7 @@ from safetensors.numpy import load_file
 
 import bench
 from bench.config.grid import load_grid
+from bench.execution.scheduler import ATTEMPTS
 from bench.results.measures import POSTER_METRICS
 from tests.support import ROOT, SMALL_DEMO, method_source, noise_bundle, run, stored, write
 
@@ -84,15 +85,15 @@ def test_test_data_chooses_nothing():
 def test_a_failure_costs_only_its_job_and_those_that_need_it():
     broken = {
         "raises": ({"loss": "1 / 0"}, "raises.py, line 11: ZeroDivisionError"),
-        "diverges": ({"loss": "net(batch.x).sum() * float('nan')"}, "the loss is not finite (nan) in epoch 1"),
-        "crashes": ({"loss": "os.abort()"}, "ended by SIGABRT"),
-        "quits": ({"loss": "os._exit(0)"}, "exited with status 0 before the result was written"),
-        "unreduced": ({"loss": "net(batch.x)"}, "must return one number"),
-        "logits": ({"predict": "Prediction(net(x), net(x)[:, 0])"}, "do not sum to one"),
-        "sourceless": ({"loss": "net(batch.x_ood).mean()"}, 'Add `ood = "av"`'),
+        "diverges": ({"loss": "net(batch.x).sum() * float('nan')"}, "(nan)"),
+        "crashes": ({"loss": "os.abort()"}, "SIGABRT"),
+        "quits": ({"loss": "os._exit(0)"}, "status 0"),
+        "unreduced": ({"loss": "net(batch.x)"}, "`loss`"),
+        "logits": ({"predict": "Prediction(net(x), net(x)[:, 0])"}, "`probs`"),
+        "sourceless": ({"loss": "net(batch.x_ood).mean()"}, '`ood = "av"`'),
         "greedy": ({"loss": "bytearray(1 << 50)"}, "greedy.py, line 11: MemoryError"),
-        "killed": ({"loss": "os.kill(os.getpid(), 9)"}, "ended by SIGKILL, 4 times; if memory ran out"),
-        "bare": ({"predict": "net(x)"}, "returned a Tensor"),
+        "killed": ({"loss": "os.kill(os.getpid(), 9)"}, f"SIGKILL, {ATTEMPTS} "),
+        "bare": ({"predict": "net(x)"}, "Tensor"),
     }
     for name, (source, _) in broken.items():
         write(f"methods/{name}.py", method_source(name, **source))

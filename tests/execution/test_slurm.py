@@ -4,8 +4,8 @@ import os
 import re
 import subprocess
 import sys
-from pathlib import Path
 
+import pandas as pd
 import pytest
 
 from tests.support import ROOT, cli, code_blocks, write
@@ -21,4 +21,4 @@ def test_its_parts_merge_into_the_whole_grid():
         variables = {"SLURM_ARRAY_TASK_ID": str(task), "PATH": f"bin:{os.environ['PATH']}", "PYTHONPATH": str(ROOT)}
         subprocess.run(["bash", "-c", script], env=os.environ | variables, check=True, capture_output=True)
     assert cli("report", *(f"runs/full-shard-{task}" for task in range(first, last + 1)), "--sections=poster")[0] == 0
-    assert "8 of 8 runs are done" in Path("runs/merged/report/index.html").read_text()
+    assert pd.read_csv("runs/merged/report/results.csv").groupby("seed").status.agg(set).tolist() == [{"done"}] * 8

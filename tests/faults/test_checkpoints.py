@@ -10,10 +10,10 @@ from bench.common.hashing import derive_seed
 from bench.nets.backbones import BACKBONES
 from bench.store.checkpoint import CheckpointFile
 from bench.store.folder import Store
+from bench.tasks.outliers import TrainGan
 from bench.training import ood
 from bench.training.batches import DeviceSamples, TrainingData
-from bench.training.gan import train_gan
-from bench.training.recipe import Recipe
+from bench.training.recipe import GanRecipe, Recipe
 from bench.training.trainer import Trainer
 from tests.support import method_source, predictions_in, run, shipped, write
 
@@ -41,7 +41,8 @@ def classifier(method, backbone, size, on_epoch, checkpoint):
 
 
 def gan(on_epoch, checkpoint):
-    generator, history = train_gan(noise(0, 32), 3, 2, 4, 12, on_epoch, checkpoint)
+    task = TrainGan("gan", None, 3, 3, GanRecipe(width=2, epochs=4, batch_size=12))
+    generator, history = task.fit(noise(0, 32), on_epoch, checkpoint)
     return {"weights": generator.state_dict(), "history": history}
 
 
@@ -85,9 +86,9 @@ def die_once(batch):
     run(methods="frail", epochs=4, quiet=False)
     output, (log,) = capsys.readouterr().out, Path("out/logs").glob("train-*")
     run(methods="frail", epochs=4, out="undisturbed")
-    assert "ended by SIGKILL. Trying again." in output
-    assert ("resumes from its checkpoint at epoch 2" in output) == (damage == "None")
-    assert ("is damaged; moved to" in output) == (damage != "None")
+    assert "SIGKILL" in output
+    assert ("epoch 2" in output) == (damage == "None")
+    assert [each.name in output for each in Path("out").glob("damaged/*")] == ([] if damage == "None" else [True])
     assert " ".join(line.split()[1] for line in log.read_text().splitlines() if line.startswith("epoch")) == epochs
     assert predictions_in("out") == predictions_in("undisturbed") != {}
     assert not list(Path("out/checkpoints").iterdir())

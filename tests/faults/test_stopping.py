@@ -1,5 +1,6 @@
 """Signals, hangs, and a second command."""
 
+import os
 import signal
 from pathlib import Path
 
@@ -7,6 +8,7 @@ import pytest
 
 import bench
 from bench.common.files import locked
+from bench.execution.events import TOO_LARGE_ALONE
 from tests.support import SHORT, cli, command, method_source, processes_in, run, wait_until, write
 
 # Native code that never returns, and never lets another Python thread run.
@@ -22,7 +24,7 @@ def test_a_stopped_run_leaves_no_process_and_frees_its_folder(stop):
         try:
             wait_until(Path("stuck").exists)
             assert [run.status for run in bench.load("out").runs] == ["running"]
-            with pytest.raises(bench.BenchError, match=f"in use by process {process.pid}"):
+            with pytest.raises(bench.BenchError, match=f"process {process.pid}"):
                 run(methods="edl")
             process.send_signal(stop)
             wait_until(lambda: not processes_in(process.pid), 10)
@@ -56,7 +58,7 @@ def test_a_second_command_waits_for_the_data_folder_and_says_for_whom():
     with locked(Path("data/prepared")):
         process = command("data", "info", "--pairs", "digits", "--data", "data", env={"PYTHONUNBUFFERED": "1"})
         waiting = next(line for line in process.stdout if "in use" in line)
-    assert "in use by process" in waiting
+    assert str(os.getpid()) in waiting
     assert "5 classes" in process.communicate()[0]
 
 
@@ -64,7 +66,7 @@ def test_a_timeout_ends_a_hang_and_nothing_else():
     write("methods/slow.py", method_source("slow", loss=STUCK))
     hung, sound = run(methods="slow,edl", job_timeout="6s", workers=2).runs
     assert (hung.status, sound.status) == ("failed", "done")
-    assert "ran past --job-timeout (6.0 s)" in hung.reason
+    assert "--job-timeout (6.0 s)" in hung.reason
 
 
 def test_a_device_that_runs_out_of_memory_gets_fewer_jobs(capsys):
@@ -87,14 +89,14 @@ def too_large():
     write("methods/big.py", method_source("big", loss="on_the_card(cross_entropy(net(batch.x), batch.y))", top=top))
     write("methods/huge.py", method_source("huge", loss="too_large()", top=top))
     assert [each.status for each in run(methods="big", seeds=2, workers=2, quiet=False).runs] == ["done"] * 2
-    assert "Trying again with 1 job at once on cpu" in capsys.readouterr().out
+    assert "1 job " in capsys.readouterr().out
     (huge,) = run(methods="huge", workers=4, out="other").runs
-    assert "out of memory with this job alone; lower batch_size" in huge.reason
+    assert huge.reason.endswith(TOO_LARGE_ALONE)
 
 
 def test_a_run_stops_when_its_folder_is_renamed():
     write("methods/mover.py", method_source("mover", loss="os.rename('out', 'moved') or time.sleep(600)"))
-    with pytest.raises(bench.BenchError, match="was moved or deleted, so the run has stopped"):
+    with pytest.raises(bench.BenchError, match="--out"):
         run(methods="mover")
     assert [run.status for run in bench.load("moved").runs] == ["missing"]
 

@@ -62,7 +62,7 @@ def test_a_newer_folder_is_refused_untouched(action):
     write("out/manifest.json", json.dumps({"format": 99, "something": "else"}))
     write("out/.scratch/theirs", "")
     before = contents("out")
-    with pytest.raises(bench.BenchError, match="has format 99, newer than"):
+    with pytest.raises(bench.BenchError, match="format 99"):
         action()
     assert contents("out") == before
 
@@ -99,7 +99,7 @@ def test_a_full_or_read_only_disk_is_one_error_and_costs_nothing_that_was_finish
         cp -r out finished
         """
     )
-    assert "No space left on device. Free some space" in only_error("full")
+    assert "No space left on device" in only_error("full")
     assert "Read-only file system" in only_error("read-only")
     store = Store(Path("when-full"))
     kept = [

@@ -107,11 +107,11 @@ def test_fine_tuning_starts_from_the_pretrained_weights(photos):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"backbone": "timm/resnet18.a1_in2k"}, "Did you mean 'resnet18.a1_in1k'"),
-        ({"backbone": "timm/local-dir:somewhere"}, "no pretrained timm model"),
-        ({"backbone": TIMM, "set": "flip=true"}, "takes no flips or crops"),
-        ({"backbone": TIMM, "methods": "odin"}, "It needs the pixels"),
-        ({"backbone": "timm/inception_v3", "image_size": 16}, "cannot take 16×16 images.*--image-size 299"),
+        ({"backbone": "timm/resnet18.a1_in2k"}, "'resnet18.a1_in1k'"),
+        ({"backbone": "timm/local-dir:somewhere"}, "local-dir:somewhere"),
+        ({"backbone": TIMM, "set": "flip=true"}, "flips.*finetune=true"),
+        ({"backbone": TIMM, "methods": "odin"}, "'odin'.*finetune=true"),
+        ({"backbone": "timm/inception_v3", "image_size": 16}, "16×16.*--image-size 299"),
     ],
 )
 def test_what_a_pretrained_backbone_cannot_do_is_refused_at_planning(options, message):

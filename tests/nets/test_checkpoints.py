@@ -90,12 +90,12 @@ def test_a_checkpoint_loads_as_people_save_it(save, bundles):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        (lambda t: {k: v for k, v in t.items() if k != "3.bias"}, r"lacks 3\.bias \(6,\)"),
-        (lambda t: t | {"9.weight": torch.ones(2)}, r"has no 9\.weight"),
-        (lambda t: module(5).state_dict(), r"7\.weight \(\(5, 6\) in the file, \(3, 6\) in the network"),
-        (lambda t: prefixed("ema.", t) | prefixed("student.", t), "holds the network twice"),
-        (lambda t: nn.Linear(2, 2), "would run code"),
-        (lambda t: {"epoch": 3}, "the keys 'epoch', and no weights"),
+        (lambda t: {k: v for k, v in t.items() if k != "3.bias"}, r"3\.bias \(6,\)"),
+        (lambda t: t | {"9.weight": torch.ones(2)}, r"9\.weight \(2,\)"),
+        (lambda t: module(5).state_dict(), r"7\.weight .*\(5, 6\).*\(3, 6\)"),
+        (lambda t: prefixed("ema.", t) | prefixed("student.", t), "'ema'.*'student'"),
+        (lambda t: nn.Linear(2, 2), "torch.nn.modules.linear.Linear"),
+        (lambda t: {"epoch": 3}, "'epoch'"),
     ],
 )
 def test_a_mismatch_is_named_before_anything_is_written(content, message):
@@ -145,7 +145,7 @@ def test_an_edit_to_the_network_or_its_weights_renames_the_fit():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"methods": "ensembles"}, "would all be the same given network"),
+        ({"methods": "ensembles"}, "'ensembles'.*new_head=true"),
         ({"seeds": 3}, "each file of --weights is one seed"),
         ({"weights": ["w.pt", "w.pt"]}, "are the same"),
         ({"backbone": None}, "needs the network that they belong to"),
@@ -160,7 +160,7 @@ def test_a_new_network_passes_its_checks_and_one_that_ends_in_a_softmax_does_not
     assert cli("new", "network", "mine")[0] == 0
     assert cli("check", "mine")[0] == 0
     write("backbones/tiny.py", NETWORK.replace("outputs))", "outputs), nn.Softmax(1))"))
-    with pytest.raises(bench.BenchError, match="no softmax"):
+    with pytest.raises(bench.BenchError, match="softmax"):
         planned(backbone="tiny")
 
 

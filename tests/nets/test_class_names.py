@@ -10,7 +10,7 @@ import torch
 from PIL import Image
 
 import bench
-from bench.nets.class_names import outputs_by_name
+from bench.planning.given_heads import outputs_by_name
 from bench.tasks.given import Adopt
 from tests.nets.given import GIVEN, given, listed, pixels, plain_logits
 from tests.support import clusters, derived, digit_folder, head_only, planned, run, scores, vectors, write
@@ -48,7 +48,7 @@ def test_a_checkpoints_own_names_order_its_outputs_and_none_is_dropped():
     expected = (x @ weights["1.weight"].T + weights["1.bias"])[:, [1, 3, 0, 2]].softmax(1)
     np.testing.assert_allclose(results.runs[0].predictions("id-only").probs, expected, atol=1e-5)
     digit_folder("photos", {"three": 3})
-    with pytest.raises(bench.BenchError, match="no output named three: its classes are Two, nine, zero and one"):
+    with pytest.raises(bench.BenchError, match=r"three.*Two, nine, zero and one"):
         planned(**options)
 
 

@@ -7,7 +7,6 @@ import torch
 
 from bench.plugins.registry import Registry
 from bench.tasks.context import Context
-from bench.tasks.probes import calls_for
 from tests.support import planned
 
 
@@ -15,6 +14,6 @@ from tests.support import planned
 def test_a_network_that_predicts_only_once_it_is_finished_is_timed(method):
     context = Context(None, torch.device("cpu"), Registry().files, {}, print, print)
     work = next(work for job in planned("one-network", methods=[method]).jobs for work in job.work)
-    results = {activity: call() for activity, call, _ in calls_for(replace(work, batch_size=4), context)}
+    results = {activity: call() for activity, call, _ in replace(work, batch_size=4).calls(context)}
     assert list(results) == ["step", "validate", "predict"]
     assert results["predict"].probs.sum(1) == pytest.approx(1)

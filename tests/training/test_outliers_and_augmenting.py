@@ -1,3 +1,4 @@
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -14,9 +15,9 @@ from bench.data.image_lists import ImageFiles
 from bench.data.kinds.images.outliers import pink_noise, procedural_images, shuffled_patches
 from bench.data.resizing import Resize
 from bench.training import ood
-from bench.training.augment import Augmenter, ResizedCrops, crop_boxes
-from bench.training.batches import DeviceSamples, HostSamples
-from bench.training.epoch import batches
+from bench.training.augment import crop_boxes, draw_crops, draw_shifts, shifted, take_cropped
+from bench.training.batches import Batches, DeviceSamples
+from bench.training.epoch import batches, draw
 from bench.training.recipe import Recipe
 
 
@@ -56,7 +57,8 @@ def test_crops_and_flips_are_windows_of_the_reflected_image():
     windows = [padded[:, top : top + 8, left : left + 8] for top in range(3) for left in range(3)]
 
     def drawn(**switches):
-        return {each.numpy().tobytes() for each in Augmenter(Recipe(**switches), [400], 0)(x.expand(400, -1, -1, -1))}
+        draws = draw_shifts(Recipe(**switches), (8, 8), 400, torch.manual_seed(0))
+        return as_set(shifted(x.expand(400, -1, -1, -1), draws, pad=0))
 
     def as_set(images):
         return {each.numpy().tobytes() for each in images}
@@ -85,23 +87,26 @@ def test_resized_crops_have_torchvisions_distribution(width, height):
     )
 
 
-def boxes_of(seed, count, width, height):
+CROPS = draw_crops(20, torch.Generator().manual_seed(3))
+
+
+def boxes_of(width, height):
     """In the order of torchvision's arguments."""
-    return crop_boxes(ResizedCrops(seed)._draw(count), width, height)[:, [1, 0, 3, 2]].tolist()
+    return crop_boxes(CROPS.numpy(), width, height)[:, [1, 0, 3, 2]].tolist()
 
 
 def test_a_resized_crop_of_a_file_is_torchvisions_of_the_whole_picture():
     (picture := Image.fromarray(noise(150, 260, 3))).save("photo.png")
-    files = HostSamples(ImageFiles(Path(), np.array([b"photo.png"] * 20), Resize(72, 0.875)), torch.zeros(20).long())
-    expected = [to_tensor(resized_crop(picture, *box, [72, 72])) for box in boxes_of(3, 20, 260, 150)]
-    assert torch.equal(ResizedCrops(3).take(files, torch.arange(20)), torch.stack(expected))
+    files = Batches(ImageFiles(Path(), np.array([b"photo.png"] * 20), Resize(72, 0.875)), torch.zeros(20).long())
+    expected = [to_tensor(resized_crop(picture, *box, [72, 72])) for box in boxes_of(260, 150)]
+    assert torch.equal(take_cropped(files, torch.arange(20), CROPS), torch.stack(expected))
 
 
 def test_a_resized_crop_of_a_stored_image_is_torchvisions():
     images = DeviceSamples(torch.from_numpy(noise(20, 24, 32, 3)), torch.zeros(20).long())
-    pairs = zip(images.take(torch.arange(20)), boxes_of(3, 20, 32, 24), strict=True)
+    pairs = zip(images.take(torch.arange(20)), boxes_of(32, 24), strict=True)
     expected = torch.stack([resized_crop(image, *box, [24, 32]) for image, box in pairs])
-    torch.testing.assert_close(ResizedCrops(3).take(images, torch.arange(20)), expected, atol=1e-5, rtol=0)
+    torch.testing.assert_close(take_cropped(images, torch.arange(20), CROPS), expected, atol=1e-5, rtol=0)
 
 
 @pytest.mark.parametrize("from_files", [False, True])
@@ -110,12 +115,11 @@ def test_resized_crops_depend_on_the_seed_and_the_epoch_alone_and_reach_the_outl
     files, labels = ImageFiles(Path(), np.array([b"photo.png"] * 6), Resize(16)), torch.zeros(6).long()
     stored = DeviceSamples(torch.from_numpy(files[:]), labels)
 
-    def drawn(epoch, *seeds):
-        """ID or OOD, step, member, image, and then the pixels."""
-        members = [lambda *purpose, seed=seed: derive_seed(seed, 0, *purpose) for seed in seeds]
-        train, recipe = HostSamples(files, labels) if from_files else stored, Recipe(resized_crop=True)
-        steps = list(batches(train, ood.stored(stored), recipe, [3, 3], epoch, members))
-        return torch.cat([each.x for each in steps] + [each.x_ood for each in steps]).reshape(2, 2, len(seeds), 3, -1)
+    def drawn(epoch, seed):
+        train, recipe = Batches(files, labels) if from_files else stored, Recipe(resized_crop=True)
+        inputs = train, ood.stored(stored), recipe, [3, 3], epoch
+        steps = list(batches(*inputs, draw(*inputs, partial(derive_seed, seed, 0))))
+        return torch.cat([each.x for each in steps] + [each.x_ood for each in steps])
 
-    assert torch.equal(drawn(1, 0, 1), torch.cat([drawn(1, 0), drawn(1, 1)], 2))
-    assert len(torch.cat([drawn(1, 0), drawn(1, 1), drawn(2, 0)]).flatten(0, 3).unique(dim=0)) == 36
+    assert torch.equal(drawn(1, 0), drawn(1, 0))
+    assert len(torch.cat([drawn(1, 0), drawn(1, 1), drawn(2, 0)]).unique(dim=0)) == 36

@@ -10,7 +10,7 @@ from torch import nn, optim
 from bench import Batch
 from bench.common.hashing import derive_seed
 from bench.nets.mlp import Mlp
-from bench.training.augment import Augmenter
+from bench.training.augment import draw_shifts, shifted
 from bench.training.batches import DeviceSamples, TrainingData
 from bench.training.optimizers import learning_rate
 from bench.training.recipe import Recipe
@@ -46,7 +46,7 @@ def test_a_warm_up_rises_to_the_rate_from_which_the_cosine_falls():
 def test_padded_crops_are_all_the_windows_of_the_image_on_black():
     image = 1 + torch.arange(16.0).view(1, 4, 4)
     padded = nn.functional.pad(image, (1, 1, 1, 1))
-    crops = Augmenter(Recipe(pad=1), [200], 0)(image.expand(200, 1, 4, 4))
+    crops = shifted(image.expand(200, 1, 4, 4), draw_shifts(Recipe(pad=1), (4, 4), 200, torch.manual_seed(0)), pad=1)
     windows = [padded[:, top : top + 4, left : left + 4] for top in range(3) for left in range(3)]
     assert torch.equal(crops.unique(dim=0), torch.stack(windows).unique(dim=0))
 

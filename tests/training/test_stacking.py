@@ -36,8 +36,8 @@ def normalised(extra, dropout):
     return Pooled(body, nn.Linear(32, 3 + extra), dropout).double()
 
 
-def trainers(method, build=lenet, **recipe):
-    data, outliers = TrainingData(noise(21, 0), noise(9, 1), noise(9, 2)), ood.stored(noise(10, 3))
+def trainers(method, build=lenet, outliers=None, **recipe):
+    data, outliers = TrainingData(noise(21, 0), noise(9, 1), noise(9, 2)), outliers or ood.stored(noise(10, 3))
     recipe, outliers = Recipe(epochs=3, batch_size=8, **recipe), None if method.ood == "none" else outliers
     return [Trainer.for_new_net(method, build, recipe, data, outliers, partial(derive_seed, n, 0)) for n in range(3)]
 
@@ -49,6 +49,15 @@ def assert_same(together, alone):
         torch.testing.assert_close(ours.weights, theirs.weights, rtol=1e-6, atol=1e-9)
 
 
+def generated():
+    source = ood.generated(Generator(1, 3, 1).double(), torch.arange(3), 8.0)
+
+    def batches(draws, sizes):
+        return source.batches(draws | {"latents": draws["latents"].double()}, sizes)
+
+    return ood.OodSource(source.draw, batches)
+
+
 class Clipped(type(shipped("ae_dnn"))):
     grad_clip = 0.05
 
@@ -58,6 +67,8 @@ class Clipped(type(shipped("ae_dnn"))):
     [
         (shipped("edl"), {}),
         (shipped("pn"), {"flip": True, "crop": True}),
+        (shipped("pn"), {"resized_crop": True, "pad": 2}),
+        (shipped("pn"), {"outliers": generated()}),
         (Clipped(), {"optimizer": "sgd", "schedule": "cosine", "lr": 0.1}),
         (shipped("ordinary"), {"build": normalised, "optimizer": "adamw"}),
     ],
@@ -73,12 +84,6 @@ def test_checkpoints_pass_between_stacks_and_separate_fits_even_at_different_epo
     whole = fit_together(dict(zip(trainers(method), checkpoints, strict=True)))
     assert_same([trainers(method)[2].fit(checkpoint=copy.deepcopy(checkpoints[2]))], whole[2:])
     assert_same(fit_together(dict(zip(trainers(method), checkpoints, strict=True))), whole)
-
-
-def test_each_member_gets_the_generated_images_of_its_own_seed():
-    source = ood.generated(Generator(1, 3, 1), torch.arange(3), 8.0)
-    apart = [torch.cat(each) for each in zip(source([4, 3], 1), source([4, 3], 2), strict=True)]
-    torch.testing.assert_close(list(source([4, 3], 1, 2)), apart)
 
 
 class Mixing(type(shipped("ordinary"))):
@@ -108,7 +113,7 @@ def test_a_run_stacks_what_it_can_and_stores_the_same_results(capsys):
     write("methods/reader.py", method_source("reader", loss="cross_entropy(net(batch.x), batch.y) + batch.y[0].item()"))
     options = {"methods": "ordinary,reader", "seeds": 2, "backbone": "mlp"}
     alone, together = run(out="alone", **options), run(stack=4, quiet=False, **options)
-    assert "They are trained one by one" in " ".join(capsys.readouterr().out.split())
+    assert "train reader on digits, seed 1" in capsys.readouterr().out
     assert stored("out", "fits").keys() == stored("alone", "fits").keys()
     stacks = {(each.spec.row, each.fit["provenance"].get("stack")) for each in together.runs}
     assert stacks == {("ordinary", 2), ("reader", None)}

@@ -22,7 +22,7 @@ def images(net):
     pixels = torch.randint(256, (PREDICTION_BATCH + 5, 4, 4, 3), dtype=torch.uint8)
     features = net.features(InputKind.batch(pixels)).numpy()
     use_stored_features(net)
-    return SamplesWithFeatures(pixels.numpy(), torch.zeros(len(pixels)), features)
+    return SamplesWithFeatures(pixels.numpy(), torch.zeros(len(pixels)), features=features)
 
 
 def test_the_network_does_not_run_on_the_batch_that_was_handed_out(net, images):

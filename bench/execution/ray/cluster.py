@@ -15,9 +15,10 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from bench.common.errors import BenchError, first_line
 from bench.common.words import counted
+from bench.config.grid import Grid
 from bench.execution.events import Executor
-from bench.execution.placement import cluster_slots
-from bench.execution.ray import node
+from bench.execution.machines import Machines
+from bench.execution.ray import cluster_slots, node
 from bench.execution.ray.executor import RayExecutor
 from bench.plugins.loading import PluginFiles
 from bench.store.folder import Store
@@ -25,15 +26,15 @@ from bench.store.folder import Store
 _CONNECT_SECONDS, _ANSWER_SECONDS, _CLEAN_UP_SECONDS = 5, 180, 10
 
 
-class Cluster:
-    def __init__(self, address: str, devices: str, workers: int | None, job_timeout: float | None) -> None:
-        self._job_timeout, self._joined_here = job_timeout, not ray.is_initialized()
+class Cluster(Machines):
+    def __init__(self, grid: Grid) -> None:
+        self._joined_here = not ray.is_initialized()
         if self._joined_here:
-            _join(address)
+            _join(str(grid.ray))
         try:
             self._nodes = _nodes()
             sizes = [(int(each["Resources"]["CPU"]), int(each["Resources"].get("GPU", 0))) for each in self._nodes]
-            self.slots = cluster_slots(sizes, devices, workers)
+            super().__init__(cluster_slots(sizes, grid.devices, grid.workers), grid.job_timeout)
             self._check_code()
         except BenchError:
             self._leave()
@@ -43,7 +44,7 @@ class Cluster:
         return f"{counted(len(self.slots), 'worker')} on {counted(len(self._nodes), 'Ray node')} ({self.slots[0]})"
 
     def executor(self, store: Store, files: PluginFiles) -> Executor:
-        return RayExecutor(store, files, self._job_timeout)
+        return RayExecutor(store, files, self.job_timeout)
 
     def close(self) -> None:
         with suppress(RayError):

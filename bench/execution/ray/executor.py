@@ -14,7 +14,7 @@ from ray.exceptions import RayError, RayTaskError
 from bench.common.errors import BenchError
 from bench.common.files import atomic_file
 from bench.execution.events import TOO_LARGE_ALONE, Event, Fault, FaultKind, JobEnded, Warned
-from bench.execution.placement import JOBS_PER_GPU
+from bench.execution.machines import JOBS_PER_GPU
 from bench.execution.ray import node
 from bench.execution.ray.files import JobUploader
 from bench.planning.job import Job
@@ -77,11 +77,10 @@ class RayExecutor:
         if isinstance(message, node.LogChunk):
             _append(self.store.log_path(remote.job.key, remote.job.title), message.content)
         elif isinstance(message, node.ResultChunk):
-            _append(Store(remote.drafts).path(f"{message.address}/{message.name}"), message.content)
+            _append(Store(remote.drafts).path(message.place), message.content)
         elif isinstance(message, node.SavedCheckpoint):
-            with atomic_file(
-                self.store.path(self.store.checkpoint_address(message.address)), self.store.scratch
-            ) as draft:
+            path = self.store.path(self.store.checkpoint_address(message.address))
+            with atomic_file(path, self.store.scratch) as draft:
                 draft.write_bytes(message.content)
         elif message is not None:
             yield message

@@ -1,8 +1,9 @@
 """The files that a job needs on its node, and the job as it must look there."""
 
+import copy
 import dataclasses
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -49,15 +50,11 @@ class JobUploader:
         models = [part for part in parts if isinstance(part, ModelSpec)]
         addresses = [*job.outputs, *(address for need in job.needs for address in need.outputs)]
         addresses += [model.fit for model in models] + [p.weights for p in parts if isinstance(p, EncoderSpec)]
-        addresses += filter(None, [getattr(job.task, "network_timing", None)])
         results = [file for address in addresses if store.has(address) for file in store.path(address).iterdir()]
         files = {file.relative_to(store.root).as_posix(): file for file in results}
-        for images in (part for part in parts if isinstance(part, SampleSet)):
-            files |= {
-                f"{_set_place(images)}/{file.name}": file
-                for file in images.folder.glob("*.npy")
-                if file.stem != "hashes"
-            }
+        for samples in _sets_in(job):
+            arrays = (file for file in samples.folder.glob("*.npy") if file.stem != "hashes")
+            files |= {f"{_set_place(samples)}/{file.name}": file for file in arrays}
         plugins = {}
         needed = [key for model in models for key in model.plugins()]
         needed += [name for each in parts if isinstance(each, EncoderSpec) for name in network_plugin(each)]
@@ -69,7 +66,7 @@ class JobUploader:
         # A checkpoint is outdated within a minute, so it is not kept for later jobs.
         checkpoints = (store.checkpoint_address(address) for address in job.outputs)
         by_path |= {place: _put(store.path(place)) for place in checkpoints if store.path(place).is_file()}
-        return JobFiles(dataclasses.replace(job, needs=(), work=(), members=()), by_path, plugins, self._timeout)
+        return JobFiles(dataclasses.replace(job, needs=(), work=(), covers=()), by_path, plugins, self._timeout)
 
     def _upload(self, file: Path) -> JobFile:
         if (sha := sha256(file)) not in self._uploaded:
@@ -78,9 +75,10 @@ class JobUploader:
 
 
 def moved(job: Job, home: Path) -> Job:
-    """The job with its image sets under `home`."""
-    task = _mapped(job.task, lambda images: dataclasses.replace(images, folder=home / _set_place(images)))
-    return dataclasses.replace(job, task=task)
+    """The job with its sets of samples under `home`."""
+    sets = {id(each): dataclasses.replace(each, folder=home / _set_place(each)) for each in _sets_in(job)}
+    # deepcopy takes what is in its memo as the copy.
+    return copy.deepcopy(job, memo=sets)
 
 
 def chunks_of(file: Path) -> Iterator[bytes]:
@@ -93,8 +91,12 @@ def _put(file: Path) -> JobFile:
     return JobFile(sha256(file), [ray.put(chunk) for chunk in chunks_of(file)])
 
 
-def _set_place(images: SampleSet) -> str:
-    return f"sets/{images.fingerprint}"
+def _sets_in(job: Job) -> list[SampleSet]:
+    return [part for part in _parts(job.task) if isinstance(part, SampleSet)]
+
+
+def _set_place(samples: SampleSet) -> str:
+    return f"sets/{samples.fingerprint}"
 
 
 @cache
@@ -111,15 +113,3 @@ def _parts(value: Any) -> Iterator[Any]:
         value = vars(value)
     for each in value.values() if isinstance(value, Mapping) else value if isinstance(value, tuple) else ():
         yield from _parts(each)
-
-
-def _mapped(value: Any, move: Callable[[SampleSet], SampleSet]) -> Any:
-    if isinstance(value, SampleSet):
-        return move(value)
-    if isinstance(value, Mapping):
-        return {key: _mapped(each, move) for key, each in value.items()}
-    if isinstance(value, tuple):
-        return tuple(_mapped(each, move) for each in value)
-    if dataclasses.is_dataclass(value) and not isinstance(value, type):
-        return dataclasses.replace(value, **_mapped(vars(value), move))
-    return value

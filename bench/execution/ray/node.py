@@ -7,7 +7,6 @@ import sys
 import tempfile
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -26,10 +25,9 @@ from bench.store.folder import Store
 
 @dataclass(frozen=True)
 class ResultChunk:
-    """The next bytes of one of a result's files."""
+    """The next bytes of a result's file, which has this `place` in the run folder."""
 
-    address: str
-    name: str
+    place: str
     content: bytes
 
 
@@ -77,13 +75,15 @@ def run_job(job_files: JobFiles, device: str) -> Iterator[Message]:
         node = ray.get_runtime_context().get_node_id()[:12]
         yield LogChunk("".join(f"node {node} received {place}\n" for place in unpacking.result()).encode())
         files = {name: store.path(place) for name, place in job_files.plugins.items()}
-        executor = LocalExecutor(store, files, job_files.timeout)
+        executor, import_path = LocalExecutor(store, files, job_files.timeout), list(sys.path)
+        # A plugin may import helpers from its project, which is the current directory of the command.
+        sys.path += [str(file.parent.parent) for file in files.values()]
         try:
-            with _importable([str(file.parent.parent) for file in files.values()]):
-                executor.start(job := moved(job_files.job, store.root), device)
+            executor.start(job := moved(job_files.job, store.root), device)
             yield from _follow(job, executor, store)
         finally:
             executor.stop()
+            sys.path[:] = import_path
 
 
 def _unpack(by_path: Mapping[str, JobFile], store: Store, cache: Path) -> list[str]:
@@ -119,7 +119,7 @@ def _follow(job: Job, executor: LocalExecutor, store: Store) -> Iterator[Message
                 continue
             for address in (each for each in job.outputs if each not in had and event.fault is None):
                 for file in sorted(store.path(address).iterdir()):
-                    yield from (ResultChunk(address, file.name, chunk) for chunk in chunks_of(file))
+                    yield from (ResultChunk(f"{address}/{file.name}", chunk) for chunk in chunks_of(file))
             yield JobEnded(event.fault and _for_coordinator(event.fault, store))
             return
 
@@ -135,14 +135,3 @@ def _content_if_newer(file: Path, version: int) -> tuple[int, bytes] | None:
         return (now, file.read_bytes()) if (now := file.stat().st_mtime_ns) != version else None
     except FileNotFoundError:
         return None
-
-
-@contextmanager
-def _importable(folders: list[str]) -> Iterator[None]:
-    """A plugin may import helpers from its project, which is the current directory of the command."""
-    before = list(sys.path)
-    sys.path += folders
-    try:
-        yield
-    finally:
-        sys.path[:] = before
