@@ -1,5 +1,7 @@
 """`make benchmark` measures at full size. A plain test run uses tiny sizes, only to see that the benchmarks work."""
 
+import math
+
 import pytest
 import torch
 
@@ -17,14 +19,21 @@ def work(benchmark):
 
 @pytest.fixture
 def figure(benchmark, request):
-    """Records a measured figure for the summary, beside its target."""
+    """Records a figure for the summary. At full size, a `value` outside its bounds fails the test when it ends."""
+    missed = []
 
-    def record(name, value, target=""):
-        benchmark.extra_info[name] = value
-        if benchmark.enabled:
-            request.config.stash.setdefault(FIGURES, []).append((name, value, target))
+    def record(name, text, value=None, *, at_least=-math.inf, at_most=math.inf):
+        benchmark.extra_info[name] = text
+        if not benchmark.enabled:
+            return
+        bounds = {"at least": at_least, "at most": at_most}
+        target = " and ".join(f"{side} {bound:g}" for side, bound in bounds.items() if math.isfinite(bound))
+        request.config.stash.setdefault(FIGURES, []).append((name, text, target))
+        if target and not at_least <= value <= at_most:
+            missed.append(f"{name}: {value:.3g}, and the target is {target}")
 
-    return record
+    yield record
+    assert not missed
 
 
 def pytest_terminal_summary(terminalreporter, config):

@@ -1,5 +1,6 @@
-"""What the harness itself costs, measured on the real command. No time or size is ever asserted."""
+"""What the harness itself costs, measured on the real command."""
 
+import math
 from pathlib import Path
 
 import numpy as np
@@ -37,9 +38,10 @@ def test_the_demo_with_one_worker_with_two_and_again(benchmark, figure):
     one, two, again = benchmark.pedantic(lambda: [watch(out, "--workers", n, *options) for out, n in folders])
     assert again.records == two.records
     ratio = one.job_seconds / two.job_seconds
-    figure("Two workers against one", f"{ratio:.2f}×: {one.job_seconds:.0f} s against {two.job_seconds:.0f} s", "1.7×")
+    text = f"{ratio:.2f}×: {one.job_seconds:.0f} s against {two.job_seconds:.0f} s"
+    figure("Two workers against one", text, ratio, at_least=1.7)
     share = again.seconds / two.seconds
-    figure("A rerun of the demo", f"{share:.1%}: {again.seconds:.1f} s against {two.seconds:.0f} s", "under 10%")
+    figure("A rerun of the demo", f"{share:.1%}: {again.seconds:.1f} s against {two.seconds:.0f} s", share, at_most=0.1)
     outside = one.seconds - sum(each["seconds"] for each in one.records)
     figure("All of the one-worker demo that is outside its jobs", f"{outside:.0f} s of {one.seconds:.0f} s")
 
@@ -49,7 +51,7 @@ def test_ten_times_the_jobs(benchmark, figure):
     options = ["--methods", "ordinary,edl", "--epochs", 1] if benchmark.enabled else TINY
     few, many = benchmark.pedantic(lambda: [watch(f"out{n}", *options, "--seeds", n) for n in seeds])
     assert len(many.records) > len(few.records)
-    figure("Ten times the jobs (40 to 400)", scaled(few, many), "about 10×, flat memory")
+    scaled(figure, "Ten times the jobs (40 to 400)", few, many, time=10, memory=1.2)
 
 
 def test_ten_times_the_images_and_a_workers_memory(benchmark, work, figure):
@@ -59,8 +61,8 @@ def test_ten_times_the_images_and_a_workers_memory(benchmark, work, figure):
     assert [each.data.sets["train"].count for each in bench.load(runs[1][0]).runs] == [
         pytest.approx(0.8 * sizes[1], abs=5)
     ]
-    figure("Ten times the images (up to SVHN's)", scaled(few, many), "about 10×, flat memory")
-    figure("A worker's private memory: AE-DNN at SVHN's size", f"{many.worker_mb:.0f} MB", "under 1 GB")
+    scaled(figure, "Ten times the images (up to SVHN's)", few, many, time=10, memory=1.2)
+    figure("A worker's private memory: AE-DNN at SVHN's size", f"{many.worker_mb:.0f} MB", many.worker_mb, at_most=1024)
 
 
 def test_half_a_million_images(benchmark, figure):
@@ -109,7 +111,8 @@ def test_ten_times_the_users_own_data(benchmark, figure, make, count):
     runs = [(f"out{n}", *make(f"own{n}", n), *options) for n in sizes]
     few, many = benchmark.pedantic(lambda: [watch(*each) for each in runs])
     assert set(bench.load(runs[1][0]).frame.status) == {"done"}
-    figure(f"{make.__name__}, {count:,} against a tenth", f"{scaled(few, many)}; {held(many)}", "12×, 2 GB a worker")
+    scaled(figure, f"{make.__name__}, {count:,} against a tenth", few, many, time=12)
+    figure(f"{make.__name__}: a worker's private memory", held(many), many.worker_mb, at_most=2048)
     assert many.worker_mb < 3 * few.worker_mb
 
 
@@ -136,9 +139,11 @@ def test_a_gan_workers_memory(benchmark, work, figure):
     assert [each.spec.recipe["gan.width"] for each in bench.load("out").runs if each.status == "done"] == [
         work.gan_width
     ]
-    figure("A worker's private memory: the paper's GAN", f"{watched.worker_mb:.0f} MB", "under 1 GB")
+    figure("A worker's private memory: the paper's GAN", f"{watched.worker_mb:.0f} MB", watched.worker_mb, at_most=1024)
 
 
-def scaled(few, many):
-    memory = f"coordinator {few.coordinator_mb:.0f} to {many.coordinator_mb:.0f} MB"
-    return f"{many.seconds / few.seconds:.1f}× the time; {memory}"
+def scaled(figure, name, few, many, time, memory=math.inf):
+    """`time` and `memory` bound the ratios of the larger run to the smaller."""
+    figure(name, f"{many.seconds / few.seconds:.1f}× the time", many.seconds / few.seconds, at_most=time)
+    text = f"{few.coordinator_mb:.0f} to {many.coordinator_mb:.0f} MB"
+    figure(f"{name}: the coordinator", text, many.coordinator_mb / few.coordinator_mb, at_most=memory)

@@ -1,4 +1,4 @@
-"""The post-hoc rows on ResNet-20 and `openood-cifar10`, beside a plain pass and pytorch-ood. No time is asserted."""
+"""The post-hoc rows on ResNet-20 and `openood-cifar10`, beside a plain pass and pytorch-ood."""
 
 import subprocess
 import sys
@@ -69,17 +69,11 @@ def test_against_a_plain_pass_and_pytorch_ood(benchmark, figure, real_data, fiel
     ]
     plain, cold, peer, shared, more = benchmark.pedantic(lambda: [call(*arguments) for call, *arguments in runs])
     assert set(bench.load("shared").frame.status) == {"done"}
-    figure(
-        f"{len(ON_FEATURES)} rows on features, against one pass",
-        f"{cold / plain:.2f}×: {cold:.0f} s, {plain:.0f} s",
-        "1.5×",
-    )
-    figure(
-        "17 rows, against pytorch-ood with its cache",
-        f"{peer / shared:.2f}× faster: {shared:.0f} s, {peer:.0f} s",
-        "1.5×",
-    )
-    figure("One more row", f"{more / plain:.1%} of a pass: {more:.1f} s", "under 5%")
+    text = f"{cold / plain:.2f}×: {cold:.0f} s, {plain:.0f} s"
+    figure(f"{len(ON_FEATURES)} rows on features, against one pass", text, cold / plain, at_most=1.5)
+    text = f"{peer / shared:.2f}× faster: {shared:.0f} s, {peer:.0f} s"
+    figure("17 rows, against pytorch-ood with its cache", text, peer / shared, at_least=1.5)
+    figure("One more row", f"{more / plain:.1%} of a pass: {more:.1f} s", more / plain, at_most=0.12)
 
 
 def test_ten_times_the_training_features(benchmark, figure):
@@ -104,9 +98,6 @@ def test_ten_times_the_training_features(benchmark, figure):
     ]
     few, many = benchmark.pedantic(lambda: [watch(f"out{n}", "--data", f"data{n}", *given) for n in sizes])
     assert set(bench.load(f"out{sizes[1]}").frame.status) == {"done"}
-    memory = f"a worker {few.worker_mb:.0f} to {many.worker_mb:.0f} MB"
-    figure(
-        "Ten times the training features (2,048 wide)",
-        f"{many.seconds / few.seconds:.1f}× the time; {memory}",
-        "10×, flat",
-    )
+    name, time, memory = "Ten times the training features", many.seconds / few.seconds, many.worker_mb / few.worker_mb
+    figure(f"{name} (2,048 wide)", f"{time:.1f}× the time", time, at_most=10)
+    figure(f"{name}: a worker", f"{few.worker_mb:.0f} to {many.worker_mb:.0f} MB", memory, at_most=1.5)

@@ -1,4 +1,4 @@
-"""`bench report` on a folder of the full grid's size. No time is asserted."""
+"""`bench report` on a folder of the full grid's size."""
 
 import time
 from pathlib import Path
@@ -21,8 +21,5 @@ def test_a_first_report_a_repeat_and_one_with_other_options(benchmark, figure, s
         return time.perf_counter() - start
 
     first, again, other = benchmark.pedantic(lambda: [seconds(), seconds(), seconds("--percent")])
-    figure(
-        "A report of the full grid's size",
-        f"{first:.0f} s; again {again:.1f} s; in percent {other:.0f} s",
-        "again under 5 s",
-    )
+    text = f"{first:.0f} s; again {again:.1f} s; in percent {other:.0f} s"
+    figure("A report of the full grid's size, and its repeat", text, again / first, at_most=0.2)
