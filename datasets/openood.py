@@ -3,7 +3,6 @@
 from bench import Images, Pair
 
 CIFAR_FAR = ["mnist", "svhn", "texture", "places365"]
-IMAGENET_GROUPS = {"near": ["ssb_hard", "ninco"], "far": ["inaturalist", "textures", "openimage_o"]}
 
 
 def listed(benchmark: str, split: str, name: str = "") -> Images:
@@ -32,7 +31,7 @@ class Cifar10(Pair):
     keeps_copies = True
 
 
-class Cifar100(Pair):
+class Cifar100(Cifar10):
     """The same for CIFAR-100."""
 
     name = "openood-cifar100"
@@ -41,8 +40,6 @@ class Cifar100(Pair):
     val_ood = listed("cifar100", "val", "tin")
     groups = {"near": ["cifar10", "tin"], "far": CIFAR_FAR}
     test_ood = ood_sets("cifar100", groups)
-    whole_ood, crop = True, 1.0
-    keeps_copies = True
 
 
 class ImageNet200(Pair):
@@ -53,13 +50,13 @@ class ImageNet200(Pair):
     note = "OpenOOD's own figures are from openood-resnet18-imagenet200, trained with random resized crops."
     train, val, test = (listed("imagenet200", split) for split in ("train", "val", "test"))
     val_ood = listed("imagenet200", "val", "openimage_o")
-    groups = IMAGENET_GROUPS
+    groups = {"near": ["ssb_hard", "ninco"], "far": ["inaturalist", "textures", "openimage_o"]}
     test_ood = ood_sets("imagenet200", groups)
     whole_ood, image_size, crop = True, 224, 224 / 256
     keeps_copies = True
 
 
-class ImageNet(Pair):
+class ImageNet(ImageNet200):
     """The same for ImageNet-1k. Its network is torchvision/resnet50.IMAGENET1K_V1."""
 
     name = "openood-imagenet"
@@ -67,7 +64,4 @@ class ImageNet(Pair):
     note = "OpenOOD's own figures are from torchvision/resnet50.IMAGENET1K_V1; without that tag, the name means V2."
     train, val, test = (listed("imagenet", split) for split in ("train", "val", "test"))
     val_ood = listed("imagenet", "val", "openimage_o")
-    groups = IMAGENET_GROUPS
-    test_ood = ood_sets("imagenet", groups)
-    whole_ood, image_size, crop = True, 224, 224 / 256
-    keeps_copies = True
+    test_ood = ood_sets("imagenet", ImageNet200.groups)

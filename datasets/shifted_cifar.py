@@ -27,7 +27,7 @@ class Cifar10C(Pair):
     keeps_copies = True
 
 
-class Cifar100C(Pair):
+class Cifar100C(Cifar10C):
     """The same for CIFAR-100."""
 
     name = "cifar100-c"
@@ -35,8 +35,6 @@ class Cifar100C(Pair):
     train, val, test = splits("cifar100", "openood_cifar100_cifar100")
     shifted = {name: Images("cifar100c", name) for name in NAMES}
     shifted_from = Images("cifar100", "test")
-    crop = 1.0
-    keeps_copies = True
 
 
 class Cifar10H(Pair):

@@ -23,8 +23,12 @@ def altered(folder: Path, expected: Mapping[str, str]) -> list[str]:
 
 
 def sha256(file: Path) -> str:
+    return file_hash(file, "sha256")
+
+
+def file_hash(file: Path, algorithm: str) -> str:
     stat = file.stat()
-    return _sha256(file, stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
+    return _file_hash(file, algorithm, stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
 
 
 def write_checked(path: Path, value: Mapping[str, Any]) -> None:
@@ -43,12 +47,14 @@ def _checksum(value: Mapping[str, Any]) -> str:
 
 
 @lru_cache(maxsize=1 << 16)
-def _sha256(file: Path, *_version: int) -> str:
+def _file_hash(file: Path, algorithm: str, *_version: int) -> str:
+    empty: Any = hashlib.new(algorithm, usedforsecurity=False)
     with file.open("rb") as stream:
-        return hashlib.file_digest(stream, "sha256").hexdigest()
+        return hashlib.file_digest(stream, lambda: empty).hexdigest()
 
 
 def versions_of(files: Sequence[Path]) -> str:
+    """It changes when any of them does, and reads none."""
     versions = hashlib.sha256()
     for file in files:
         versions.update(bytes(file) + b"\0")

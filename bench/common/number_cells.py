@@ -22,7 +22,7 @@ def decimal_mark(frames: Iterable["pd.DataFrame"], separator: str, place: str) -
 
     If only cells such as 1.200 have a mark, it is the separator's usual one, unless they look like thousands.
     """
-    usual, whole, doubtful = "," if separator == ";" else ".", set[str](), dict[tuple[str, str, bool], str]()
+    usual, whole, ambiguous = "," if separator == ";" else ".", set[str](), dict[tuple[str, str, bool], str]()
     for frame in (part for each in frames for part in (each.iloc[:_FIRST_ROWS], each.iloc[_FIRST_ROWS:]) if len(part)):
         is_text = _text_columns(frame)
         whole.update(frame.columns[~is_text])
@@ -34,16 +34,16 @@ def decimal_mark(frames: Iterable["pd.DataFrame"], separator: str, place: str) -
         whole.update(names[(point & ~either).reshape(len(frame), len(names)).any(0)])
         for at, cell in zip(np.flatnonzero(either).tolist(), cells[either], strict=True):
             row, column = divmod(at, len(names))
-            if (kind := (names[column], cell[-4], cell.endswith("0"))) not in doubtful:
-                doubtful[kind] = f"{place} {frame.index[row]}: the column {names[column]!r} has {cell!r}"
-    for (name, mark, padded), fault in doubtful.items():
+            if (kind := (names[column], cell[-4], cell.endswith("0"))) not in ambiguous:
+                ambiguous[kind] = f"{place} {frame.index[row]}: the column {names[column]!r} has {cell!r}"
+    for (name, mark, padded), fault in ambiguous.items():
         # What writes the fraction 1.200 would also write 950.000.
         if mark != usual or (name in whole and (padded or separator != ",")):
             raise BenchError(
                 f"{fault}, and no other cell shows whether {mark!r} marks decimals or thousands. Write the numbers "
                 "with no mark for thousands, or the fractions with four decimals."
             )
-    return usual if doubtful else "."
+    return usual if ambiguous else "."
 
 
 def numbers_of(frame: "pd.DataFrame", mark: str) -> tuple[np.ndarray, np.ndarray]:

@@ -1,24 +1,20 @@
 """CSV files that are safe to open in a spreadsheet, and that still read after one has saved them."""
 
 import csv
-import io
 import re
-import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, TextIO
 
 from bench.common import limits
-from bench.common.errors import BenchError, canonical
-from bench.common.files import read_text
-from bench.common.words import listed
+from bench.common.errors import BenchError
+from bench.common.tables import Table
 
 if TYPE_CHECKING:
     import pandas as pd
 
 _FORMULA_START = ("=", "+", "-", "@", "\t", "\r", "'")
-_LINES_ABOVE_HEADER = 50
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?", re.IGNORECASE)
 
 
@@ -50,7 +46,7 @@ class Line:
 
     def __getitem__(self, column: str) -> str:
         """The cell's text; empty where the file has no such column."""
-        return self.cells.get(column, "").strip().removeprefix("'")
+        return self.cells.get(column, "").removeprefix("'")
 
     def number(self, column: str) -> float:
         """No value here reaches a thousand, so a comma can only be a decimal mark."""
@@ -64,39 +60,11 @@ class Line:
 
 
 def read_lines(path: Path, needed: Sequence[str]) -> list[Line]:
-    """The lines below the header, which may follow a title and be separated by commas, semicolons, tabs or bars."""
-    if path.stat().st_size > limits.TABLE_BYTES:
-        raise BenchError(
-            f"{path} is over the limit of {limits.TABLE_BYTES >> 20} MiB. Give the results.csv of a report."
-        )
-    file_lines = io.StringIO(unicodedata.normalize("NFC", read_text(path)), newline="").readlines() or [""]
-    mentions = [sum(name in _names([line])[0] for name in needed) for line in file_lines[:_LINES_ABOVE_HEADER]]
-    above = mentions.index(max(mentions))
-    try:
-        reader = csv.reader(file_lines[above:], delimiter=_separator(file_lines[above]), skipinitialspace=True)
-        header, rows = _names(next(reader, [])), [(above + reader.line_num, cells) for cells in reader]
-    except csv.Error as error:
-        raise BenchError(f"{path} is not a CSV file ({error}). Save it as CSV, UTF-8.") from None
-    if lacking := [name for name in needed if name not in header]:
-        raise BenchError(f"{path} has no column {listed(lacking, 'or')}. Give the results.csv of a report.")
-    lines = []
-    for number, cells in rows:
-        if not "".join(cells).strip() or _names(cells) == header:
-            continue
-        if "".join(cells[len(header) :]).strip() or any(name in needed for name in header[len(cells) :]):
-            raise BenchError(
-                f"{path}, line {number} has {len(cells)} cells where the header has {len(header)}. Remove the line if "
-                "it is not a result, or save the file again as CSV."
-            )
-        lines.append(Line(path, number, dict(zip(header, cells, strict=False))))
+    lines, fix = [], "Give the results.csv of a report."
+    for frame in Table(path, needed, most_bytes=limits.TABLE_BYTES, fix=fix).frames():
+        names = list(frame.columns)
+        for number, cells in zip(frame.index, frame.to_numpy(object), strict=True):
+            lines.append(Line(path, number, dict(zip(names, cells, strict=True))))
     if not lines:
-        raise BenchError(f"{path} has a header and no results. Give the results.csv of a report.")
+        raise BenchError(f"{path} has a header and no results. {fix}")
     return lines
-
-
-def _names(cells: Sequence[str]) -> list[str]:
-    return [canonical(cell).replace("-", "_") for cell in cells]
-
-
-def _separator(header: str) -> str:
-    return csv.Sniffer().sniff(header, ",;\t|").delimiter

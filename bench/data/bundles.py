@@ -1,9 +1,10 @@
 """Data bundles: `<name>_<split>.npz` with `images`, `labels`, and optionally `votes`, `note` and `format`."""
 
+import itertools
 import math
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
@@ -15,9 +16,14 @@ import numpy as np
 from bench.common import limits
 from bench.common.errors import BenchError
 from bench.common.files import atomic_file
+from bench.data.resizing import Resize
+from bench.data.sets import SampleSet, SetCache, array_digest, to_shape
 
 FORMAT = 1
 _CHUNK_BYTES = 1 << 24
+NPZ_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, ValueError, TypeError)
+Header = tuple[tuple[int, ...], bool, np.dtype]
+"""An array's shape, whether it is stored column-major, and its type."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,30 +47,34 @@ class Bundle:
             votes = arrays.get("votes")
         if votes is None:
             return None
-        counts = votes.dtype.kind in "iuf" and votes.ndim == 2 and (votes >= 0).all() and (votes.sum(1) > 0).all()
-        if (
-            not counts
-            or self.labels.dtype.kind != "i"
-            or len(votes) != len(self.labels)
-            or votes.shape[1] <= self.labels.max()
-        ):
+        are_counts = votes.dtype.kind in "iuf" and votes.ndim == 2 and (votes >= 0).all() and (votes.sum(1) > 0).all()
+        is_numbered = self.labels.dtype.kind == "i"
+        if not (are_counts and is_numbered and len(votes) == len(self.labels) and votes.shape[1] > self.labels.max()):
             raise BenchError(
                 f"{self.path}: `votes` must be N×K counts, with a column for each label from 0 and a vote in each row."
             )
         return votes.astype("<f8")
 
-    def chunks(self, size: int = _CHUNK_BYTES) -> Iterator[np.ndarray]:
-        """The images in order as uint8, about `size` bytes at a time."""
-        return map(self._eight_bits, self._stored_chunks(size))
+    def to_set(
+        self, cache: SetCache, rows: np.ndarray, labels: np.ndarray, channels: int, resize: Resize, **extras: Any
+    ) -> SampleSet:
+        """The set of its `rows`, which are ascending, under new `labels`."""
+        stat = self.path.stat()
+        origin = [self.path.name, stat.st_size, stat.st_mtime_ns, array_digest(rows.astype("<i8")), *resize.departures]
+        stored = itertools.chain.from_iterable(map(self._eight_bits, self._chunks(_CHUNK_BYTES)))
+        chosen = itertools.compress(stored, np.isin(np.arange(self.shape[0]), rows))
+        images = (to_shape(image, channels, resize) for image in chosen)
+        return cache.set_of(origin, images, labels, (channels, resize.size, resize.size), **extras)
 
     @cached_property
     def is_dim(self) -> bool:
         """Whether its white is 255 times lower than its type's, as in black-and-white images of 0 and 1."""
-        return all(each.max() <= 1.001 * _usual_white(each) / 255 for each in self._stored_chunks(1 << 16))
+        return all(each.max() <= 1.001 * _usual_white(each) / 255 for each in self._chunks(1 << 16))
 
-    def _stored_chunks(self, size: int) -> Iterator[np.ndarray]:
+    def _chunks(self, size: int) -> Iterator[np.ndarray]:
+        """The images in order, about `size` bytes at a time."""
         with _reading(self.path), zipfile.ZipFile(self.path) as archive, archive.open("images.npy") as file:
-            shape, column_major, dtype = array_header(file)
+            shape, column_major, dtype = _header(file)
             image_bytes = math.prod(shape[1:]) * dtype.itemsize
             step = shape[0] if column_major else max(1, size // image_bytes)
             for start in range(0, shape[0], step):
@@ -91,18 +101,17 @@ def bundle_path(folder: Path, source: str, split: str) -> Path:
 
 
 def open_bundle(path: Path) -> Bundle:
-    with _reading(path), zipfile.ZipFile(path) as archive, np.load(path, allow_pickle=False) as arrays:
-        _check_size(path, archive)
-        if "format" in arrays and int(arrays["format"]) > FORMAT:
-            raise BenchError(f"{path} has bundle format {arrays['format']}, newer than {FORMAT}. Upgrade bench.")
-        if not {"images", "labels"} <= set(arrays):
-            raise _not_a_bundle(path, f"it holds {', '.join(arrays) or 'nothing'}")
-        with archive.open("images.npy") as file:
-            shape, _, dtype = array_header(file)
-        with archive.open("labels.npy") as file:
-            if array_header(file)[2].hasobject:
+    with _reading(path):
+        headers = _checked_headers(path)
+        with np.load(path, allow_pickle=False) as arrays:
+            if int(arrays.get("format", FORMAT)) > FORMAT:
+                raise BenchError(f"{path} has bundle format {arrays['format']}, newer than {FORMAT}. Upgrade bench.")
+            if not {"images", "labels"} <= set(headers):
+                raise _not_a_bundle(path, f"it holds {', '.join(arrays) or 'nothing'}")
+            if headers["labels"][2].hasobject:
                 raise _not_a_bundle(path, "its labels are Python objects; use integers, as from `labels.astype(int)`")
-        labels, note = arrays["labels"], str(arrays["note"]) if "note" in arrays else ""
+            labels, note = arrays["labels"], str(arrays.get("note", ""))
+    shape, _, dtype = headers["images"]
     if len(shape) == 4 and shape[1] in (1, 3) and shape[3] not in (1, 3):
         shape = (shape[0], *shape[2:], shape[1])
     if dtype.kind not in "biuf" or len(shape) < 3 or shape[3:] not in ((), (1,), (3,)) or 0 in shape:
@@ -125,26 +134,29 @@ def write_bundle(
         np.savez(file, images=np.ascontiguousarray(images), labels=labels, note=note, format=FORMAT, **optional)
 
 
-def _check_size(path: Path, archive: zipfile.ZipFile) -> None:
-    """From the arrays' headers alone, since a small file can claim any size."""
+def _checked_headers(path: Path) -> dict[str, Header]:
     most = {"images": limits.BUNDLE_BYTES, "labels": 8 * limits.BUNDLE_IMAGES, "note": 1 << 16, "format": 64}
     most["votes"] = 16 * most["labels"]
-    for name, limit in most.items():
-        if name in archive.namelist():
-            raise _not_a_bundle(path, f"its {name} is not a NumPy array")
-        if f"{name}.npy" not in archive.namelist():
-            continue
-        with archive.open(f"{name}.npy") as file:
-            shape, _, dtype = array_header(file)
-        if (size := math.prod(shape) * dtype.itemsize) > limit:
+    headers = array_headers(path, most)
+    for name, (shape, _, dtype) in headers.items():
+        if (size := math.prod(shape) * dtype.itemsize) > (limit := most[name.lower()]):
             raise BenchError(f"{path}: `{name}` unpacks to {size:,} bytes; the limit is {limit:,}. Make it smaller.")
         if name == "images" and math.prod(shape[1:3]) > limits.IMAGE_PIXELS:
             raise BenchError(
                 f"{path}: its images are over the limit of {limits.IMAGE_PIXELS:,} pixels. Scale them down."
             )
+    return headers
 
 
-def array_header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype]:
+def array_headers(path: Path, names: Collection[str]) -> dict[str, Header]:
+    """Those of an .npz file's arrays of these `names`, in any case. A small file can claim any size."""
+    with zipfile.ZipFile(path) as archive:
+        # Of `x` and `x.npy`, NumPy reads the first, so that one wins here too.
+        members = {member.removesuffix(".npy"): member for member in sorted(archive.namelist(), reverse=True)}
+        return {name: _header(archive.open(member)) for name, member in members.items() if name.lower() in names}
+
+
+def _header(file: IO[bytes]) -> Header:
     first_version = np.lib.format.read_magic(file) == (1, 0)
     return (np.lib.format.read_array_header_1_0 if first_version else np.lib.format.read_array_header_2_0)(file)
 
@@ -160,5 +172,5 @@ def _not_a_bundle(path: Path, cause: str) -> BenchError:
 def _reading(path: Path) -> Iterator[None]:
     try:
         yield
-    except (zipfile.BadZipFile, zlib.error, EOFError, ValueError, TypeError) as error:
+    except NPZ_ERRORS as error:
         raise BenchError(f"{path} cannot be read ({error}). Replace it, or delete it to have it made again.") from None

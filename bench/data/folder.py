@@ -14,7 +14,7 @@ from bench.data import openood
 from bench.data.bundles import Bundle, bundle_path, open_bundle, write_bundle
 from bench.data.image_lists import ImageList
 from bench.data.sets import SetCache
-from bench.data.sources import SOURCES
+from bench.data.sources import SOURCES, official_size
 
 _OTHER_SPLIT = {"train": "test", "test": "train"}
 
@@ -47,13 +47,12 @@ class DataFolder:
         if (found := self._list(images)) and found.has_first_image:
             return images.split
         splits = [images.split, *([_OTHER_SPLIT[images.split]] if ood_only and images.split in _OTHER_SPLIT else [])]
-        source = SOURCES.get(images.source)
         for split in splits:
             if self._has(images.source, split):
                 return split
         if found:
             return images.split
-        if not images.image_list and (source is None or images.split not in source.sizes):
+        if not images.image_list and not official_size(images.source, images.split):
             raise BenchError(
                 f"there is no {bundle_path(self.path, images.source, images.split)}. Put that bundle there, give "
                 f"another folder with --data, or use a source that can be downloaded: {listed(SOURCES, 'or')}."
@@ -67,7 +66,6 @@ class DataFolder:
             return found
         if split or not images.image_list:
             return self.bundle(images.source, split or images.split)
-        self.writable.mkdir(parents=True, exist_ok=True)
         with locked(self.writable, wait=self.say):
             return openood.fetch(self.writable, images.image_list, self.say)
 
@@ -85,7 +83,6 @@ class DataFolder:
         if (found := self._bundle_file(name, split)) is not None:
             return open_bundle(found)
         source, target = SOURCES[name], bundle_path(self.writable, name, split)
-        self.writable.mkdir(parents=True, exist_ok=True)
         with locked(self.writable, wait=self.say):
             if not target.exists():
                 home = self.path if source.is_present(self.path, split) else self.writable

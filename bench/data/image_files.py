@@ -2,11 +2,13 @@
 
 import os
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, TypeVar
 
+import joblib
 import numpy as np
 from PIL import ExifTags, Image, ImageFile, PngImagePlugin, UnidentifiedImageError
 
@@ -16,7 +18,7 @@ from bench.data.deep_images import EIGHT_BITS, deep_values, eight_bits, level_fo
 from bench.data.resizing import Resize
 
 # Raise this when a file would give other pixels: the cached copies are then made again.
-REVISION = 5
+REVISION = 6
 _SYSTEM_FILES = {"__macosx", "thumbs.db", "desktop.ini", "@eadir", "$recycle.bin", "__pycache__", "icon\r"}
 # Pillow would also try formats that start other programs, such as EPS.
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM", "AVIF", "JPEG2000")
@@ -29,34 +31,27 @@ _UPRIGHT = {
     7: Image.Transpose.TRANSVERSE,
     8: Image.Transpose.ROTATE_90,
 }
-_STRIP_ROWS, _PROFILE_BYTES = 512, 64 << 20
+FILES_AT_ONCE, _PROFILE_BYTES = 256, 64 << 20
 # A run folder has the first, and a report the second.
 _OWN_FILES = ("manifest.copy.json", ".written.json")
-OnNote = Callable[[str], object]
-"""Is told how a file was read, in the start of a sentence that the file's name completes."""
+_File = TypeVar("_File")
+_Result = TypeVar("_Result")
+Pixels = tuple[np.ndarray, list[str]]
+"""uint8, size×size×3, and notes on how it was read. Each starts a sentence that the file's name completes."""
 
 
-def visible(folder: Path) -> list[Path]:
-    """A folder's entries in a fixed order, without hidden ones, those that operating systems leave, and our output."""
-    return [entry for entry, _ in _visible(folder)]
-
-
-def _visible(folder: Path) -> Iterator[tuple[Path, bool]]:
-    """Each with whether it is a folder. Only the names are held, since there may be millions."""
-    names, folders = _entries(folder)
-    names.sort()
-    entries = ((folder / name, name in folders) for name in names)
+def visible(folder: Path) -> Iterator[tuple[Path, bool]]:
+    """A folder's entries in a fixed order and without our output, each with whether it is a folder."""
+    names = _entries(folder)
+    entries = ((folder / name, names[name]) for name in sorted(names))
     return ((entry, is_folder) for entry, is_folder in entries if not (is_folder and _is_output(entry)))
 
 
-def _entries(folder: Path) -> tuple[list[str], set[str]]:
-    names, folders = [], set()
+def _entries(folder: Path) -> dict[str, bool]:
+    """Without hidden ones and those that operating systems leave. Only names are held, since there may be millions."""
     with os.scandir(folder) as entries:
-        for each in (each for each in entries if not each.name.startswith(".")):
-            if each.name.lower() not in _SYSTEM_FILES:
-                names.append(each.name)
-                folders |= {each.name} if each.is_dir() else set()
-    return names, folders
+        shown = (each for each in entries if not each.name.startswith(".") and each.name.lower() not in _SYSTEM_FILES)
+        return {each.name: each.is_dir() for each in shown}
 
 
 def _is_output(folder: Path, depth: int = 2) -> bool:
@@ -64,30 +59,30 @@ def _is_output(folder: Path, depth: int = 2) -> bool:
     is_export = (folder / "model.json").is_file() and (folder / "weights.safetensors").is_file()
     if is_export or any((folder / name).is_file() for name in _OWN_FILES):
         return True
-    names, folders = _entries(folder) if depth else ([], set())
-    return 0 < len(names) == len(folders) and all(_is_output(folder / name, depth - 1) for name in names)
+    names = _entries(folder) if depth else {}
+    return bool(names) and all(names.values()) and all(_is_output(folder / name, depth - 1) for name in names)
 
 
 def files_under(folder: Path, above: frozenset[Path] = frozenset()) -> Iterator[Path]:
     """At any depth, and through links, unless they lead in a circle."""
     if (real := folder.resolve()) not in above:
-        for entry, is_folder in _visible(folder):
+        for entry, is_folder in visible(folder):
             yield from files_under(entry, above | {real}) if is_folder else [entry]
 
 
-def read_image(
-    path: Path, resize: Resize, on_note: OnNote = lambda _: None, white_level: int | None = EIGHT_BITS
-) -> np.ndarray:
-    """uint8, size×size×3. The error's text is the cause alone, for a list of skipped files."""
-    # They are passed on afterwards, since no warning is shown while a file is read.
-    notes: list[str] = []
+def read_each(read: Callable[[_File], _Result], files: Sequence[_File]) -> Iterator[_Result]:
+    """In threads, and only a few files ahead of the caller."""
+    with ThreadPoolExecutor(min(8, joblib.cpu_count())) as pool:
+        for start in range(0, len(files), FILES_AT_ONCE):
+            yield from pool.map(read, files[start : start + FILES_AT_ONCE])
+
+
+def read_image(path: Path, resize: Resize, white_level: int | None = EIGHT_BITS) -> Pixels:
+    """The error's text is the cause alone, for a list of skipped files."""
     with _readable(path) as picture:
-        if picture.format == "TIFF" and getattr(picture, "is_animated", False):
-            notes.append("Only the first page is read of")
-        pixels = to_rgb(picture, resize, notes.append, white_level)
-    for note in notes:
-        on_note(note)
-    return pixels
+        has_pages = picture.format == "TIFF" and getattr(picture, "is_animated", False)
+        pixels, notes = to_rgb(picture, resize, white_level)
+    return pixels, ["Only the first page is read of", *notes] if has_pages else notes
 
 
 def peak_in(path: Path) -> int:
@@ -117,31 +112,27 @@ def _readable(path: Path) -> Iterator[Image.Image]:
         raise BenchError(getattr(error, "strerror", None) or str(error) or "damaged") from None
 
 
-def to_rgb(
-    picture: Image.Image, resize: Resize, on_note: OnNote = lambda _: None, white_level: int | None = EIGHT_BITS
-) -> np.ndarray:
+def to_rgb(picture: Image.Image, resize: Resize, white_level: int | None) -> Pixels:
     """Upright, on white where it is transparent, and square. `white_level` is that of the training images."""
     deep = deep_values(picture, opened)
     picture.load()
-    turn = None
+    turn, notes = None, []
     # Sound pixels are worth reading whatever is wrong with the EXIF block.
     with suppress(Exception):
         turn = _UPRIGHT.get(picture.getexif().get(ExifTags.Base.Orientation, 1))
     if deep is not None:
         if (level := white_level and level_for(deep, white_level)) != white_level:
-            on_note(f"{level:,} is taken as white, and not the training images' {white_level:,}, in")
+            notes.append(f"{level:,} is taken as white, and not the training images' {white_level:,}, in")
         picture = eight_bits(picture, deep, level)
     if picture.mode != "RGB" or picture.has_transparency_data:
         picture = _on_white(picture) if picture.has_transparency_data else picture.convert("RGB")
-    return np.asarray(resize(picture if turn is None else picture.transpose(turn)))
+    return np.asarray(resize(picture if turn is None else picture.transpose(turn))), notes
 
 
 def _on_white(picture: Image.Image) -> Image.Image:
-    """In strips, since each step on the whole image would take another copy of it."""
-    flat = Image.new("RGB", picture.size)
-    for top in range(0, picture.height, _STRIP_ROWS):
-        strip = picture.crop((0, top, picture.width, min(top + _STRIP_ROWS, picture.height))).convert("RGBA")
-        flat.paste(Image.alpha_composite(Image.new("RGBA", strip.size, "white"), strip), (0, top))
+    rgba = picture if picture.mode == "RGBA" else picture.convert("RGBA")
+    flat = Image.new("RGB", picture.size, "white")
+    flat.paste(rgba, mask=rgba)
     return flat
 
 

@@ -5,29 +5,25 @@ import io
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
-import joblib
 import numpy as np
 from PIL import Image, UnidentifiedImageError
 
 from bench.common.checksums import versions_of
 from bench.common.errors import BenchError
 from bench.common.files import read_text
-from bench.common.hashing import digest
-from bench.common.parallel import WORKERS
-from bench.data.image_files import opened
+from bench.common.hashing import digest, short_hash
+from bench.data.image_files import opened, read_each
 from bench.data.resizing import Resize
 from bench.data.sets import SampleArray, SampleSet, SetCache, array_digest
 
 # Larger images stay in their files: ImageNet as one array would take 190 GB.
 _LARGEST_STORED = 64
-_FILES_AT_ONCE = 256
 _JPEG_START, _JPEG_END = b"\xff\xd8", b"\xff\xd9"
 Square = Callable[[Image.Image], Image.Image]
 
@@ -49,17 +45,14 @@ class ImageFiles:
         return len(self.names)
 
     def __getitem__(self, rows: Any) -> np.ndarray:
-        names = self.names[rows]
-        return self.read(names, [self.resize] * len(names))
+        return np.stack(list(self.each(self.names[rows])))
 
     def read(self, names: Iterable[bytes], squares: Sequence[Square]) -> np.ndarray:
         """Each whole picture is made square by its own function."""
-        with ThreadPoolExecutor(min(8, joblib.cpu_count())) as pool:
-            return np.stack(list(pool.map(self._read, names, squares)))
+        return np.stack(list(read_each(lambda each: self._read(*each), list(zip(names, squares, strict=True)))))
 
-    def in_order(self) -> Iterator[np.ndarray]:
-        for start in range(0, len(self), _FILES_AT_ONCE):
-            yield from self[start : start + _FILES_AT_ONCE]
+    def each(self, names: Any) -> Iterator[np.ndarray]:
+        return read_each(partial(self._read, square=self.resize), names)
 
     def _read(self, name: bytes, square: Square) -> np.ndarray:
         """As OpenOOD reads it, without the turning and flattening that users' photos get."""
@@ -141,23 +134,20 @@ class ImageList:
 
     def missing(self) -> Iterator[str]:
         """The names that have no file. Listing each folder once is much faster than asking for each file."""
-        present: dict[bytes, set[bytes]] = {}
-        for name in self.names:
-            folder, _, file = name.rpartition(b"/")
+        present: dict[str, set[str]] = {}
+        for name in map(os.fsdecode, self.names):
+            folder, _, file = name.rpartition("/")
             if folder not in present:
                 present[folder] = set()
-                with suppress(OSError), os.scandir(bytes(self.root / os.fsdecode(folder))) as files:
+                with suppress(OSError), os.scandir(self.root / folder) as files:
                     present[folder] = {each.name for each in files}
-            if file not in present[folder] and not (self.root / os.fsdecode(name)).is_file():
-                yield os.fsdecode(name)
+            if file not in present[folder] and not (self.root / name).is_file():
+                yield name
 
     def without_files(self, cache: SetCache, labels: np.ndarray, size: int, reason: str) -> AbsentSet:
-        def fill(draft: Path) -> dict[str, Any]:
-            np.save(draft / "labels.npy", labels)
-            return {}
-
         origin = ["absent", array_digest(labels.astype("<i8"))]
-        return AbsentSet(cache.folder(origin, fill)[0], len(labels), digest(origin), size, reason)
+        folder, _ = cache.folder(origin, lambda _: {"labels": labels})
+        return AbsentSet(folder, len(labels), digest(origin), size, reason)
 
     def to_set(
         self, cache: SetCache, rows: np.ndarray, labels: np.ndarray, resize: Resize, *, hash_pixels: bool = False
@@ -167,49 +157,33 @@ class ImageList:
         paths, files = [self.root / os.fsdecode(name) for name in names], ImageFiles(self.root, names, resize)
         resizing, versions = [size, *resize.departures], versions_of(paths)
         if size <= _LARGEST_STORED:
-            return cache.set_of([array_digest(names), *resizing, versions], files.in_order(), labels, (3, size, size))
+            return cache.set_of([array_digest(names), *resizing, versions], files.each(names), labels, (3, size, size))
 
-        def fill(draft: Path) -> dict[str, Any]:
-            with ThreadPoolExecutor(WORKERS) as pool:
-                parts = (paths[start : start + _FILES_AT_ONCE] for start in range(0, len(paths), _FILES_AT_ONCE))
-                of_files = b"".join(each for part in parts for each in pool.map(self._file_hash, part))
-            hashes = b"".join(_hash(image.tobytes()) for image in files.in_order()) if hash_pixels else of_files
-            for name, array in {"names": names, "labels": labels, "hashes": np.frombuffer(hashes, "<u8")}.items():
-                np.save(draft / f"{name}.npy", array)
-            return {"content": hashlib.sha256(of_files).hexdigest()}
+        def fill(_: Path) -> dict[str, Any]:
+            of_files = b"".join(read_each(lambda path: short_hash(path.read_bytes()), paths))
+            hashes = b"".join(short_hash(image.tobytes()) for image in files.each(names)) if hash_pixels else of_files
+            arrays = {"names": names, "labels": labels, "hashes": np.frombuffer(hashes, "<u8")}
+            return {**arrays, "content": hashlib.sha256(of_files).hexdigest()}
 
         labelled = array_digest(labels.astype("<i8"))
         folder, about = cache.folder([versions, labelled, resizing if hash_pixels else None], fill)
         return StreamedSet(folder, len(names), digest(about["content"], resizing, labelled), self.root, resize)
 
-    def _file_hash(self, path: Path) -> bytes:
-        try:
-            return _hash(path.read_bytes())
-        except OSError as error:
-            fault = "is missing" if isinstance(error, FileNotFoundError) else f"cannot be read ({error.strerror})"
-            raise BenchError(f"{self.path} lists {path}, which {fault}. Restore it, or remove that line.") from None
-
-
-def _hash(content: bytes) -> bytes:
-    return hashlib.sha256(content).digest()[:8]
-
-
-def entries(path: Path) -> Iterator[tuple[str, int]]:
-    for number, line in enumerate(read_text(path).splitlines(), start=1):
-        if match := re.fullmatch(r"(.+?)\s+(-?\d{1,9})", line.strip()):
-            yield match[1].replace("\\", "/"), int(match[2])
-        elif line.strip():
-            raise BenchError(f"{path}, line {number} is not a path and a label, as in `cifar10/test/cat/1.png 3`.")
-
 
 def read_list(path: Path, root: Path) -> ImageList:
-    return ImageList(path, root, *_parsed(path, _hash(path.read_bytes())))
+    return ImageList(path, root, *_parsed(path, short_hash(path.read_bytes())))
 
 
 @lru_cache(maxsize=32)
 def _parsed(path: Path, _content: bytes) -> tuple[np.ndarray, np.ndarray]:
     """One command looks at a list several times, and ImageNet's has over a million lines."""
-    if not (lines := list(entries(path))):
+    lines = []
+    for number, line in enumerate(read_text(path).splitlines(), start=1):
+        if match := re.fullmatch(r"(.+?)\s+(-?\d{1,9})", line.strip()):
+            lines.append((os.fsencode(match[1].replace("\\", "/")), int(match[2])))
+        elif line.strip():
+            raise BenchError(f"{path}, line {number} is not a path and a label, as in `cifar10/test/cat/1.png 3`.")
+    if not lines:
         raise BenchError(f"{path} lists no image. Delete it to download it again, or restore it.")
     names, labels = zip(*lines, strict=True)
-    return np.array(list(map(os.fsencode, names))), np.array(labels, np.int64)
+    return np.array(names), np.array(labels, np.int64)

@@ -5,7 +5,7 @@ import shutil
 import sys
 import zipfile
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from bench.common.errors import BenchError, first_line
@@ -41,7 +41,7 @@ _DISK_BLOCK = 4096
 def locate(folder: Path, name: str) -> ImageList | None:
     """The list, unless a download could add to it. `folder` is OpenOOD's `data`, or the one above it."""
     for home in (folder, folder / "data"):
-        if (home / _LISTS / f"{name}.txt").is_file() and not _is_unfinished(home / _LISTS):
+        if (home / _LISTS / f"{name}.txt").is_file() and not _Archive(home / _LISTS).is_unfinished():
             images = _list(home, name)
             if not _archives_for(images):
                 return images
@@ -51,14 +51,14 @@ def locate(folder: Path, name: str) -> ImageList | None:
 def fetch(folder: Path, name: str, say: Callable[[str], None]) -> ImageList:
     """The list, with all of its images that OpenOOD's archives have."""
     home = folder / "data" if any((folder / "data").glob(f"{_LISTS}*")) else folder
-    path = home / _LISTS / f"{name}.txt"
-    if _is_unfinished(home / _LISTS) or (not path.is_file() and _may_hold(home / _LISTS, f"{name}.txt")):
-        _complete(home / _LISTS, say)
+    path, lists = home / _LISTS / f"{name}.txt", _Archive(home / _LISTS)
+    if lists.is_unfinished() or (not path.is_file() and lists.may_have([f"{name}.txt"])):
+        lists.complete(say)
     if not path.is_file():
         raise BenchError(f"there is no {path}, and OpenOOD's download has no such list. Put the list there.")
     images = _list(home, name)
-    for target in _archives_for(images):
-        _complete(target, say)
+    for archive in _archives_for(images):
+        archive.complete(say)
     return images
 
 
@@ -80,106 +80,91 @@ def _list(home: Path, name: str) -> ImageList:
     return next((each for each in candidates if each.has_first_image), usual)
 
 
-def _archives_for(images: ImageList) -> list[Path]:
-    """The folders whose archives would complete the list."""
+def _archives_for(images: ImageList) -> list["_Archive"]:
+    """Those that would complete the list."""
     first = os.fsdecode(images.names[0])
     if first.startswith(_IN_NO_ARCHIVE):
         return []
-    lacking: dict[Path, list[str]] = {images.root / first.partition("/")[0]: []}
-    for archive, _, name in (each.partition("/") for each in images.missing()):
-        lacking.setdefault(images.root / archive, []).append(name)
-    known = (target for target in lacking if target.name in _ARCHIVES)
-    return [target for target in known if _is_unfinished(target) or _may_hold(target, *lacking[target])]
+    lacking: dict[str, list[str]] = {first.partition("/")[0]: []}
+    for folder, _, name in (each.partition("/") for each in images.missing()):
+        lacking.setdefault(folder, []).append(name)
+    known = (_Archive(images.root / folder) for folder in lacking if folder in _ARCHIVES)
+    return [each for each in known if each.is_unfinished() or each.may_have(lacking[each.folder.name])]
 
 
-def _may_hold(target: Path, *names: str) -> bool:
-    """Whether its archive may have one of these files. If not, every command would download it again in vain."""
-    contents = read_json(_contents(target)) if names else []
-    return not isinstance(contents, list) or not set(names).isdisjoint(contents)
+class _Archive:
+    """One of OpenOOD's zip files, by the folder that it unpacks to."""
 
+    def __init__(self, folder: Path) -> None:
+        self.folder, self.url = folder, DRIVE + _ARCHIVES[folder.name]
+        self.contents = folder.with_name(f".{folder.name}.contents.json")
+        self.downloaded = folder.with_name(f".{folder.name}.partial") / "archive.zip"
+        # OpenOOD's script keeps an archive here until it is unpacked.
+        self.left_by_openood = (folder.parent if folder.name == _LISTS else folder) / f"{folder.name}.zip"
 
-def _is_unfinished(target: Path) -> bool:
-    """Whether its unpacking was interrupted. Even if no file is missing, the last one may then be cut short."""
-    unchecked = not _contents(target).exists() and zipfile.is_zipfile(_left_by_openood(target))
-    return (unchecked or _downloaded(target).is_file()) and os.access(target.parent, os.W_OK)
+    def may_have(self, names: Sequence[str]) -> bool:
+        """Whether it may have one of these files. If not, every command would download it again in vain."""
+        contents = read_json(self.contents) if names else []
+        return not isinstance(contents, list) or not set(names).isdisjoint(contents)
 
+    def is_unfinished(self) -> bool:
+        """Whether its unpacking was interrupted. Even if no file is missing, the last one may then be cut short."""
+        unchecked = not self.contents.exists() and zipfile.is_zipfile(self.left_by_openood)
+        return (unchecked or self.downloaded.is_file()) and os.access(self.folder.parent, os.W_OK)
 
-def _contents(target: Path) -> Path:
-    return target.with_name(f".{target.name}.contents.json")
+    def complete(self, say: Callable[[str], None]) -> None:
+        """Adds to the folder what it lacks. An interrupt loses nothing that has arrived."""
+        is_unpacked = False
+        if zipfile.is_zipfile(self.left_by_openood) and not self.downloaded.exists():
+            say(f"OpenOOD: unpacking {self.left_by_openood}")
+            if not (is_unpacked := self._unpack(self.left_by_openood)):
+                say(f"warning: {self.left_by_openood} is damaged.")
+        if not is_unpacked and not self.downloaded.exists():
+            say(f"OpenOOD: downloading {self.folder.name} to {self.folder}")
+            self._download()
+        is_unpacked = is_unpacked or self._unpack(self.downloaded)
+        shutil.rmtree(self.downloaded.parent, ignore_errors=True)
+        if not is_unpacked:
+            raise self._failure("what arrived is not an intact zip file")
 
+    def _download(self) -> None:
+        import gdown
 
-def _downloaded(target: Path) -> Path:
-    return target.with_name(f".{target.name}.partial") / "archive.zip"
+        (scratch := self.downloaded.parent).mkdir(parents=True, exist_ok=True)
+        retrying = {"resume": True, "timeout": download.TIMEOUT, "retries": download.RETRIES}
+        try:
+            gdown.download(self.url, str(self.downloaded), quiet=not sys.stderr.isatty(), use_cookies=False, **retrying)
+        except Exception as error:
+            # gdown and requests each have errors of their own.
+            if not (received := sum(each.stat().st_size for each in scratch.iterdir())):
+                shutil.rmtree(scratch, ignore_errors=True)
+            kept = f" The next attempt goes on after the {received:,} bytes in {scratch}, unless you delete it."
+            raise self._failure(first_line(error), kept if received else "") from None
 
+    def _failure(self, cause: str, kept: str = "") -> DownloadError:
+        return DownloadError(
+            f"could not download {self.folder.name} ({cause}). Google Drive limits downloads: try again later, or "
+            f"save {self.url} as {self.left_by_openood} by hand.{kept}"
+        )
 
-def _left_by_openood(target: Path) -> Path:
-    """OpenOOD's script keeps an archive here until it is unpacked."""
-    return (target.parent if target.name == _LISTS else target) / f"{target.name}.zip"
-
-
-def _complete(target: Path, say: Callable[[str], None]) -> None:
-    """Adds to the folder what it lacks of its archive. An interrupt loses nothing that has arrived."""
-    theirs, ours = _left_by_openood(target), _downloaded(target)
-    if zipfile.is_zipfile(theirs) and not ours.exists():
-        say(f"OpenOOD: unpacking {theirs}")
-        if _unpacked(theirs, target):
-            shutil.rmtree(ours.parent, ignore_errors=True)
-            return
-        say(f"warning: {theirs} is damaged.")
-    if not ours.exists():
-        say(f"OpenOOD: downloading {target.name} to {target}")
-        _download(target, ours)
-    is_sound = _unpacked(ours, target)
-    shutil.rmtree(ours.parent, ignore_errors=True)
-    if not is_sound:
-        raise _failure(target, "what arrived is no sound zip file")
-
-
-def _download(target: Path, file: Path) -> None:
-    import gdown
-
-    file.parent.mkdir(parents=True, exist_ok=True)
-    patience = {"resume": True, "timeout": download.TIMEOUT, "retries": download.RETRIES}
-    try:
-        gdown.download(_url(target), str(file), quiet=not sys.stderr.isatty(), use_cookies=False, **patience)
-    except Exception as error:
-        # gdown and requests each have errors of their own.
-        if received := sum(each.stat().st_size for each in file.parent.iterdir()):
-            kept = f" The next attempt goes on after the {received:,} bytes in {file.parent}, unless you delete it."
-            raise _failure(target, first_line(error), kept) from None
-        shutil.rmtree(file.parent, ignore_errors=True)
-        raise _failure(target, first_line(error)) from None
-
-
-def _url(target: Path) -> str:
-    return DRIVE + _ARCHIVES[target.name]
-
-
-def _failure(target: Path, cause: str, kept: str = "") -> DownloadError:
-    return DownloadError(
-        f"could not download {target.name} ({cause}). Google Drive limits downloads: try again later, or save "
-        f"{_url(target)} as {_left_by_openood(target)} by hand.{kept}"
-    )
-
-
-def _unpacked(archive: Path, target: Path) -> bool:
-    """Whether the archive was sound. Of the files that are there, it only completes those that were cut short."""
-    contents = []
-    try:
-        with zipfile.ZipFile(archive) as packed:
-            for member in packed.infolist():
-                name = member.filename.removeprefix(f"{_LISTS}/")
-                if member.is_dir() or Path(name).anchor or ".." in Path(name).parts:
-                    continue
-                contents.append(name)
-                if not os.path.lexists(file := target / name) or _is_cut_short(file, packed, member):
-                    file.parent.mkdir(parents=True, exist_ok=True)
-                    (draft := file.with_name(f".{file.name}.partial")).write_bytes(packed.read(member))
-                    draft.replace(file)
-    except (zipfile.BadZipFile, zlib.error, EOFError):
-        return False
-    write_json(_contents(target), contents)
-    return True
+    def _unpack(self, archive: Path) -> bool:
+        """Whether the archive was intact. Of the files that are there, it only completes those that were cut short."""
+        contents = []
+        try:
+            with zipfile.ZipFile(archive) as packed:
+                for member in packed.infolist():
+                    name = member.filename.removeprefix(f"{_LISTS}/")
+                    if member.is_dir() or Path(name).anchor or ".." in Path(name).parts:
+                        continue
+                    contents.append(name)
+                    if not os.path.lexists(file := self.folder / name) or _is_cut_short(file, packed, member):
+                        file.parent.mkdir(parents=True, exist_ok=True)
+                        (draft := file.with_name(f".{file.name}.partial")).write_bytes(packed.read(member))
+                        draft.replace(file)
+        except (zipfile.BadZipFile, zlib.error, EOFError):
+            return False
+        write_json(self.contents, contents)
+        return True
 
 
 def _is_cut_short(file: Path, packed: zipfile.ZipFile, member: zipfile.ZipInfo) -> bool:

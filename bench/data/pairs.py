@@ -21,8 +21,8 @@ from bench.data.info import DataInfo, SetInfo
 from bench.data.kinds import InputKind
 from bench.data.kinds.images import ImageKind
 from bench.data.resizing import IMAGE_SIZE, Resize
-from bench.data.sets import SampleSet, Shape, prepare
-from bench.data.sources import SOURCES
+from bench.data.sets import SampleSet, Shape
+from bench.data.sources import SOURCES, official_size
 
 DRAWN_FROM_TEST = (
     "The given weights have seen the training images, so the validation images are a fifth of the test images, "
@@ -103,9 +103,7 @@ def load_pair(
     rows = _rows(pair, roles, sources, divided)
     classes = _classes(pair, sources, rows)
     channels = max(each.channels for role, each in sources.items() if role == Role.TRAIN or isinstance(each, ImageList))
-    originals = pair.shifted_from and folder.open(
-        pair.shifted_from, folder.local_split(pair.shifted_from, ood_only=False)
-    )
+    originals = pair.shifted_from and folder.open(pair.shifted_from, _local_split(pair, pair.shifted_from, folder))
     is_mixed = any(isinstance(each, Bundle) for each in (*sources.values(), originals))
 
     def made(source: Opened, role: Role, chosen: np.ndarray) -> SampleSet:
@@ -116,7 +114,7 @@ def load_pair(
             return source.to_set(folder.prepared, chosen, labels, resize, hash_pixels=is_mixed)
         votes = source.votes() if role.shift else None
         votes = None if votes is None else votes[chosen][:, classes]
-        return prepare(folder.prepared, source, chosen, labels, channels, resize, votes)
+        return source.to_set(folder.prepared, chosen, labels, channels, resize, votes=votes)
 
     sets, infos = dict[Role, SampleSet](), {}
     # Each set is made after those whose images it must not have.
@@ -124,8 +122,8 @@ def load_pair(
         source = sources[role]
         searched = _aligned(originals, source) if originals and role.shift else source
         whole = made(searched, role, rows[role])
-        fresh, left_out = _fresh(pair, role, whole, sets)
-        sets[role] = whole if fresh.all() and searched is source else made(source, role, rows[role][fresh])
+        unseen, left_out = _unseen(pair, role, whole, sets)
+        sets[role] = whole if unseen.all() and searched is source else made(source, role, rows[role][unseen])
         infos[role] = _about(role, roles[role], served[role] or roles[role].split, source, sets[role], left_out)
     sets, infos = {role: sets[role] for role in roles}, {role: infos[role] for role in roles}
     label = sized_label(pair.label or pair.name, resize.size, pair.image_size)
@@ -171,13 +169,10 @@ def sized_label(label: str, size: int, usual: int = IMAGE_SIZE) -> str:
 def placeholder_pair(pair: type[Pair], size: int = IMAGE_SIZE) -> PairData:
     """A pair by its official sizes, for a dry run that must not download it. No stored result matches it."""
     sets: dict[Role, SampleSet] = {}
+    shares = {} if pair.val else {Role.TRAIN: 1 - splits.VALIDATION_SHARE, Role.VAL: splits.VALIDATION_SHARE}
     for role, images in roles_of(pair).items():
-        official = SOURCES[images.source].sizes.get(images.split, 0) if images.source in SOURCES else 0
-        official = official or (_USUAL_LIST if images.image_list else 0)
-        share = (
-            1 if pair.val else {Role.TRAIN: 1 - splits.VALIDATION_SHARE, Role.VAL: splits.VALIDATION_SHARE}.get(role, 1)
-        )
-        count = round(official * share * (len(images.classes) / 10 if images.classes else 1))
+        official = official_size(images.source, images.split) or (_USUAL_LIST if images.image_list else 0)
+        count = round(official * shares.get(role, 1) * (len(images.classes) / 10 if images.classes else 1))
         count = min(count, sets[role.stage].count) if role.is_ood and not pair.whole_ood else count
         sets[role] = SampleSet(Path(), count, f"absent {pair.name} {role}")
     data = PairData.of(pair.name, ImageKind(size), (1 if "mnist" in pair.train.source else 3, size, size), 10, sets)
@@ -193,16 +188,16 @@ def _local_split(pair: type[Pair], images: Images, folder: DataFolder) -> str | 
 
 
 def _rows(
-    pair: type[Pair], roles: Mapping[Role, Images], bundles: Mapping[Role, Opened], divided: Role | None
+    pair: type[Pair], roles: Mapping[Role, Images], sources: Mapping[Role, Opened], divided: Role | None
 ) -> dict[Role, np.ndarray]:
     """`divided` is the set that the validation images are drawn from."""
     rows: dict[Role, np.ndarray] = {}
     for role, images in roles.items():
-        labels = bundles[role].labels
+        labels = sources[role].labels
         wanted = np.unique(labels) if images.classes is None else list(images.classes)
         if absent := sorted(set(wanted) - set(np.unique(labels))):
             raise BenchError(
-                f"the pair {pair.name!r} asks for the label {listed(map(str, absent))}, which {bundles[role].path} "
+                f"the pair {pair.name!r} asks for the label {listed(map(str, absent))}, which {sources[role].path} "
                 "does not have. Correct its `classes`."
             )
         chosen = np.flatnonzero(np.isin(labels, wanted))
@@ -215,8 +210,8 @@ def _rows(
     return rows
 
 
-def _classes(pair: type[Pair], bundles: Mapping[Role, Opened], rows: Mapping[Role, np.ndarray]) -> np.ndarray:
-    trained, *others = (np.unique(bundles[role].labels[rows[role]]) for role in rows if not role.is_ood)
+def _classes(pair: type[Pair], sources: Mapping[Role, Opened], rows: Mapping[Role, np.ndarray]) -> np.ndarray:
+    trained, *others = (np.unique(sources[role].labels[rows[role]]) for role in rows if not role.is_ood)
     if len(trained) < 2:
         raise BenchError(f"the pair {pair.name!r} has one class to train on. A classifier needs at least two.")
     if len(unseen := np.setdiff1d(np.concatenate(others), trained)):
@@ -235,24 +230,18 @@ def _origin(images: Images, split: str) -> str:
     return f"{images.source} ({split}{subset})"
 
 
-def _caveat(images: Images, split: str, bundle: Bundle) -> str:
-    official = SOURCES[images.source].sizes.get(images.split, 0) if images.source in SOURCES else 0
-    parts = []
-    if bundle.shape[0] < official:
-        parts.append(f"partial, {bundle.shape[0]:,} images where the official set has {official:,}")
-    if split != images.split:
-        parts.append(f"it stands in for the {images.split} split")
-    return "; ".join(filter(None, [*parts, bundle.note.rstrip(".")]))
-
-
 def _about(role: Role, images: Images, split: str, source: Opened, made: SampleSet, left_out: str) -> SetInfo:
     if isinstance(source, ImageList):
         caveat = "its images were not in the data folder" if isinstance(made, AbsentSet) else left_out
-        return SetInfo(
-            f"OpenOOD's list {images.image_list}", made.count, made.fingerprint, caveat, is_openood_list=True
-        )
+        origin = f"OpenOOD's list {images.image_list}"
+        return SetInfo(origin, made.count, made.fingerprint, caveat, is_openood_list=True)
+    caveats = []
+    if source.shape[0] < (official := official_size(images.source, images.split)):
+        caveats.append(f"partial, {source.shape[0]:,} images where the official set has {official:,}")
+    if split != images.split:
+        caveats.append(f"it stands in for the {images.split} split")
     credit = f"by {SOURCES[images.source].credit}" if role.shift and images.source in SOURCES else ""
-    caveat = "; ".join(filter(None, [_caveat(images, split, source), left_out, credit]))
+    caveat = "; ".join(filter(None, [*caveats, source.note.rstrip("."), left_out, credit]))
     return SetInfo(images.source if role.shift else _origin(images, split), made.count, made.fingerprint, caveat)
 
 
@@ -266,7 +255,7 @@ def _aligned(originals: Opened, shifted: Opened) -> Opened:
     return originals
 
 
-def _fresh(
+def _unseen(
     pair: type[Pair], role: Role, images: SampleSet, earlier: Mapping[Role, SampleSet]
 ) -> tuple[np.ndarray, str]:
     """A mask of the images that no model was fitted on or chosen by, and what to say of the others."""
@@ -276,18 +265,13 @@ def _fresh(
         seen = [Role.TRAIN] if role == Role.VAL else []
     else:
         seen = [each for each in earlier if each.stage in _FITTING]
-    hashes, fresh, homes = images.hashes(), np.ones(images.count, bool), []
-    for other in seen:
-        if (shared := np.isin(hashes, earlier[other].hashes())).any():
-            fresh &= ~shared
-            homes.append(other)
-    if not fresh.any():
+    shared = {other: np.isin(images.hashes(), earlier[other].hashes()) for other in seen}
+    if not (others := listed((other for other in shared if shared[other].any()), "or")):
+        return np.ones(images.count, bool), ""
+    if (is_seen := np.any(list(shared.values()), 0)).all():
         fix = "Give it others." if role.shift else "Give it others, or set `keeps_copies = True` if that is meant."
-        raise BenchError(f"in the pair {pair.name!r}, every image of {role} is also in {listed(homes, 'or')}. {fix}")
-    return (
-        fresh,
-        f"without {counted(int((~fresh).sum()), 'image')} also found in {listed(homes, 'or')}" if homes else "",
-    )
+        raise BenchError(f"in the pair {pair.name!r}, every image of {role} is also in {others}. {fix}")
+    return ~is_seen, f"without {counted(int(is_seen.sum()), 'image')} also found in {others}"
 
 
 def overlaps(sets: Mapping[Role, SampleSet]) -> list[tuple[Role, Role, int]]:

@@ -1,37 +1,26 @@
 """The publishers' file formats, read into uint8 images and int64 labels.
 
-Readers never write to the data folder, which may be read-only. What torchvision needs unpacked goes to a temporary
-folder, under names that we choose, so the names inside an archive never decide where anything is written.
+A reader is given the files of one split and its name. It never writes to the data folder, which may be read-only.
 """
 
 import gzip
 import io
 import re
-import shutil
 import tarfile
 import zipfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
-from tempfile import TemporaryDirectory
 
 import numpy as np
 from PIL import Image
 
 from bench.common.errors import BenchError
+from bench.common.words import counted
+from bench.data import splits
 
 Contents = tuple[np.ndarray, np.ndarray, str] | tuple[np.ndarray, np.ndarray, str, np.ndarray]
 """Images (N×H×W or N×H×W×3), their labels, a note for the reports, and perhaps people's votes."""
-
-
-@dataclass(frozen=True)
-class SourceFiles:
-    """The files of one split, with the publisher's checksums by file name."""
-
-    split: str
-    paths: Sequence[Path]
-    md5: Mapping[str, str]
 
 
 def damaged(path: Path, cause: str) -> BenchError:
@@ -58,115 +47,84 @@ def reading(path: Path) -> Iterator[None]:
         raise damaged(path, str(error) or "not in the expected format") from error
 
 
-def read_idx(found: SourceFiles) -> Contents:
+def untar(path: Path, names: Sequence[str], folder: Path) -> list[Path]:
+    """Only the members of these names, so the names inside an archive never decide where anything is written."""
+    with tarfile.open(path) as archive:
+        for member in archive:
+            if member.name in names and member.isfile() and (content := archive.extractfile(member)):
+                (folder / member.name).parent.mkdir(exist_ok=True)
+                (folder / member.name).write_bytes(content.read())
+    return [folder / name for name in names]
+
+
+def read_idx(paths: Sequence[Path], split: str) -> Contents:
     """A file of images and one of labels in MNIST's format, gzipped or not."""
-    arrays = []
-    for path, dimensions in zip(found.paths, (3, 1), strict=True):
-        with reading(path):
-            content = path.read_bytes()
-            arrays.append(_idx_array(gzip.decompress(content) if path.suffix == ".gz" else content, dimensions))
-    images, labels = arrays
-    if len(images) != len(labels):
-        raise damaged(found.paths[1], f"{len(labels):,} labels for the {len(images):,} images of {found.paths[0].name}")
-    return images, labels, ""
+    images = _idx_array(paths[0].read_bytes(), 3)
+    with reading(paths[1]):
+        return images, _idx_array(paths[1].read_bytes(), 1).reshape(len(images)).astype(np.int64), ""
 
 
-def read_emnist_letters(found: SourceFiles) -> Contents:
+def read_emnist_letters(paths: Sequence[Path], split: str) -> Contents:
     """The letters are labelled from 1 and stay transposed, since the paper's authors trained on them so."""
-    if found.paths[0].suffix != ".zip":
-        return read_idx(found)
-    with reading(found.paths[0]), zipfile.ZipFile(found.paths[0]) as archive:
-        images, labels = (
-            _idx_array(gzip.decompress(archive.read(f"gzip/emnist-letters-{found.split}-{part}-ubyte.gz")), dimensions)
-            for part, dimensions in (("images-idx3", 3), ("labels-idx1", 1))
-        )
-    return images, labels, ""
+    if paths[0].suffix != ".zip":
+        return read_idx(paths, split)
+    with zipfile.ZipFile(paths[0]) as archive:
+        images = _idx_array(archive.read(f"gzip/emnist-letters-{split}-images-idx3-ubyte.gz"), 3)
+        labels = _idx_array(archive.read(f"gzip/emnist-letters-{split}-labels-idx1-ubyte.gz"), 1)
+    return images, labels.astype(np.int64), ""
 
 
 def _idx_array(content: bytes, dimensions: int) -> np.ndarray:
-    from torchvision.datasets.mnist import read_image_file, read_label_file
-
-    with TemporaryDirectory() as scratch:
-        path = Path(scratch, "idx")
-        path.write_bytes(content)
-        return (read_image_file if dimensions == 3 else read_label_file)(str(path)).numpy()
+    """The header has four bytes for the type, and four for each dimension."""
+    content = gzip.decompress(content) if content.startswith(b"\x1f\x8b") else content
+    shape = np.frombuffer(content, ">u4", dimensions, offset=4)
+    return np.frombuffer(content, np.uint8, offset=4 + shape.nbytes).reshape(shape)
 
 
-def read_svhn(found: SourceFiles) -> Contents:
-    from torchvision.datasets import SVHN
+def read_svhn(paths: Sequence[Path], split: str) -> Contents:
+    """The file labels the digit 0 as 10."""
+    from scipy.io import loadmat
 
-    (path,) = found.paths
-    pinned = type("SVHN", (SVHN,), {"split_list": {found.split: ["", path.name, found.md5[path.name]]}})
-    with reading(path):
-        svhn = pinned(path.parent, split=found.split)
-        return np.ascontiguousarray(svhn.data.transpose(0, 2, 3, 1)), svhn.labels, ""
+    arrays = loadmat(paths[0])
+    return arrays["X"].transpose(3, 0, 1, 2), arrays["y"].ravel().astype(np.int64) % 10, ""
 
 
-def read_cifar(kind: str, found: SourceFiles) -> Contents:
+def read_cifar(kind: str, paths: Sequence[Path], split: str) -> Contents:
     """`kind` names torchvision's class, which unpickles a file only after its MD5 has matched."""
     from torchvision import datasets
 
-    official = getattr(datasets, kind)
-    attributes = {
-        "base_folder": "",
-        "train_list": [(name, found.md5[name]) for name, _ in official.train_list],
-        "test_list": [(name, found.md5[name]) for name, _ in official.test_list],
-        "meta": {**official.meta, "md5": found.md5[official.meta["filename"]]},
-    }
-    path = found.paths[0]
-    with reading(path), TemporaryDirectory() as scratch:
-        batches = path.parent
-        if path.name == official.filename:
-            batches = Path(scratch)
-            _untar(path, {f"{official.base_folder}/{name}": batches / name for name in found.md5})
-        cifar = type(kind, (official,), attributes)(batches, train=found.split == "train")
-        return np.ascontiguousarray(cifar.data), np.array(cifar.targets, dtype=np.int64), ""
+    cifar = getattr(datasets, kind)(paths[0].parents[1], train=split == "train")
+    return cifar.data, np.array(cifar.targets, dtype=np.int64), ""
 
 
-def read_cifar10h(found: SourceFiles) -> Contents:
+def read_cifar10h(paths: Sequence[Path], split: str) -> Contents:
     """CIFAR-10's test split, and after its files that of the votes."""
-    *cifar, counts = found.paths
-    images, labels, *_ = read_cifar("CIFAR10", SourceFiles("test", cifar, found.md5))
-    with reading(counts):
-        return images, labels, "", np.load(counts, allow_pickle=False).reshape(len(labels), 10)
+    images, labels, *_ = read_cifar("CIFAR10", paths, split)
+    with reading(paths[-1]):
+        return images, labels, "", np.load(paths[-1], allow_pickle=False).reshape(len(labels), 10)
 
 
-def read_cifar_c(folder: str, found: SourceFiles) -> Contents:
+def read_cifar_c(paths: Sequence[Path], split: str) -> Contents:
     """A split such as `fog-3`. A corruption's file has the test split five times, from the lowest severity."""
-    kind, _, severity = found.split.rpartition("-")
-    with reading(found.paths[0]), TemporaryDirectory() as scratch:
-        paths = found.paths
-        if len(paths) == 1:
-            paths = [Path(scratch, f"{name}.npy") for name in (kind, "labels")]
-            _untar(found.paths[0], {f"{folder}/{path.name}": path for path in paths})
-        images, labels = (np.split(np.load(path, allow_pickle=False), 5)[int(severity) - 1] for path in paths)
+    severity = int(split.rpartition("-")[2])
+    images, labels = (np.split(np.load(path, allow_pickle=False), 5)[severity - 1] for path in paths)
     return images, labels.astype(np.int64), "it is made of all test images, also of any that serve for validation"
 
 
-def _untar(path: Path, targets: Mapping[str, Path]) -> None:
-    with tarfile.open(path) as archive:
-        for member in archive:
-            if member.name in targets and member.isfile() and (content := archive.extractfile(member)):
-                with targets[member.name].open("wb") as file:
-                    shutil.copyfileobj(content, file)
-
-
-def read_notmnist(found: SourceFiles) -> Contents:
+def read_notmnist(paths: Sequence[Path], split: str) -> Contents:
     """Folders A to J of PNGs, labelled 0 to 9. The official set has two empty files."""
-    (path,) = found.paths
-    with reading(path), _tree(path) as (names, read):
+    with _tree(paths[0]) as (names, read):
         matches = (re.search(r"(?:^|/)([A-J])/[^/]+\.png$", name) for name in names)
         labels = {match.string: ord(match[1]) - ord("A") for match in matches if match}
         return _decode(labels, read, "L", (28, 28))
 
 
-def read_tinyimagenet(found: SourceFiles) -> Contents:
+def read_tinyimagenet(paths: Sequence[Path], split: str) -> Contents:
     """Classes are numbered in the order of their WordNet ids. The real test images have no labels: "test" is `val`."""
-    (path,) = found.paths
     root = "tiny-imagenet-200"
-    with reading(path), _tree(path) as (names, read):
+    with _tree(paths[0]) as (names, read):
         classes = {wnid: label for label, wnid in enumerate(sorted(read(f"{root}/wnids.txt").decode().split()))}
-        if found.split == "train":
+        if split == "train":
             matches = (re.fullmatch(rf"{root}/train/([^/]+)/images/[^/]+\.JPEG", name) for name in names)
             labels = {match.string: classes[match[1]] for match in matches if match}
         else:
@@ -209,22 +167,17 @@ def _decode(labels: Mapping[str, int], read: Callable[[str], bytes], mode: str, 
     if not kept:
         raise ValueError("it holds no readable image")
     skipped = len(labels) - len(kept)
-    note = f"{skipped:,} unreadable {'file' if skipped == 1 else 'files'} skipped" if skipped else ""
+    note = f"{counted(skipped, 'unreadable file')} skipped" if skipped else ""
     return images[: len(kept)], np.array(kept, dtype=np.int64), note
 
 
-def read_digits(found: SourceFiles) -> Contents:
+def read_digits(paths: Sequence[Path], split: str) -> Contents:
     """scikit-learn's 8×8 digits. They have no official split, so a fixed fifth of each class is "test"."""
     from sklearn.datasets import load_digits
 
     digits = load_digits()
     images = np.rint(digits.images * 255 / 16).astype(np.uint8)
     labels = digits.target.astype(np.int64)
-    # Unlike Generator, RandomState gives the same stream in every NumPy version.
-    random = np.random.RandomState(0)
-    is_test = np.zeros(len(labels), dtype=bool)
-    for digit in range(10):
-        members = np.flatnonzero(labels == digit)
-        is_test[random.permutation(members)[: round(len(members) / 5)]] = True
-    chosen = {"train": ~is_test, "test": is_test, "all": np.ones_like(is_test)}[found.split]
+    train, test = splits.train_and_validation(labels)
+    chosen = {"train": train, "test": test, "all": np.arange(len(labels))}[split]
     return images[chosen], labels[chosen], ""

@@ -2,7 +2,7 @@
 
 import hashlib
 import shutil
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Protocol
@@ -12,8 +12,7 @@ from PIL import Image
 
 from bench.common.checksums import altered, checksums, read_checked, write_checked
 from bench.common.files import atomic_folder, locked
-from bench.common.hashing import digest
-from bench.data.bundles import Bundle
+from bench.common.hashing import digest, short_hash
 from bench.data.resizing import Resize
 
 Shape = tuple[int, int, int]
@@ -126,21 +125,29 @@ class SetCache:
     say: Callable[[str], None] = print
 
     def folder(self, origin: object, fill: Callable[[Path], dict[str, Any]]) -> tuple[Path, dict[str, Any]]:
-        """The folder for `origin`, and what `fill` returned when it wrote the files."""
+        """The folder for `origin`, and what `fill` returned when it was made: arrays, and values that JSON can hold.
+
+        Each array is a file of its name there. `fill` may also stream such a file into the folder that it is given.
+        """
         folder = self.path / digest(_LAYOUT, origin)
-        if (about := _if_intact(folder)) is not None:
-            return folder, about
-        self.path.mkdir(parents=True, exist_ok=True)
+        if (about := _if_intact(folder)) is None:
+            about = self._make(folder, fill)
+        return folder, about | {file.stem: np.asarray(np.load(file, mmap_mode="r")) for file in folder.glob("*.npy")}
+
+    def _make(self, folder: Path, fill: Callable[[Path], dict[str, Any]]) -> dict[str, Any]:
         with locked(self.path, wait=self.say):
-            if (about := _if_intact(folder)) is None:
-                if folder.exists():
-                    self.say(f"warning: the resized copy {folder} is damaged, and is made again.")
-                for stale in (folder, *self.path.glob("*.partial")):
-                    shutil.rmtree(stale, ignore_errors=True)
-                with atomic_folder(folder, self.path) as draft:
-                    about = fill(draft)
-                    write_checked(draft / "set.json", about | {"files": checksums(draft)})
-        return folder, about
+            if (about := _if_intact(folder)) is not None:
+                return about
+            if folder.exists():
+                self.say(f"warning: the resized copy {folder} is damaged, and is made again.")
+            for stale in (folder, *self.path.glob("*.partial")):
+                shutil.rmtree(stale, ignore_errors=True)
+            with atomic_folder(folder, self.path) as draft:
+                about = fill(draft)
+                for name in [name for name, each in about.items() if isinstance(each, np.ndarray)]:
+                    np.save(draft / f"{name}.npy", about.pop(name))
+                write_checked(draft / "set.json", about | {"files": checksums(draft)})
+        return about
 
     def set_of(
         self,
@@ -156,33 +163,12 @@ class SetCache:
 
         def fill(draft: Path) -> dict[str, Any]:
             hashes = write_rows(draft, images, (len(labels), *shape[1:], shape[0]), dtype)
-            np.save(draft / "hashes.npy", hashes)
-            np.save(draft / "labels.npy", labels)
-            content = hashes.tobytes() + labels.tobytes()
-            for name, each in given.items():
-                np.save(draft / f"{name}.npy", each)
-                content += each.tobytes()
-            return {"fingerprint": digest(hashlib.sha256(content).hexdigest(), shape)}
+            arrays = {"hashes": hashes, "labels": labels, **given}
+            content = hashlib.sha256(b"".join(each.tobytes() for each in arrays.values()))
+            return {**arrays, "fingerprint": digest(content.hexdigest(), shape)}
 
         folder, about = self.folder([origin, array_digest(labels), shape, *map(array_digest, given.values())], fill)
         return SampleSet(folder, len(labels), about["fingerprint"])
-
-
-def prepare(
-    cache: SetCache,
-    bundle: Bundle,
-    rows: np.ndarray,
-    labels: np.ndarray,
-    channels: int,
-    resize: Resize,
-    votes: np.ndarray | None = None,
-) -> SampleSet:
-    """The set of the bundle's `rows`, which are ascending, under new `labels`."""
-    stat = bundle.path.stat()
-    origin = [bundle.path.name, stat.st_size, stat.st_mtime_ns, array_digest(rows.astype("<i8")), *resize.departures]
-    origin += ["brightened"] if bundle.is_dim else []
-    images = (to_shape(image, channels, resize) for image in _picked(bundle, rows))
-    return cache.set_of(origin, images, labels, (channels, resize.size, resize.size), votes=votes)
 
 
 def from_arrays(cache: SetCache, samples: np.ndarray, labels: np.ndarray, kind: str = "images") -> SampleSet:
@@ -208,7 +194,7 @@ def write_rows(folder: Path, images: Iterable[np.ndarray], shape: tuple[int, ...
         np.lib.format.write_array_header_1_0(file, {"descr": dtype, "fortran_order": False, "shape": shape})
         for image in images:
             pixels = image.tobytes()
-            hashes += hashlib.sha256(pixels).digest()[:8]
+            hashes += short_hash(pixels)
             file.write(pixels)
     return np.frombuffer(hashes, "<u8")
 
@@ -219,12 +205,4 @@ def array_digest(array: np.ndarray) -> str:
 
 def _if_intact(folder: Path) -> dict[str, Any] | None:
     about = read_checked(folder / "set.json")
-    return about if about and not altered(folder, about["files"]) else None
-
-
-def _picked(bundle: Bundle, rows: np.ndarray) -> Iterator[np.ndarray]:
-    start = 0
-    for chunk in bundle.chunks():
-        first, last = np.searchsorted(rows, [start, start + len(chunk)])
-        yield from chunk[rows[first:last] - start]
-        start += len(chunk)
+    return about if about and not altered(folder, about.pop("files")) else None

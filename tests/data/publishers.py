@@ -14,7 +14,7 @@ import numpy as np
 from PIL import Image
 from scipy.io import savemat
 
-from bench.data.sources import SOURCES, Origin
+from bench.data.sources import SOURCES
 from tests.data.server import Reply
 
 
@@ -30,7 +30,7 @@ class Publication:
         """The real source, with the local server as its only mirror and these files' checksums."""
         for name, content in self.files.items():
             server.offer(name, Reply(content))
-        origin = Origin([server.url], {name: md5(content) for name, content in (self.files | self.pickles).items()})
+        origin = {name: (md5(content), [server.url + name]) for name, content in (self.files | self.pickles).items()}
         return replace(SOURCES[self.name], origin=lambda: origin)
 
 

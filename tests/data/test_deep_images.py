@@ -64,7 +64,8 @@ def test_hot_pixels_darken_neither_the_set_nor_their_own_image(value, is_stuck):
     assert made.white_level == 4095
     assert "4,095" in made.labelled.remarks[-1]
     np.testing.assert_array_equal(pixels_of(made.labelled), expected)
-    alone = read_image(Path("scans/b/0.png"), Resize(16), pytest.fail, made.white_level)
+    alone, notes = read_image(Path("scans/b/0.png"), Resize(16), made.white_level)
+    assert not notes
     np.testing.assert_array_equal(alone[..., 0], expected[1])
 
 
@@ -85,12 +86,12 @@ def test_twelve_bits_in_colour_keep_their_low_bytes():
     rows = b"".join(b"\0" + row.tobytes() for row in (16 * colours).astype(">u2"))
     header = chunk(b"IHDR", struct.pack(">IIBBBBB", 16, 16, 16, 2, 0, 0, 0))
     Path("a.png").write_bytes(b"\x89PNG\r\n\x1a\n" + header + chunk(b"IDAT", zlib.compress(rows)) + chunk(b"IEND", b""))
-    np.testing.assert_array_equal(read_image(Path("a.png"), Resize(16), white_level=4095), colours)
+    np.testing.assert_array_equal(read_image(Path("a.png"), Resize(16), white_level=4095)[0], colours)
 
 
 def test_an_export_without_a_white_level_keeps_the_scale_that_it_was_trained_with():
     save("a.png", BRIGHT, 4095)
-    assert read_image(Path("a.png"), Resize(16), white_level=None).max() == 16
+    assert read_image(Path("a.png"), Resize(16), white_level=None)[0].max() == 16
 
 
 @pytest.mark.slow

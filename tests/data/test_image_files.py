@@ -43,7 +43,7 @@ def palette_with_clear_colour():
 )
 def test_each_kind_of_file_gives_its_colour(name, picture, colour):
     picture.save(name)
-    np.testing.assert_allclose(read_image(Path(name), Resize(4)), np.broadcast_to(colour, (4, 4, 3)), atol=3)
+    np.testing.assert_allclose(read_image(Path(name), Resize(4))[0], np.broadcast_to(colour, (4, 4, 3)), atol=3)
 
 
 def test_a_photo_is_turned_upright():
@@ -52,7 +52,7 @@ def test_a_photo_is_turned_upright():
     exif = Image.Exif()
     exif[0x0112] = 6
     Image.fromarray(np.rot90(upright)).save("sideways.png", exif=exif)
-    np.testing.assert_array_equal(read_image(Path("sideways.png"), Resize(8)), upright)
+    np.testing.assert_array_equal(read_image(Path("sideways.png"), Resize(8))[0], upright)
 
 
 def png_claiming(width, height):
@@ -70,7 +70,7 @@ def png_claiming(width, height):
         (b"<html>403</html>", "not a JPEG"),
         (b"%!PS-Adobe-3.0 EPSF-3.0\n%%BoundingBox: 0 0 9 9\n", "not a JPEG"),
         (png_claiming(50, 50), "truncated"),
-        (png_claiming(16_000, 16_000), "over the limit of 250,000,000 pixels"),
+        (png_claiming(16_000, 16_000), "250,000,000"),
     ],
 )
 def test_an_unreadable_file_has_its_cause(content, cause):
@@ -103,7 +103,7 @@ def test_hidden_files_and_circular_links_are_passed_over():
 )
 def test_sound_pixels_are_read_whatever_stands_beside_them(name, options):
     Image.new("RGB", (16, 16), ORANGE).save(name, **options)
-    np.testing.assert_allclose(read_image(Path(name), Resize(4)), np.broadcast_to(ORANGE, (4, 4, 3)), atol=3)
+    np.testing.assert_allclose(read_image(Path(name), Resize(4))[0], np.broadcast_to(ORANGE, (4, 4, 3)), atol=3)
 
 
 @pytest.mark.parametrize("orientation", range(1, 9))
@@ -111,7 +111,7 @@ def test_each_orientation_is_undone_as_pillow_does(orientation):
     exif = Image.Exif()
     exif[274] = orientation
     Image.fromarray(np.arange(48, dtype=np.uint8).reshape(4, 4, 3)).save("a.png", exif=exif)
-    np.testing.assert_array_equal(read_image(Path("a.png"), Resize(4)), ImageOps.exif_transpose(Image.open("a.png")))
+    np.testing.assert_array_equal(read_image(Path("a.png"), Resize(4))[0], ImageOps.exif_transpose(Image.open("a.png")))
 
 
 def test_a_deep_tiff_in_which_0_is_white_equals_its_8_bit_copy():
@@ -120,7 +120,7 @@ def test_a_deep_tiff_in_which_0_is_white_equals_its_8_bit_copy():
     content = Path("deep.tiff").read_bytes()
     black_is_zero, white_is_zero = (struct.pack("<HHIH", 262, 3, 1, each) for each in (1, 0))
     Path("deep.tiff").write_bytes(content.replace(black_is_zero, white_is_zero))
-    np.testing.assert_array_equal(read_image(Path("deep.tiff"), Resize(4))[..., 0], 255 - values)
+    np.testing.assert_array_equal(read_image(Path("deep.tiff"), Resize(4))[0][..., 0], 255 - values)
 
 
 @pytest.mark.slow
@@ -131,7 +131,7 @@ def test_a_huge_transparent_image_is_read_or_skipped_under_a_cap_on_memory(gigab
 import pathlib, resource
 from bench.data.image_files import BenchError, Resize, read_image
 resource.setrlimit(resource.RLIMIT_AS, ({gigabytes} << 30,) * 2)
-try: print(read_image(pathlib.Path("huge.png"), Resize(4))[0, 0])
+try: print(read_image(pathlib.Path("huge.png"), Resize(4))[0][0, 0])
 except BenchError as cause: print(cause)
 """
     assert outcome in subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout

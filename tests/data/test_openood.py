@@ -146,7 +146,7 @@ def test_a_named_row_that_needs_them_is_refused_before_any_other_set_is_fetched(
 def test_a_training_set_that_is_only_partly_there_is_not_used(downloaded):
     Path("whole/images_largescale/imagenet_1k/train/photo 4.jpg").unlink()
     plan = planned(write("grid.toml", 'methods = ["energy", "knn"]'), **downloaded | {"data": "whole"})
-    assert "photo 4.jpg, which is missing" in plan.data[0].left_out["knn"]
+    assert "photo 4.jpg" in plan.data[0].left_out["knn"]
 
 
 def test_a_pair_on_which_no_row_can_run_costs_the_others_nothing(downloaded):

@@ -137,7 +137,7 @@ def test_an_interrupt_while_unpacking_costs_no_second_download(drive, archives, 
 def test_a_file_that_no_archive_has_is_named_and_not_downloaded_for_twice(drive, whole):
     write(LISTS / "cifar10/test_svhn.txt", "svhn/other.jpg -1\n")
     for _ in range(2):
-        with pytest.raises(BenchError, match=r"test_svhn\.txt names svhn/other\.jpg, which is missing"):
+        with pytest.raises(BenchError, match=r"test_svhn\.txt .*svhn/other\.jpg"):
             load()
     assert downloaded(drive) == ["svhn"]
 

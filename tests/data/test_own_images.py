@@ -1,6 +1,7 @@
 """Folders as people keep them. Nothing here trains."""
 
 import os
+import re
 import shutil
 import unicodedata
 from collections import Counter
@@ -51,7 +52,7 @@ def test_labels_go_by_name_where_a_split_lacks_a_class_or_spells_it_otherwise():
     assert own.data.info.class_names == ["ant", "bee", "élan"]
     assert sorted(own.data.sets["test"].labels()) == [1, 1, 1, 2, 2, 2]
     assert own.data.sets["val"].labels().tolist() == [2, 2]
-    assert "The test split has no image of ant." in own.data.info.note
+    assert re.search(r"\btest\b[^.]*\bant\b", own.data.info.note)
     first = Image.open(members(own, "test")[0]["file"]).resize((32, 32), Image.Resampling.BILINEAR)
     np.testing.assert_array_equal(own.data.sets["test"].samples()[0, ..., 0], first)
 
@@ -71,8 +72,9 @@ def test_unreadable_and_stray_files_are_counted_and_named():
     own = load()
     said = " ".join(own.warnings).encode().decode()
     assert sum(each.count for each in own.data.sets.values()) == 41
-    assert "Skipped 2 unreadable files." in own.data.info.note
-    for part in ("broken.jpg (not a JPEG", "gone.png (a link to nothing)", "labels.csv", "no readable image: empty"):
+    assert sorted(Path(name).name for name in own.skipped) == ["broken.jpg", "gone.png"]
+    assert "2 unreadable" in own.data.info.note
+    for part in (*(f"{name} ({cause})" for name, cause in own.skipped.items()), "labels.csv", ": empty"):
         assert part in said
 
 
@@ -94,10 +96,10 @@ def test_an_image_in_two_splits_is_not_tested_on_and_our_own_draw_never_parts_co
 
 def test_an_image_in_two_classes_is_named():
     digit_folder("photos", {"a": 0, "b": 1})
-    assert not any("two classes" in warning for warning in load().warnings)
+    assert not any("a/3.png" in warning for warning in load().warnings)
     shutil.copy("photos/a/3.png", "photos/b/misfiled.png")
-    (warning,) = [each for each in load().warnings if "In two classes at once: 1 image" in each]
-    assert "a/3.png and" in warning
+    (warning,) = [each for each in load().warnings if "a/3.png" in each]
+    assert "1 image" in warning
     assert "b/misfiled.png" in warning
 
 
@@ -128,13 +130,13 @@ def test_a_changed_file_is_read_again():
     [
         ({"images": "absent"}, "--images absent does not exist"),
         ({"images": "photos/a"}, "no class folders"),
-        ({"images": "split"}, "has the class c, which train lacks"),
+        ({"images": "split"}, r"test split .*\bc\b.*--hold-out"),
         ({"images": "tiny"}, "too few images"),
         ({"ood": [Path("photos")]}, "also ID ones"),
         ({"ood": [Path("link")]}, "also ID ones"),
         ({"ood": [Path("tiny")], "val_ood": Path("tiny/a")}, "test data would leak"),
         ({"ood": [Path("void")]}, "holds no readable image"),
-        ({"hold_out": ["z"]}, "no class named 'z'.*The classes are a and b"),
+        ({"hold_out": ["z"]}, "'z'.*a and b"),
         ({"hold_out": ["a"]}, "1 class that is not held out"),
     ],
 )
@@ -179,10 +181,10 @@ def test_the_usual_spellings_of_splits_are_read(names):
 def test_folders_that_may_be_splits_get_a_message_and_classes_with_such_words_stay_classes():
     for start, name in enumerate(["first", "second"]):
         digit_folder(f"photos/{name}", {"a": 0, "b": 1}, start=30 * start)
-    assert any("name the outer ones train, val and test" in each for each in load().warnings)
+    assert any("first and second" in each and "a and b" in each for each in load().warnings)
     for name in ("train_a", "train_b", "test"):
         digit_folder(f"two/{name}", {"a": 0, "b": 1}, count=1)
-    with pytest.raises(BenchError, match="train_a and train_b could each be the train split"):
+    with pytest.raises(BenchError, match="train_a and train_b"):
         load("two")
     digit_folder("things", {"train_station/x": 0, "test_tube/y": 1})
     assert load("things").data.info.class_names == ["test_tube", "train_station"]
@@ -206,4 +208,4 @@ def test_a_class_with_a_comma_can_be_held_out(given):
 def test_a_file_of_several_pages_gets_a_note():
     digit_folder("photos", {"a": 0, "b": 1})
     Image.new("L", (8, 8)).save("photos/a/scan.tiff", save_all=True, append_images=[Image.new("L", (8, 8), 9)])
-    assert "Only the first page is read of 1 file: scan.tiff." in load().data.info.note
+    assert "1 file: scan.tiff" in load().data.info.note

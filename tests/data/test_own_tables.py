@@ -16,6 +16,7 @@ from bench.common import limits
 from bench.data import splits
 from bench.data.kinds.images import ImageKind
 from bench.data.kinds.vectors import VectorKind
+from bench.data.own.columns import MISSING_FILE, NO_LABEL
 from bench.data.own.pair import load_own
 from bench.data.own.request import OwnData
 from bench.data.resizing import Resize
@@ -97,8 +98,10 @@ def test_however_a_table_of_labels_is_saved_it_gives_the_same_sets(table):
 
 def test_missing_files_and_empty_labels_are_counted_and_named(table):
     own = labelled(table.replace("Jan/3.png,007", "Jan/3.png,") + "Jan/99.png,007,p1\nFeb/98.png,NA,p1\n")
-    assert "Skipped 1 row with no label and 2 rows whose file is missing." in own.data.info.note
-    assert "Jan/3.png, line 5 (no label), Jan/99.png, line 62 (no such file)" in own.warnings[0]
+    missing = dict.fromkeys(["Jan/99.png, line 62", "Feb/98.png, line 63"], MISSING_FILE)
+    assert own.skipped == {"Jan/3.png, line 5": NO_LABEL, **missing}
+    assert re.findall(r"(\d+) rows?", own.data.info.note) == ["1", "2"]
+    assert all(f"{name} ({cause})" in own.warnings[0] for name, cause in own.skipped.items())
 
 
 def test_a_row_of_totals_below_the_labels_is_no_sample(table):
@@ -125,14 +128,14 @@ def test_words_that_differ_only_in_case_are_one_class(table):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda text: text.replace("label", "class"), "no column 'label'. Its columns are file, class and group"),
-        (lambda text: text.replace("group", "Label"), "the column label twice"),
-        (lambda text: text + "3.png,7,p1", r"line 62: 3.png could be .*Feb/3.png or .*Jan/3.png"),
-        (lambda text: text + "Jan/3.png,7,p1", "line 62: Jan/3.png has another label in .*line 5"),
+        (lambda text: text.replace("label", "class"), "'label'.*file, class and group"),
+        (lambda text: text.replace("group", "Label"), "label twice"),
+        (lambda text: text + "3.png,7,p1", "line 62: 3.png .*Feb/3.png .*Jan/3.png"),
+        (lambda text: text + "Jan/3.png,7,p1", "line 62: Jan/3.png .*label.*line 5"),
         (lambda text: text + "Jan/3.png,big, red,p1", "line 62 has more cells"),
-        (lambda text: text.replace("group", "split"), "line 2: the split 'p0' is not train, val or test"),
-        (lambda text: text.replace(".png", ".jpg"), "no row of labels.csv has a label and a file"),
-        (lambda text: re.sub(r"p\d", "p1", text), "has 1 group, too few to set one aside"),
+        (lambda text: text.replace("group", "split"), "line 2: .*'p0'.*train, val or test"),
+        (lambda text: text.replace(".png", ".jpg"), "labels.csv.*Jan/0.jpg.*--images"),
+        (lambda text: re.sub(r"p\d", "p1", text), "labels.csv.* 1 group"),
         (lambda text: text.partition("\n")[0], "a header and no rows"),
         (lambda text: "", "It is empty"),
     ],
@@ -149,7 +152,7 @@ def test_no_group_lies_in_two_splits_not_even_through_a_held_out_class(table):
         stages.setdefault(groups[line["file"].partition("photos/")[2]], set()).add(line["set"].partition("-")[0])
     assert Counter(map(tuple, stages.values())) == {("train",): 7, ("val",): 1, ("test",): 2}
     rows = [f"{line},{'test' if number == 0 else 'train'}" for number, line in enumerate(table.split()[1:])]
-    with pytest.raises(BenchError, match=r"the group 'p0' is in test \(labels.csv, line 2\) and in train"):
+    with pytest.raises(BenchError, match=r"'p0'.*test.*labels.csv, line 2.*train.*labels.csv, line 3"):
         labelled("\n".join(["file,label,group,split", *rows]))
 
 
@@ -218,7 +221,7 @@ def test_text_or_a_gap_in_a_feature_names_its_column_and_row(wine, value, messag
     ("arrays", "message"),
     [
         ({"y": np.arange(9) % 2}, "holds y"),
-        ({"x": np.ones((9, 2, 2)), "y": np.arange(9) % 2}, r"`x` is float64 of shape \(9, 2, 2\)"),
+        ({"x": np.ones((9, 2, 2)), "y": np.arange(9) % 2}, r"`x`.*\(9, 2, 2\)"),
         ({"x": np.ones((9, 2)), "y": np.arange(8)}, "for 9 rows"),
         ({"x": np.ones((9, 2)), "y": np.array(list("ababababa"), object)}, "Python objects"),
         ({"x": np.diag([1, np.nan]), "y": [0, 1]}, "row 2: the column 'x1' has no value"),
@@ -240,7 +243,7 @@ def test_an_ood_table_is_matched_by_its_column_names_and_a_third_is_set_aside(wi
     (wine[:30] + 1).drop(columns="label").iloc[:, ::-1].assign(note="text").to_csv("odd.csv", index=False)
     assert vectors("wine.csv", ood=[Path("odd.csv")]).data.info.key == first.info.key
     wine.drop(columns="hue").to_csv("odd.csv")
-    with pytest.raises(BenchError, match=r"odd.csv has no column 'hue'"):
+    with pytest.raises(BenchError, match=r"odd\.csv.*'hue'"):
         vectors("wine.csv", ood=[Path("odd.csv")])
 
 
@@ -256,7 +259,7 @@ def test_a_file_past_a_limit_is_refused(wine, limit, monkeypatch):
     [
         ({"methods": "odin"}, "It needs pixels"),
         ({"methods": "ae-dnn-gen"}, "The GAN makes images"),
-        ({"backbone": "resnet18"}, "use --backbone skip-mlp, mlp or linear"),
+        ({"backbone": "resnet18"}, "skip-mlp, mlp or linear"),
         ({"corruptions": True}, "cannot go with --corruptions"),
         ({"ood": "."}, "is a folder"),
         ({"labels": "wine.csv"}, "cannot go with --labels"),

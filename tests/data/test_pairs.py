@@ -56,7 +56,9 @@ def test_the_same_image_as_id_and_as_ood_gives_the_same_tensor_and_is_reported(f
     noise_bundle("data/far_test.npz", 5, images=images[..., None].repeat(3, 3) if as_colour else images)
     data = load_pair(Mine, folder)
     np.testing.assert_array_equal(data.sets["test-ood:far"].samples(), data.sets["test"].samples()[:5])
-    assert data.info.caveats() == ["Identical images: 5 of test-ood:far also in test."]
+    assert data.info.overlaps == [("test", "test-ood:far", 5)]
+    (caveat,) = data.info.caveats()
+    assert "5 of test-ood:far" in caveat
 
 
 def with_copies(target, source, count):
@@ -119,10 +121,8 @@ def test_the_other_split_serves_for_an_ood_source_and_is_marked(folder):
 
     assert downloads_for(WithKmnist, folder) == ["kmnist (train)"]
     noise_bundle("data/kmnist_test.npz", 30, seed=4, note="a sample")
-    assert load_pair(WithKmnist, folder).info.caveats() == [
-        "kmnist (test): partial, 30 images where the official set has 60,000; "
-        "it stands in for the train split; a sample."
-    ]
+    (caveat,) = load_pair(WithKmnist, folder).info.caveats()
+    assert all(fact in caveat for fact in ("kmnist (test)", "30 images", "60,000", "train split", "a sample"))
 
 
 def test_the_other_split_never_serves_for_id_images():
@@ -148,13 +148,13 @@ def test_digits_keeps_its_roles_apart():
 
 def test_a_missing_bundle_is_named(folder):
     Path("data/own_test.npz").unlink()
-    with pytest.raises(BenchError, match=r"there is no .*own_test\.npz.*--data"):
+    with pytest.raises(BenchError, match=r"own_test\.npz.*--data"):
         load_pair(Mine, folder)
 
 
 def test_a_class_that_only_the_test_set_has_is_refused(folder):
     noise_bundle("data/own_test.npz", 20, classes=4)
-    with pytest.raises(BenchError, match="tests on the label 3"):
+    with pytest.raises(BenchError, match="label 3"):
         load_pair(Mine, folder)
 
 

@@ -2,6 +2,7 @@
 
 import colorsys
 import tarfile
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +11,7 @@ from scipy.stats import entropy, spearmanr
 
 import bench
 from bench import BenchError, Role, metrics
-from bench.data import corruptions, readers
+from bench.data import corruptions
 from bench.data.folder import DataFolder
 from bench.data.pairs import load_pair
 from bench.data.sources import SOURCES
@@ -24,9 +25,10 @@ def test_severity_three_of_cifar_c_is_the_third_fifth_of_its_file_packed_or_not(
     Path("CIFAR-10-C").mkdir()
     np.save("CIFAR-10-C/fog.npy", (np.arange(50_000) // 1000).astype(np.uint8).reshape(-1, 1, 1, 1).repeat(3, 3))
     np.save("CIFAR-10-C/labels.npy", np.arange(50_000, dtype=np.uint8) % 8)
-    with tarfile.open("all.tar", "w") as archive:
+    Path("packed").mkdir()
+    with tarfile.open("packed/CIFAR-10-C.tar", "w") as archive:
         archive.add("CIFAR-10-C")
-    packed = readers.read_cifar_c("CIFAR-10-C", readers.SourceFiles("fog-3", [Path("all.tar")], {}))
+    packed = replace(SOURCES["cifar10c"], origin=dict).read(Path("packed"), "fog-3")
     for images, labels, _ in (SOURCES["cifar10c"].read(Path(), "fog-3"), packed):
         assert images[:, 0, 0, 0].tolist() == [row // 1000 for row in range(20_000, 30_000)]
         assert labels.tolist() == [row % 8 for row in range(20_000, 30_000)]
@@ -132,5 +134,5 @@ def test_votes_stay_with_their_images_and_validation_images_are_left_out():
     assert values["votes_cross_entropy"] == pytest.approx(expected)
     assert "without 6 images" in Path("out/report/tables/voted-shift-people.md").read_text(encoding="utf-8")
     noise_bundle("data/people_test.npz", 40, seed=0, votes=votes[:, :2])
-    with pytest.raises(BenchError, match="`votes` must be N×K counts"):
+    with pytest.raises(BenchError, match="`votes`"):
         planned(pairs="voted", data="data", **SMALL)

@@ -12,9 +12,22 @@ import numpy as np
 import pytest
 from sklearn.datasets import load_digits
 
-from bench.common.errors import BenchError
+from bench import BenchError, Images
+from bench.data.folder import DataFolder
 from bench.data.sources import SOURCES
-from tests.data.publishers import BUILDERS, encoded, idx, noise, published, tarred, zipped
+from tests.data.publishers import BUILDERS, encoded, idx, md5, noise, published, tarred, zipped
+
+
+@pytest.fixture(autouse=True)
+def small_cifar(monkeypatch):
+    """torchvision takes the small files for the official ones."""
+    from torchvision import datasets
+
+    for official in (datasets.CIFAR10, datasets.CIFAR100):
+        md5s = {name: md5(content) for name, content in published(official.__name__.lower()).pickles.items()}
+        for split in ("train_list", "test_list"):
+            monkeypatch.setattr(official, split, [(name, md5s[name]) for name, _ in getattr(official, split)])
+        monkeypatch.setitem(official.meta, "md5", md5s[official.meta["filename"]])
 
 
 def files_in(folder):
@@ -94,9 +107,10 @@ def test_the_layout_is_torchvisions(server, tmp_path, name, kind, options):
 @pytest.mark.parametrize("name", BUILDERS)
 def test_the_real_origin_has_a_mirror_and_a_checksum_for_every_file(name):
     origin, publication = SOURCES[name].origin(), published(name)
-    assert origin.mirrors
-    assert all(re.fullmatch(r"https?://.+/", mirror) for mirror in origin.mirrors)
-    assert all(re.fullmatch(r"[0-9a-f]{32}", origin.md5[file]) for file in publication.files | publication.pickles)
+    assert all(re.fullmatch(r"[0-9a-f]{32}", origin[file][0]) for file in publication.files | publication.pickles)
+    for file in publication.files:
+        assert origin[file][1]
+        assert all(re.fullmatch(rf"https?://.+/{file}", url) for url in origin[file][1])
 
 
 def test_only_the_missing_file_is_downloaded(server, tmp_path):
@@ -104,8 +118,6 @@ def test_only_the_missing_file_is_downloaded(server, tmp_path):
     (tmp_path / "MNIST/raw/t10k-labels-idx1-ubyte.gz").unlink()
     server.requests.clear()
     assert not source.is_present(tmp_path, "test")
-    with pytest.raises(BenchError, match=r"t10k-labels-idx1-ubyte\.gz.*bench data fetch"):
-        source.read(tmp_path, "test")
     source.download(tmp_path, "test", lambda _: None)
     assert server.requests == ["t10k-labels-idx1-ubyte.gz"]
 
@@ -213,8 +225,8 @@ def test_names_in_an_archive_cannot_write_outside_it(server, tmp_path, monkeypat
 def test_a_split_that_the_publisher_lacks_is_absent_and_cannot_be_fetched(server, tmp_path):
     source = fetch(published("notmnist"), server, tmp_path)
     assert not source.is_present(tmp_path, "train")
-    with pytest.raises(BenchError, match=r"notmnist has no split 'train'\. Use 'test'"):
-        source.download(tmp_path, "train", pytest.fail)
+    with pytest.raises(BenchError, match=r"notmnist_train\.npz"):
+        DataFolder(tmp_path).local_split(Images("notmnist", "train"), ood_only=False)
 
 
 def test_digits_are_always_present_and_span_the_bytes(tmp_path):

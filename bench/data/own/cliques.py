@@ -22,7 +22,7 @@ from bench.data.own.neighbours import (
     row_keys,
 )
 
-_AGREEING, _GAP, _THINNED_GAP, _CHANCE, _DOUBTFUL = 0.75, 0.85, 0.75, 1e-3, 0.1
+_AGREEING, _GAP, _THINNED_GAP, _CHANCE, _UNCERTAIN = 0.75, 0.85, 0.75, 1e-3, 0.1
 COMMON, _MOST, _ROUNDS = 0.2, 0.5, 3
 
 
@@ -55,7 +55,7 @@ def _at_any_scale(x: Tensor, fewest: int) -> Iterator[Links]:
         known, gap, share = known[: len(known) // THINNING], _THINNED_GAP, _MOST
     else:
         return
-    # A doubtful clique is taken unless it is much wider than the sure ones.
+    # An uncertain clique is taken unless it is much wider than the sure ones.
     reach *= is_sure | (reach <= 1.25 * reach[is_sure].quantile(0.9))
     yield from _to(ends, reach.nonzero()[:, 0])
     # Where most samples have copies, the others probably have some too, and as near.
@@ -84,7 +84,7 @@ def _among(x: Tensor, known: Tensor, gap: float) -> tuple[Tensor, Tensor, Tensor
         gaps *= votes[same] >= _AGREEING * (others + 1)
         chances = (-gaps * others * dimension(distances)).exp()
         is_sure[rows] |= ((chances < _CHANCE) & (gaps > -math.log(gap))).any(1)
-        gaps, last = (gaps * (chances < _DOUBTFUL)).max(1)
+        gaps, last = (gaps * (chances < _UNCERTAIN)).max(1)
         (wider,) = (gaps > widest[rows]).nonzero(as_tuple=True)
         rows, last = rows[wider], last[wider]
         ends[rows] = torch.stack([near[wider, 0], near[wider, last]], 1)

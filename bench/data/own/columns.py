@@ -1,14 +1,15 @@
 """The columns `label`, `split` and `group`, which a table of labels and a file of vectors share."""
 
-import hashlib
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
 
 from bench.common import limits
 from bench.common.errors import BenchError, canonical
+from bench.common.hashing import short_hash
+from bench.common.tables import place
 from bench.common.words import counted, some
 from bench.core.roles import Role
 from bench.data.own.spellings import class_keys, plain_number
@@ -19,26 +20,27 @@ SPLITS = {
     **dict.fromkeys(("test", "testing"), Role.TEST),
 }
 COLUMNS = ("label", "split", "group")
-Place = Callable[[int], str]
-"""Names a row's place in its file."""
+NO_LABEL, NO_FILE, MISSING_FILE = "no label", "no file is named", "no such file"
+"""Why a row is skipped."""
 
 
 def read_columns(
-    path: Path, columns: Mapping[str, np.ndarray], place: Place
+    path: Path, columns: Mapping[str, np.ndarray], lines: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray | None, list[str]]:
     """From their texts: each row's class, split and group, and remarks."""
     remarks: list[str] = []
     names = _classes(path, columns["label"], remarks)
-    splits = _splits(columns["split"], names, place) if "split" in columns else np.full(len(names), Role.TRAIN)
+    splits = _splits(path, columns["split"], names, lines) if "split" in columns else np.full(len(names), Role.TRAIN)
     groups = _groups(columns["group"], remarks) if "group" in columns else None
     if groups is not None:
         used = np.flatnonzero(names != "")
         order = used[np.lexsort((splits[used], groups[used]))]
-        if len(torn := np.flatnonzero((np.diff(groups[order]) == 0) & (splits[order[1:]] != splits[order[:-1]]))):
-            one, other = order[torn[0] : torn[0] + 2]
+        if len(divided := np.flatnonzero((np.diff(groups[order]) == 0) & (splits[order[1:]] != splits[order[:-1]]))):
+            one, other = order[divided[0] : divided[0] + 2]
             raise BenchError(
-                f"the group {str(columns['group'][one])!r} is in {splits[one]} ({place(one)}) and in {splits[other]} "
-                f"({place(other)}). Give each group one split, or remove the column `split`."
+                f"the group {str(columns['group'][one])!r} is in {splits[one]} ({place(path, lines[one])}) and in "
+                f"{splits[other]} ({place(path, lines[other])}). Give each group one split, or remove the "
+                "column `split`."
             )
     return names, splits, groups, remarks
 
@@ -57,23 +59,23 @@ def _classes(path: Path, labels: np.ndarray, remarks: list[str]) -> np.ndarray:
     for label, count in zip(written.tolist(), counts.tolist(), strict=True):
         spellings.setdefault(keys[label], Counter())[plain_number(label)] += count
     usual = {label: spellings[key].most_common(1)[0][0] for label, key in keys.items()}
-    if lone := [repr(each.most_common(1)[0][0]) for key, each in spellings.items() if key and each.total() == 1]:
-        remarks.append(f"Only one row has the label {some(lone)}. If that is a slip, correct it.")
+    if single := [repr(each.most_common(1)[0][0]) for key, each in spellings.items() if key and each.total() == 1]:
+        remarks.append(f"Only one row has the label {some(single)}. If that is a slip, correct it.")
     if merged := [f"{label!r} as {name!r}" for label, name in usual.items() if label != name and name in usual]:
         remarks.append(f"Labels that differ only in spelling are one class: {some(merged)}.")
-    if twins := [each for each in usual.values() if len(each) <= 2 and each.islower() and each.upper() in usual]:
-        remarks.append(f"Labels such as {twins[0]!r} and {twins[0].upper()!r} are taken as two classes.")
+    if by_case := [each for each in usual.values() if len(each) <= 2 and each.islower() and each.upper() in usual]:
+        remarks.append(f"Labels such as {by_case[0]!r} and {by_case[0].upper()!r} are taken as two classes.")
     return np.array([usual[label] for label in written.tolist()], str)[inverse]
 
 
-def _splits(texts: np.ndarray, names: np.ndarray, place: Place) -> np.ndarray:
+def _splits(path: Path, texts: np.ndarray, names: np.ndarray, lines: np.ndarray) -> np.ndarray:
     written, inverse = np.unique(texts, return_inverse=True)
     known = {**SPLITS, "dev": Role.VAL} if any(written.tolist()) else {"": Role.TRAIN}
     splits = np.array([known.get(canonical(each), "") for each in written.tolist()], str)[inverse]
     if len(wrong := np.flatnonzero((splits == "") & (names != ""))):
         raise BenchError(
-            f"{place(wrong[0])}: the split {str(texts[wrong[0]])!r} is not train, val or test. Correct it, or remove "
-            "that column to have the splits drawn."
+            f"{place(path, lines[wrong[0]])}: the split {str(texts[wrong[0]])!r} is not train, val or test. Correct "
+            "it, or remove that column to have the splits drawn."
         )
     return splits
 
@@ -84,7 +86,7 @@ def _groups(texts: np.ndarray, remarks: list[str]) -> np.ndarray | None:
     if not any(written.tolist()):
         return None
     keys = (key.casefold() for key in class_keys(written.tolist()).values())
-    hashes = [hashlib.sha256(key.encode()).digest()[:8] if key else bytes(8) for key in keys]
-    if lone := int((texts == "").sum()):
-        remarks.append(f"Without a group, and so each on its own: {counted(lone, 'sample')}.")
+    hashes = [short_hash(key.encode()) if key else bytes(8) for key in keys]
+    if single := int((texts == "").sum()):
+        remarks.append(f"Without a group, and so each on its own: {counted(single, 'sample')}.")
     return np.frombuffer(b"".join(hashes), "<u8")[inverse]

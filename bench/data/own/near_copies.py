@@ -5,11 +5,11 @@ A sample's j nearest neighbours are its copies if the j-th passes three tests.
 1. A gap follows it: it is much nearer than a neighbour a few places on, and than a typical other sample. That leaves
    out tight classes.
 2. The data's dimension does not explain the gap. In m dimensions, a ball of a tenth of the radius holds 10⁻ᵐ as many.
-3. Nor do the columns' own heaps. Rows of categories often agree, and the farther neighbour then agrees almost as well.
+3. Nor do common values. Rows of categories often agree, and the farther neighbour then agrees almost as well.
 
 More copies than there are neighbours hide their gap, so the search is repeated among ever fewer samples.
 
-A few independent samples always pass. Unless more do than chance explains, only clusters beyond doubt count.
+A few independent samples always pass. Unless more do than chance explains, only the certain clusters count.
 
 Looser copies pass none of this one by one. Where they are common, they are found as `cliques`.
 """
@@ -167,10 +167,10 @@ class _Search:
         nearby, overall = self.columns.chances(own, neighbours[:, 0], neighbours[:, 1:])
         # Categories agree exactly. Where the columns agree only nearly, less evidence will do.
         are_measured = (own != neighbours[:, 0])[:, self.columns.used].float() @ self.columns.shares > 0.7
-        are_heaped = (ratio[found, last] < _WIDE_GAP) & (overall < 0.1 * thinning * (last + 1))
+        are_unlikely = (ratio[found, last] < _WIDE_GAP) & (overall < 0.1 * thinning * (last + 1))
         is_sure = (ratio[found, last] < _WIDE_GAP) & (chance[found, last].maximum(nearby) < _SURE_CHANCE)
         found, last, is_sure = (
-            each[(nearby < _CHANCE) | (are_measured & are_heaped)] for each in (found, last, is_sure)
+            each[(nearby < _CHANCE) | (are_measured & are_unlikely)] for each in (found, last, is_sure)
         )
         self.reach.scatter_reduce_(0, rows[found], distances[found, last], "amax")
         # The nearest and the farthest keep a cluster in one piece, with far fewer links than all would be.

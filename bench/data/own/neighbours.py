@@ -15,7 +15,7 @@ from bench import embeddings
 NEIGHBOURS, THINNING = 32, 4
 _PAIRS, _SMALLEST_BLOCK, _VALUES_AT_ONCE = 1 << 26, 512, 1 << 22
 Links = tuple[Tensor, Tensor, Tensor | bool]
-"""The two ends of each, and whether it is beyond doubt."""
+"""The two ends of each, and whether it is certain."""
 
 
 def neighbourhoods(x: Tensor, rows: Tensor, known: Tensor) -> Iterator[tuple[Tensor, Tensor, Tensor]]:

@@ -16,9 +16,10 @@ from bench.core.pair import Images, Pair
 from bench.core.roles import Role
 from bench.data.info import DataInfo, SetInfo
 from bench.data.kinds import InputKind
-from bench.data.own import doubts
+from bench.data.own import advice
+from bench.data.own.columns import MISSING_FILE, NO_FILE, NO_LABEL
 from bench.data.own.listing import Part, Reader
-from bench.data.own.parts import HELD_OUT, Division, apart, divide_held, divide_id, divide_ood, held_out
+from bench.data.own.parts import HELD_OUT, Division, divide_held, divide_id, divide_ood, held_out, without_leaks
 from bench.data.own.request import OwnData
 from bench.data.own.units import with_units
 from bench.data.pairs import PairData, overlaps, sized_label
@@ -72,8 +73,8 @@ class OwnPair:
         kept = {Role.TRAIN: ~np.isin(train.names, held), Role.VAL: ~np.isin(val.names, held)}
         if not kept[Role.VAL].any():
             return data
-        parts = {role: replace(self.parts[role], rows=self.parts[role].rows[each]) for role, each in kept.items()}
-        parts[Role.aside(HELD_OUT)] = replace(val, rows=val.rows[~kept[Role.VAL]])
+        parts = {role: self.parts[role].where(each) for role, each in kept.items()}
+        parts[Role.aside(HELD_OUT)] = val.where(~kept[Role.VAL])
         sets = _sets(parts, np.setdiff1d(classes, held), info.kind, info.shape, self.cache)
         name = f"{info.pair} without {some(held.tolist(), 2)}"
         second = PairData.of(name, info.kind, info.shape, len(classes) - len(held), sets)
@@ -110,7 +111,7 @@ def load_own(
     remarks = [
         *division.remarks,
         *(text for each in listings for text in each.remarks),
-        *doubts.remarks(own, parts, train_seen=train_seen),
+        *advice.remarks(own, parts, train_seen=train_seen),
     ]
     title = f"{own.name} without {listed(held)}" if held else own.name
     info = DataInfo(
@@ -129,7 +130,7 @@ def load_own(
     )
     data, named = PairData(info, sets), [f"{name} ({cause})" for name, cause in skipped.items()]
     warnings = [f"{each} They are {some(named, 10)}." for each in _skipped(skipped, own.noun)]
-    warnings += [*reader.labelled.warnings, *doubts.warnings(own, parts, data), *remarks]
+    warnings += [*reader.labelled.warnings, *advice.warnings(own, parts, data), *remarks]
     settings = recipe_for(sets[Role.TRAIN].count, kind) | ({"backbone": "linear"} if kind.logit_classes else {})
     return OwnPair(declared(kind_of_input, own, settings), data, parts, skipped, warnings, cache)
 
@@ -165,7 +166,7 @@ def _ood_division(own: OwnData, reader: Reader[InputKind], cache: SetCache) -> D
     listings = with_units(list(map(reader.unlabelled, paths.values())), reader, cache)
     given = {role: Part(plain_name(paths[role]), each, each.rows) for role, each in zip(paths, listings, strict=True)}
     division = Division({}, {})
-    for role, part in apart(given).items():
+    for role, part in without_leaks(given).items():
         if not len(part.rows):
             raise BenchError(f"every {own.noun} of {paths[role]} is also in another OOD set. Give others.")
         division |= divide_ood(own, role, part)
@@ -183,8 +184,8 @@ def _shifted_parts(
         listing = reader.shifted(path, reader.labelled.classes)
         # A value that independent samples share is a category, and no sample.
         seen, times = np.unique(labelled.source.contents[fitted], return_counts=True)
-        is_fresh = ~np.isin(listing.source.contents, seen if kind.equal_samples_are_copies else seen[times == 1])
-        if not len(rows := listing.rows[(np.isin(listing.names, classes) & is_fresh)[listing.rows]]):
+        is_unseen = ~np.isin(listing.source.contents, seen if kind.equal_samples_are_copies else seen[times == 1])
+        if not len(rows := listing.rows[(np.isin(listing.names, classes) & is_unseen)[listing.rows]]):
             raise BenchError(
                 f"--shifted {path} holds no readable {own.noun} of the trained classes that is not also a training or "
                 "validation one. Give another."
@@ -232,9 +233,9 @@ def _about(role: Role, part: Part, sets: Mapping[Role, SampleSet]) -> SetInfo:
 
 def _skipped(skipped: Mapping[str, str], noun: str) -> list[str]:
     kinds = {
-        "no label": ("row", " with no label"),
-        "no such file": ("row", " whose file is missing"),
-        "no file is named": ("row", " with no file"),
+        NO_LABEL: ("row", " with no label"),
+        MISSING_FILE: ("row", " whose file is missing"),
+        NO_FILE: ("row", " with no file"),
         _LEAKED: (noun, " with a near-copy in another set"),
     }
     counts = Counter(kinds.get(cause, ("unreadable file", "")) for cause in skipped.values())

@@ -55,25 +55,23 @@ def divide_id(
     known = listing.rows[~np.isin(listing.names[listing.rows], list(held))]
     given = {role: rows for role in ID_ROLES if len(rows := known[listing.splits[known] == role])}
     parts = {role: Part(f"{own.name} ({role})", listing, rows) for role, rows in given.items()}
-    parts, remarks = _honest(own, parts, known, train_seen=train_seen)
+    parts, remarks = _given_splits(own, parts, known, train_seen=train_seen)
     is_seen = train_seen and Role.TRAIN in parts and len(parts) > 1
     if parts and Role.TRAIN not in parts:
-        remarks.append(f"No {own.noun} is marked as train, so that split is drawn from {(giver := next(iter(parts)))}.")
-        parts[Role.TRAIN] = parts.pop(giver)
+        remarks.append(f"No {own.noun} is marked as train, so that split is drawn from {(first := next(iter(parts)))}.")
+        parts[Role.TRAIN] = parts.pop(first)
     _check_classes(own, parts, held)
     origin = f"{own.name} (a fixed draw{' of groups' if listing.is_grouped else ''})"
-    giver, shares = _shares(list(parts), is_seen=is_seen, trains_network=trains_network)
-    calibration, pool = _calibration(parts[giver], shares.pop(Role.CALIBRATION), keeps_classes=giver == Role.TRAIN)
-    parts[Role.CALIBRATION], parts[giver] = (
-        replace(parts[giver].where(calibration), origin=origin),
-        parts[giver].where(~calibration),
-    )
+    source, shares = _shares(list(parts), is_seen=is_seen, trains_network=trains_network)
+    calibration, pool = _calibration(parts[source], shares.pop(Role.CALIBRATION), keeps_classes=source == Role.TRAIN)
+    parts[Role.CALIBRATION] = replace(parts[source].where(calibration), origin=origin)
+    parts[source] = parts[source].where(~calibration)
+    source = source if is_seen else Role.TRAIN
     for role, share in shares.items():
-        source = giver if is_seen else Role.TRAIN
         if not (drawn := _by_class(parts[source], share)).any():
             raise _too_few(own, listing, known, role)
         parts[role], parts[source] = replace(parts[source].where(drawn), origin=origin), parts[source].where(~drawn)
-    parts = apart({role: parts[role] for role in ID_ROLES})
+    parts = without_leaks({role: parts[role] for role in ID_ROLES})
     for role in (role for role in (Role.VAL, Role.TEST) if not len(parts[role].rows)):
         raise _too_few(own, listing, known, role)
     return Division(parts, {Role.CALIBRATION: pool}, remarks)
@@ -104,11 +102,11 @@ def divide_ood(own: OwnData, role: Role, whole: Part) -> Division:
         return _ood_division(role.ood_set, whole, _ood_stages(whole, sets_aside=not own.val_ood))
     if role != Role.VAL_OOD:
         return Division({role: whole}, {})
-    drawn, backing = _first_units(whole, 1 / 2, _FEWEST_TO_CALIBRATE), Role.ood_calibration(role)
-    return Division({role: whole.where(~drawn), backing: whole.where(drawn)}, {backing: Pool.of(whole.units, 1 / 2)})
+    drawn, other = _first_units(whole, 1 / 2, _FEWEST_TO_CALIBRATE), Role.ood_calibration(role)
+    return Division({role: whole.where(~drawn), other: whole.where(drawn)}, {other: Pool.of(whole.units, 1 / 2)})
 
 
-def apart(parts: Mapping[Role, Part]) -> dict[Role, Part]:
+def without_leaks(parts: Mapping[Role, Part]) -> dict[Role, Part]:
     """The parts without near-copies across stages."""
     taken, kept = np.zeros(0, "<u8"), dict(parts)
     for stage in _PRECEDENCE:
@@ -118,18 +116,18 @@ def apart(parts: Mapping[Role, Part]) -> dict[Role, Part]:
     return kept
 
 
-def _honest(
+def _given_splits(
     own: OwnData, given: Mapping[Role, Part], known: np.ndarray, *, train_seen: bool
 ) -> tuple[dict[Role, Part], list[str]]:
     """The user's splits without the near-copies that they separate. If little is left of one, all are drawn anew."""
-    kept = apart(given)
-    spoilt = [role for role, part in given.items() if len(kept[role].rows) < _LEAST_KEPT * len(part.rows)]
-    if not spoilt:
+    kept = without_leaks(given)
+    emptied = [role for role, part in given.items() if len(kept[role].rows) < _LEAST_KEPT * len(part.rows)]
+    if not emptied:
         return kept, []
-    cause = f"nearly every {own.noun} of the {listed(spoilt)} split is a near-copy of one in another split"
+    cause = f"nearly every {own.noun} of the {listed(emptied)} split is a near-copy of one in another split"
     if train_seen and Role.TRAIN in given:
         raise BenchError(f"in {own.labels or own.path}, {cause}. Give {own.noun}s that the model has not seen.")
-    whole = replace(given[spoilt[0]], origin=f"{own.name} (train)", rows=known)
+    whole = replace(given[emptied[0]], origin=f"{own.name} (train)", rows=known)
     return {Role.TRAIN: whole}, [f"The splits are drawn anew, since {cause}."]
 
 
@@ -139,25 +137,25 @@ def _shares(given: Sequence[Role], *, is_seen: bool, trains_network: bool) -> tu
     A network that is used as it is needs few samples to train on or to choose by, so most of them back its bound.
     """
     if Role.VAL in given:
-        giver, calibration, test, val = Role.VAL, 1 / 2 if trains_network else 2 / 3, 1 / 5, 0.0
+        source, calibration, test, val = Role.VAL, 1 / 2 if trains_network else 2 / 3, 1 / 5, 0.0
         if is_seen and Role.TEST not in given:
             calibration, test = 2 / 5, 2 / 3
     elif is_seen:
-        giver, calibration, test, val = Role.TEST, 2 / 5, 0, 1 / 4
+        source, calibration, test, val = Role.TEST, 2 / 5, 0, 1 / 4
     elif trains_network:
-        giver, calibration, test, val = Role.TRAIN, 0.16, 0.2 / 0.84, 0.17
+        source, calibration, test, val = Role.TRAIN, 0.16, 0.2 / 0.84, 0.17
     else:
-        giver, calibration, test, val = Role.TRAIN, 1 / 2, 2 / 5, 1 / 3
+        source, calibration, test, val = Role.TRAIN, 1 / 2, 2 / 5, 1 / 3
     shares = {Role.CALIBRATION: calibration, Role.TEST: test, Role.VAL: val}
-    return giver, {role: share for role, share in shares.items() if role not in given}
+    return source, {role: share for role, share in shares.items() if role not in given}
 
 
-def _calibration(giver: Part, share: float, *, keeps_classes: bool) -> tuple[np.ndarray, Pool]:
+def _calibration(part: Part, share: float, *, keeps_classes: bool) -> tuple[np.ndarray, Pool]:
     """A mask of the calibration set. With `keeps_classes`, it gives back a unit of any class that it took whole."""
-    units, names = giver.units, giver.names
+    units, names = part.units, part.names
     # The other sets need a few units of each class.
     spare = 1 - 4 * len(np.unique(names)) / len(np.unique(units)) if keeps_classes else 1
-    drawn = _first_units(giver, min(share, spare), _FEWEST_TO_CALIBRATE)
+    drawn = _first_units(part, min(share, spare), _FEWEST_TO_CALIBRATE)
     taken = int(drawn.sum())
     for name in np.setdiff1d(names[drawn], names[~drawn]) if keeps_classes else ():
         drawn &= units != units[names == name].max()
@@ -167,9 +165,8 @@ def _calibration(giver: Part, share: float, *, keeps_classes: bool) -> tuple[np.
 def _ood_stages(whole: Part, *, sets_aside: bool) -> dict[Role, np.ndarray]:
     """Masks. A quarter chooses the row and a quarter backs a bound; of a small set, a third chooses."""
     calibration = _first_units(whole, 1 / 4, _FEWEST_TO_CALIBRATE) & sets_aside
-    aside = (
-        _first_units(whole, 1 / 2 if calibration.any() else 1 / 3) & (len(whole.rows) >= _FEWEST_TO_DIVIDE) & sets_aside
-    )
+    is_divided = sets_aside and len(whole.rows) >= _FEWEST_TO_DIVIDE
+    aside = _first_units(whole, 1 / 2 if calibration.any() else 1 / 3) & is_divided
     return {Role.TEST: ~aside, Role.VAL: aside & ~calibration, Role.CALIBRATION: calibration}
 
 

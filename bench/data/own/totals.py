@@ -76,8 +76,8 @@ class Totals:
 
     def _share(self, equal: np.ndarray, row: np.ndarray) -> float:
         """Among the row's filled cells, in the columns that are not all zeros."""
-        telling = np.isfinite(row) & (self._summands > 0)
-        return float(equal[telling].mean()) if telling.any() else 0.0
+        informative = np.isfinite(row) & (self._summands > 0)
+        return float(equal[informative].mean()) if informative.any() else 0.0
 
     def _add(self, values: np.ndarray) -> None:
         values = np.where(np.abs(values) < 1e300, values, 0)

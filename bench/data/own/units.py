@@ -35,15 +35,14 @@ def with_units(listings: Sequence[Listing], reader: Reader[object], cache: SetCa
 def _clusters(listings: Sequence[Listing], reader: Reader[object], cache: SetCache) -> np.ndarray:
     classes = len(reader.labelled.classes)
 
-    def fill(draft: Path) -> dict[str, Any]:
+    def search(_: Path) -> dict[str, Any]:
         if (count := sum(len(each.rows) for each in listings)) >= _ANNOUNCE_FROM:
             cache.say(f"Looking for near-copies among {count:,} samples, once …")
         parts = (part for each in listings for part in each.source.parts(each.rows))
-        np.save(draft / "clusters.npy", reader.near_copies(parts, classes))
-        return {}
+        return {"clusters": reader.near_copies(parts, classes)}
 
     read = [[each.source.folder.name, array_digest(each.rows.astype("<i8"))] for each in listings]
-    return np.load(cache.folder(["near-copies", near_copies.REVISION, classes, read], fill)[0] / "clusters.npy")
+    return cache.folder(["near-copies", near_copies.REVISION, classes, read], search)[1]["clusters"]
 
 
 def _sample_ids(contents: np.ndarray) -> np.ndarray:

@@ -75,7 +75,7 @@ class ImageKind(Resize, InputKind):
     @staticmethod
     def preview_new(name: str) -> np.ndarray | None:
         try:
-            return read_image(Path(name), _PREVIEW)
+            return read_image(Path(name), _PREVIEW)[0]
         except BenchError:
             return None
 

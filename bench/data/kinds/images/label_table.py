@@ -11,11 +11,11 @@ import numpy as np
 from bench.common import limits
 from bench.common.errors import BenchError
 from bench.common.files import printable
-from bench.common.tables import Table, row_word
+from bench.common.tables import Table, place, row_word
 from bench.common.words import counted, some
 from bench.data.image_files import files_under
 from bench.data.kinds.images.decoded import decode
-from bench.data.own.columns import COLUMNS, read_columns
+from bench.data.own.columns import COLUMNS, MISSING_FILE, NO_FILE, NO_LABEL, read_columns
 from bench.data.own.listing import Listing
 from bench.data.own.spellings import plain_number
 from bench.data.own.totals import is_totals_word, totals_remarks
@@ -26,40 +26,37 @@ from bench.data.sets import SetCache
 def read_labelled(root: Path, table: Path, resize: Resize, cache: SetCache) -> Listing:
     import pandas as pd
 
-    if table.stat().st_size > limits.TABLE_BYTES:
-        raise BenchError(f"{table} is over the limit of {limits.TABLE_BYTES >> 20} MiB. Give a part of it.")
     texts = ("file", *COLUMNS)
-    frames = [each[[name for name in texts if name in each]] for each in Table(table, texts[:2], texts).frames()]
+    frames = [each.filter(texts) for each in Table(table, ["file", "label"], texts, limits.TABLE_BYTES).frames()]
     if not frames:
         raise BenchError(f"{table} has a header and no rows. Give a row for each image.")
     frame, finder = pd.concat(frames), _Finder(root, table.resolve().parent)
     worded = frame["file"][is_totals_word(frame["file"]) | is_totals_word(frame["label"])]
     totals = [line for line, written in zip(worded.index, worded, strict=True) if not finder.find(written)]
     frame = frame.drop(totals)
-
-    def place(row: int) -> str:
-        return f"{table}, {row_word(table)} {frame.index[row]}"
-
-    columns = {name: frame[name].to_numpy(str) for name in COLUMNS if name in frame}
-    names, splits, groups, remarks = read_columns(table, columns, place)
+    columns, lines = {name: frame[name].to_numpy(str) for name in COLUMNS if name in frame}, frame.index.to_numpy()
+    names, splits, groups, remarks = read_columns(table, columns, lines)
     rows, skipped, listed = dict[Path, int](), {}, {table.resolve()}
     for row, written in enumerate(frame["file"]):
         listed.update(found := finder.find(written))
         found = found if names[row] else []
         if len(found) > 1:
-            raise BenchError(f"{place(row)}: {written} could be {found[0]} or {found[1]}. Give more of its path.")
+            here = place(table, lines[row])
+            raise BenchError(f"{here}: {written} could be {found[0]} or {found[1]}. Give more of its path.")
         if not found:
-            cause = "no file is named" if not written else "no such file" if names[row] else "no label"
-            skipped[f"{written}, {row_word(table)} {frame.index[row]}".removeprefix(", ")] = cause
+            cause = NO_FILE if not written else MISSING_FILE if names[row] else NO_LABEL
+            skipped[f"{written}, {row_word(table)} {lines[row]}".removeprefix(", ")] = cause
         elif (first := rows.setdefault(found[0], row)) != row:
             for title, values in {"label": names, "split": splits, "group": groups}.items():
                 if values is not None and values[first] != values[row]:
-                    raise BenchError(f"{place(row)}: {written} has another {title} in {place(first)}. Remove one.")
+                    here, there = place(table, lines[row]), place(table, lines[first])
+                    raise BenchError(f"{here}: {written} has another {title} in {there}. Remove one.")
     if not rows:
         example = some([f"{name} ({cause})" for name, cause in skipped.items()], 2)
         raise BenchError(f"no row of {table} has a label and a file under {root}: {example}. Check --images.")
     files = sorted(rows)
     source, kept = decode(files, resize, cache), np.array([rows[file] for file in files])
+    unlisted = [printable(file) for file in finder.files if file not in listed]
     return Listing(
         source,
         source.readable(),
@@ -68,21 +65,15 @@ def read_labelled(root: Path, table: Path, resize: Resize, cache: SetCache) -> L
         None if groups is None else groups[kept],
         skipped | source.skipped,
         [*remarks, *totals_remarks(table, totals), *source.remarks()],
-        _unlisted([file for file in finder.files if file not in listed]),
+        [f"Left out for having no row: {counted(len(unlisted), 'file')}, such as {unlisted[0]}."] if unlisted else [],
     )
-
-
-def _unlisted(files: list[Path]) -> list[str]:
-    if not files:
-        return []
-    return [f"Left out for having no row: {counted(len(files), 'file')}, such as {printable(files[0])}."]
 
 
 class _Finder:
     """Finds a file as a table names it: perhaps from another folder or machine, in another case, or in part."""
 
     def __init__(self, root: Path, beside: Path) -> None:
-        self.root, self.beside = root, beside
+        self.root, self.beside, self.files = root, beside, list(files_under(root))
 
     def find(self, written: str) -> list[Path]:
         plain = written.replace("\\", "/")
@@ -101,10 +92,6 @@ class _Finder:
             if whole := [file for file in self._endings.get(parts[start:], ()) if len(file.parts) == depth]:
                 return whole
         return []
-
-    @cached_property
-    def files(self) -> list[Path]:
-        return list(files_under(self.root))
 
     @cached_property
     def _endings(self) -> dict[tuple[str, ...], list[Path]]:

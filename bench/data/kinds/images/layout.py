@@ -32,17 +32,9 @@ class ClassFolder:
 class FolderLayout:
     folders: Sequence[ClassFolder]
     """Without split folders, all are `train`."""
-    strays: Sequence[Path]
+    unclassified: Sequence[Path]
     """Files and folders that belong to no class."""
-    doubts: Sequence[str] = ()
-
-
-def existing_folder(path: Path, option: str) -> Path:
-    if not path.is_dir():
-        raise BenchError(
-            f"{option} {path} {'is a file' if path.exists() else 'does not exist'}. Give a folder of images."
-        )
-    return path.resolve()
+    remarks: Sequence[str]
 
 
 def read_layout(root: Path) -> FolderLayout:
@@ -53,24 +45,20 @@ def read_layout(root: Path) -> FolderLayout:
     if not nested and len(set(splits.values())) > 1 and Role.TRAIN in splits.values():
         raise BenchError(f"the splits in {root} have no class folders. {_EXPECTED}")
     # A train/ that holds images, and no folders, is a class: that of the vehicle.
-    homes = splits if Role.TRAIN in nested else {root: Role.TRAIN}
+    parents = splits if Role.TRAIN in nested else {root: Role.TRAIN}
     folders: list[ClassFolder] = []
-    for home, split in sorted(homes.items(), key=lambda each: each[1] != Role.TRAIN):
-        known, entries = {folder.name for folder in folders}, _folders(home)
-        unmatched = known - set(map(plain_name, entries))
-        folders += [ClassFolder(split, _class_of(entry, known, unmatched), entry) for entry in entries]
+    for parent, split in sorted(parents.items(), key=lambda each: each[1] != Role.TRAIN):
+        folders += list(_class_folders(parent, split, {folder.name for folder in folders}))
     if len({folder.name for folder in folders}) < 2:
         raise BenchError(f"{root} has {'one class folder' if folders else 'no class folders'}. {_EXPECTED}")
-    used = {*homes, *(folder.path for folder in folders)}
-    strays = [entry for home in dict.fromkeys([root, *homes]) for entry in visible(home) if entry not in used]
-    return FolderLayout(folders, strays, list(_doubts(folders)) if root in homes else [])
+    used = {*parents, *(folder.path for folder in folders)}
+    others = [entry for parent in dict.fromkeys([root, *parents]) for entry, _ in visible(parent) if entry not in used]
+    return FolderLayout(folders, others, list(_remarks(folders)) if root in parents else [])
 
 
 def shifted_folders(root: Path, classes: Collection[str]) -> list[ClassFolder]:
     """The class folders of a further test set. It may lack some of the `classes`."""
-    entries = _folders(root)
-    unmatched = set(classes) - set(map(plain_name, entries))
-    folders = [ClassFolder(Role.TEST, _class_of(entry, classes, unmatched), entry) for entry in entries]
+    folders = list(_class_folders(root, Role.TEST, classes))
     if not folders or (unknown := [each.name for each in folders if each.name not in classes]):
         cause = f"has folders that name no class ({some(unknown)})" if folders else "has no class folders"
         raise BenchError(
@@ -95,17 +83,19 @@ def _splits(root: Path) -> dict[Path, Role]:
     return splits
 
 
-def _class_of(folder: Path, known: Collection[str], unmatched: set[str]) -> str:
-    """A name that the earlier splits lack may be another spelling of one of theirs that this split lacks."""
-    name = plain_name(folder)
-    alike = [] if name in known else sorted(each for each in unmatched if _comparable(each) == _comparable(name))
-    if len(alike) > 1:
-        raise BenchError(f"{folder} could be the class {listed(alike, 'or')}. Spell its name as one of those.")
-    unmatched.difference_update(alike)
-    return alike[0] if alike else name
+def _class_folders(parent: Path, split: Role, known: Collection[str]) -> Iterator[ClassFolder]:
+    """A name that is not `known` may be another spelling of a known one that this split lacks."""
+    names = {folder: plain_name(folder) for folder in _folders(parent)}
+    unmatched = set(known) - set(names.values())
+    for folder, name in names.items():
+        alike = [] if name in known else sorted(each for each in unmatched if _comparable(each) == _comparable(name))
+        if len(alike) > 1:
+            raise BenchError(f"{folder} could be the class {listed(alike, 'or')}. Spell its name as one of those.")
+        unmatched -= set(alike)
+        yield ClassFolder(split, alike[0] if alike else name, folder)
 
 
-def _doubts(folders: Sequence[ClassFolder]) -> Iterator[str]:
+def _remarks(folders: Sequence[ClassFolder]) -> Iterator[str]:
     first = _subfolder_names(folders[0].path)
     if len(first) > 1 and all(_subfolder_names(each.path) == first for each in folders[1:]):
         yield (
@@ -123,4 +113,4 @@ def _comparable(name: str) -> str:
 
 
 def _folders(folder: Path) -> list[Path]:
-    return [entry for entry in visible(folder) if entry.is_dir()]
+    return [entry for entry, is_folder in visible(folder) if is_folder]

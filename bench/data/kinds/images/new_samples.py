@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterable, Iterator
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +18,10 @@ from bench.data.kinds.images import ImageKind
 
 def images_in(images: Any, kind: ImageKind, warn: Warn) -> Iterator[Sample]:
     if isinstance(images, Image.Image):
-        yield None, to_rgb(images, kind, partial(_note, warn, "an image"), kind.white_level)
+        pixels, notes = to_rgb(images, kind, kind.white_level)
+        for note in notes:
+            warn(f"{note} an image.")
+        yield None, pixels
     elif isinstance(images, np.ndarray) and images.ndim < 4:
         channels = {"uint8": ((), (1,), (3,), (4,)), "uint16": ((), (1,))}.get(images.dtype.name, ())
         if images.ndim < 2 or images.shape[2:] not in channels:
@@ -37,19 +39,17 @@ def images_in(images: Any, kind: ImageKind, warn: Warn) -> Iterator[Sample]:
         raise BenchError(f"a {type(images).__name__} is not an image. Give a path, a Pillow image or a uint8 array.")
 
 
-def _note(warn: Warn, name: str, note: str) -> None:
-    warn(f"{note} {name}.")
-
-
 def _read_path(path: Path, kind: ImageKind, warn: Warn) -> Iterator[Sample]:
     if not path.exists():
         raise BenchError(f"{printable(path)} does not exist. Give image files, or folders of them.")
     for file in files_under(path) if path.is_dir() else [path]:
         try:
-            pixels = read_image(file, kind, partial(_note, warn, printable(file)), kind.white_level)
+            pixels, notes = read_image(file, kind, kind.white_level)
         except BenchError as cause:
             if file is path:
                 raise BenchError(f"{printable(path)} cannot be read ({cause}). Leave it out, or replace it.") from None
             warn(f"skipped {printable(file)} ({cause})")
         else:
+            for note in notes:
+                warn(f"{note} {printable(file)}.")
             yield printable(file), pixels

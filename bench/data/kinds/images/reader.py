@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from bench.data.image_files import files_under
 from bench.data.kinds.images import ImageKind
 from bench.data.kinds.images.decoded import Decoded, decode
 from bench.data.kinds.images.label_table import read_labelled
-from bench.data.kinds.images.layout import ClassFolder, existing_folder, read_layout, shifted_folders
+from bench.data.kinds.images.layout import ClassFolder, read_layout, shifted_folders
 from bench.data.own.listing import Listing, Part, Reader
 from bench.data.own.near_copies import among_images
 from bench.data.own.request import OwnData
@@ -26,34 +27,40 @@ class ImageReader(Reader[ImageKind]):
     def __init__(self, own: OwnData, resize: Resize, cache: SetCache) -> None:
         self.resize, self.cache = resize, cache
         self.white_level: int | None = None
-        root = existing_folder(own.path, "--images")
+        root = self.checked(own.path, "--images")
+        self._class_folders: set[Path] = set()
         if own.labels:
             self.labelled = read_labelled(root, own.labels, resize, cache)
-            self._homes, self._own_folders = {file.parent for file in _source(self.labelled).files}, set[Path]()
         else:
-            layout, others = read_layout(root), [*own.ood, *filter(None, [own.val_ood, own.train_ood])]
-            self._homes = self._own_folders = {folder.path.resolve() for folder in layout.folders}
-            strays = [printable(each) for each in layout.strays if each.resolve() not in map(Path.resolve, others)]
-            warnings = [f"Left out, since they are in no class: {some(strays)}."] if strays else []
-            self.labelled = self._listed(layout.folders, layout.doubts, warnings)
-        self.white_level = _source(self.labelled).white_level
+            layout = read_layout(root)
+            others = {each.resolve() for each in (*own.ood, own.val_ood, own.train_ood) if each}
+            self._class_folders = {folder.path.resolve() for folder in layout.folders}
+            left_out = [printable(each) for each in layout.unclassified if each.resolve() not in others]
+            warnings = [f"Left out, since they are in no class: {some(left_out)}."] if left_out else []
+            self.labelled = self._listed(layout.folders, layout.remarks, warnings)
+        self._decoded = cast(Decoded, self.labelled.source)
+        self.white_level = self._decoded.white_level
         if self.white_level > EIGHT_BITS:
             depth = f"The images are read as {self.white_level.bit_length()}-bit ones: {self.white_level:,} is white."
             self.labelled = replace(self.labelled, remarks=[*self.labelled.remarks, depth])
 
     def fit(self, train: Part) -> tuple[ImageKind, Shape]:
-        channels, size = 3 if _source(train.listing).coloured[train.rows].any() else 1, self.resize.size
+        channels, size = 3 if self._decoded.coloured[train.rows].any() else 1, self.resize.size
         return ImageKind(**asdict(self.resize), white_level=self.white_level), (channels, size, size)
 
     def near_copies(self, parts: Iterable[np.ndarray], classes: int) -> np.ndarray:
         return among_images(parts, classes)
 
     def checked(self, path: Path, option: str) -> Path:
-        return existing_folder(path, option)
+        if not path.is_dir():
+            fault = "is a file" if path.exists() else "does not exist"
+            raise BenchError(f"{option} {path} {fault}. Give a folder of images.")
+        return path.resolve()
 
     def overlaps(self, own: Path, other: Path) -> bool:
-        inside = any(other.is_relative_to(each) for each in self._own_folders)
-        return inside or any(each.is_relative_to(other) for each in self._homes)
+        folders = self._class_folders or {file.parent for file in self._decoded.files}
+        is_inside = any(other.is_relative_to(each) for each in self._class_folders)
+        return is_inside or any(each.is_relative_to(other) for each in folders)
 
     def unlabelled(self, path: Path) -> Listing:
         source = decode(list(files_under(path)), self.resize, self.cache, self.white_level)
@@ -66,18 +73,13 @@ class ImageReader(Reader[ImageKind]):
         return self._listed(shifted_folders(path, classes))
 
     def _listed(
-        self, folders: Sequence[ClassFolder], doubts: Sequence[str] = (), warnings: Sequence[str] = ()
+        self, folders: Sequence[ClassFolder], remarks: Sequence[str] = (), warnings: Sequence[str] = ()
     ) -> Listing:
         files = [list(files_under(folder.path)) for folder in folders]
         source = decode([file for each in files for file in each], self.resize, self.cache, self.white_level)
         counts = list(map(len, files))
         names, splits = (np.repeat([getattr(folder, key) for folder in folders], counts) for key in ("name", "split"))
-        rows, remarks = source.readable(), [*doubts, *source.remarks()]
+        rows, remarks = source.readable(), [*remarks, *source.remarks()]
         if empty := np.setdiff1d([folder.name for folder in folders], names[rows]).tolist():
             remarks.append(f"Left out, since they have no readable image: {some(empty)}.")
         return Listing(source, rows, names, splits, None, source.skipped, remarks, warnings)
-
-
-def _source(listing: Listing) -> Decoded:
-    assert isinstance(listing.source, Decoded)
-    return listing.source

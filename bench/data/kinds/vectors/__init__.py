@@ -137,16 +137,17 @@ def with_plain_logits(values: Array, count: int, probability_total: float | None
     if not probability_total and not ends:
         return values
     library, logits = _library(values), values[:, -count:]
-    if probability_total:
-        shares = logits / probability_total
-        inner = shares.clip(_MARGIN, 1 - _MARGIN)
-        logits = library.log(shares) if count > 1 else library.log(inner / (1 - inner))
-        logits = library.where((shares >= 0) & (shares <= ROUNDED_UP), logits, math.nan)
-    if ends:
-        top = library.amax(logits, 1)[:, None]
-        moved = top.clip(ends[0] + NEGLIGIBLE, ends[1])
-        logits = library.where(moved == top, logits, logits - top + moved)
-        logits = library.where(logits < ends[0], ends[0], logits)
+    with np.errstate(all="ignore"):
+        if probability_total:
+            shares = logits / probability_total
+            inner = shares.clip(_MARGIN, 1 - _MARGIN)
+            logits = library.log(shares) if count > 1 else library.log(inner / (1 - inner))
+            logits = library.where((shares >= 0) & (shares <= ROUNDED_UP), logits, math.nan)
+        if ends:
+            top = library.amax(logits, 1)[:, None]
+            moved = top.clip(ends[0] + NEGLIGIBLE, ends[1])
+            logits = library.where(moved == top, logits, logits - top + moved)
+            logits = library.where(logits < ends[0], ends[0], logits)
     return logits if count == values.shape[1] else library.concatenate([values[:, :-count], logits], 1)  # type: ignore[no-any-return,unused-ignore]
 
 

@@ -1,7 +1,7 @@
 """Finds the columns that name a sample or repeat its label. A model would learn the order of the file from them."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -31,13 +31,15 @@ _CODE = r"[^\W\d][\w./\\:#-]*|[\w-]*\d[\w-]*\.[A-Za-z]{3,4}|[0-9a-fA-F-]{16,}"
 _FEWEST_ROWS, _ROWS_TO_SIFT = 20, 10_000
 
 
-def is_kept(name: str) -> bool:
+def _is_kept(name: str) -> bool:
     return _words(name).startswith(f"{KEEP} ") or bool(LOGIT.fullmatch(name))
 
 
-def names_samples(name: str, cells: "pd.Series[Any]") -> bool:
+def names_samples(name: str, cells: "pd.Series[Any]", *, is_index: bool) -> bool:
     """By the column's name, or by codes such as S001 or file names, which differ in nearly every row."""
-    if name.startswith(UNNAMED) or _words(name) == "target":
+    if _is_kept(name):
+        return False
+    if is_index or name.startswith(UNNAMED) or _words(name) == "target":
         return True
     if _SURE.fullmatch(_words(name)):
         # A one-hot column such as state_ID names no sample.
@@ -48,73 +50,39 @@ def names_samples(name: str, cells: "pd.Series[Any]") -> bool:
     return len(codes) >= 0.9 * len(cells)
 
 
-def label_codes(columns: Sequence[str], labels: np.ndarray, parts: Iterable[np.ndarray]) -> list[str]:
+def label_codes(columns: Sequence[str], labels: np.ndarray, values: np.ndarray) -> list[str]:
     """The columns that map one-to-one to the labels. A true feature may do so too, so they are not left out."""
-    classes, numbers = np.unique(labels, return_inverse=True)
+    classes, first, numbers = np.unique(labels, return_index=True, return_inverse=True)
     if len(classes) < 2 or len(labels) < max(_FEWEST_ROWS, 2 * len(classes)):
         return []
-    places = np.flatnonzero([not is_kept(name) for name in columns])
-    codes, start = np.full((len(classes), len(places)), np.nan, "f4"), 0
-    for part in parts:
-        own, values, start = numbers[start : start + len(part)], part[:, places], start + len(part)
-        codes[own] = np.where(np.isnan(codes[own]), values, codes[own])
-        is_constant = (codes[own] == values).all(0)
-        places, codes = places[is_constant], codes[:, is_constant]
-        if not len(places):
-            break
-    is_distinct = np.diff(np.sort(codes, 0), axis=0).all(0)
-    return [columns[at] for at in places[is_distinct].tolist()]
+    codes = values[first]
+    is_code = (codes[numbers] == values).all(0) & np.diff(np.sort(codes, 0), axis=0).all(0)
+    return [columns[at] for at in np.flatnonzero(is_code).tolist() if not _is_kept(columns[at])]
 
 
-class NumberedColumns:
-    """Finds those that only their values give away. It is shown the labelled rows, a part at a time."""
+def numbered_columns(columns: Sequence[str], values: np.ndarray, texts: Mapping[str, np.ndarray]) -> list[int]:
+    """The places of the identifiers that only their `values` show. These are float64, which holds long numbers."""
+    used = texts["label"] != ""
+    labels = np.unique(texts["label"][used], return_inverse=True)[1]
+    splits = np.unique(texts["split"][used], return_inverse=True)[1] if "split" in texts else np.zeros_like(labels)
+    whole = np.flatnonzero(values[used.argmax()] % 1 == 0).tolist()
+    return [at for at in whole if _is_numbered(columns[at], values[used, at], labels, splits)]
 
-    def __init__(self, columns: Sequence[str]) -> None:
-        self._words = list(map(_words, columns))
-        self._values: dict[int, list[np.ndarray]] = {at: [] for at, name in enumerate(columns) if not is_kept(name)}
-        self._texts: list[Mapping[str, np.ndarray]] = []
 
-    def add(self, values: np.ndarray, texts: Mapping[str, np.ndarray]) -> None:
-        """`values` are in float64, which holds a long number exactly."""
-        whole = (values == np.round(values)).all(0)
-        is_early = sum(len(each["label"]) for each in self._texts) < _ROWS_TO_SIFT
-        self._values = {at: [*parts, values[:, at].copy()] for at, parts in self._values.items() if whole[at]}
-        self._texts.append(texts)
-        if is_early and self._values:
-            # Counts and pixels soon repeat themselves, and need not be kept.
-            blocks = self._blocks("label", "split")
-            self._values = {
-                at: parts
-                for at, parts in self._values.items()
-                if _LABEL.fullmatch(self._words[at])
-                or np.sum(_steps(np.concatenate(parts), blocks) == 0) <= len(blocks) / 10
-            }
-
-    def found(self) -> list[int]:
-        """Their places."""
-        if not self._values:
-            return []
-        # The count may start again in each class or split.
-        labels = self._blocks("label")
-        countings, found = [np.zeros_like(labels), labels, self._blocks("split"), self._blocks("label", "split")], []
-        for at, parts in self._values.items():
-            values, words = np.concatenate(parts), self._words[at]
-            distinct = len(np.unique(values))
-            if (
-                any(_is_count(_steps(values, blocks)) for blocks in countings)
-                or (_LIKELY.fullmatch(words) and distinct >= max(_FEWEST_ROWS, 0.9 * len(values)))
-                or (_LABEL.fullmatch(words) and distinct > 1 and not _steps(values, labels).any())
-            ):
-                found.append(at)
-        return found
-
-    def _blocks(self, *titles: str) -> np.ndarray:
-        """A number for each row, equal where these columns are."""
-        blocks = np.zeros(sum(len(each["label"]) for each in self._texts), int)
-        for title in (title for title in titles if title in self._texts[0]):
-            kinds, inverse = np.unique(np.concatenate([each[title] for each in self._texts]), return_inverse=True)
-            blocks = blocks * len(kinds) + inverse
-        return blocks
+def _is_numbered(name: str, values: np.ndarray, labels: np.ndarray, splits: np.ndarray) -> bool:
+    if _is_kept(name) or (values != values.round()).any():
+        return False
+    if _LABEL.fullmatch(_words(name)) and np.ptp(values) and not _steps(values, labels).any():
+        return True
+    both = labels * (splits.max() + 1) + splits
+    # Counts and pixels soon repeat themselves, and need not be sorted whole.
+    early = values[:_ROWS_TO_SIFT]
+    if np.sum(_steps(early, both[:_ROWS_TO_SIFT]) == 0) > len(early) / 10:
+        return False
+    if _LIKELY.fullmatch(_words(name)) and len(np.unique(values)) >= max(_FEWEST_ROWS, 0.9 * len(values)):
+        return True
+    # The count may start again in each class or split.
+    return any(_is_count(_steps(values, blocks)) for blocks in (np.zeros_like(labels), labels, splits, both))
 
 
 def _steps(values: np.ndarray, blocks: np.ndarray) -> np.ndarray:

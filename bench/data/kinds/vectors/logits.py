@@ -1,7 +1,7 @@
 """The columns that hold a model's logits or probabilities."""
 
 import re
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +9,7 @@ import numpy as np
 from bench.common.errors import BenchError
 from bench.common.tables import column_name
 from bench.common.words import some
-from bench.data.kinds.vectors import NEGLIGIBLE, ROUNDED_UP, VectorKind
+from bench.data.kinds.vectors import NEGLIGIBLE, ROUNDED_UP, VectorKind, with_plain_logits
 from bench.data.own.spellings import respelt
 
 LOGIT = re.compile(r"logit[_ -](.+)", re.IGNORECASE)
@@ -48,13 +48,13 @@ def logit_classes(path: Path, columns: Sequence[str], classes: Sequence[str], he
 
 
 def logit_remarks(
-    columns: Sequence[str], classes: Sequence[str], total: float | None, parts: Iterable[np.ndarray]
+    columns: Sequence[str], classes: Sequence[str], total: float | None, values: np.ndarray
 ) -> Iterator[str]:
     """How a model's outputs in the training file were read."""
     if (count := logit_count(columns)) == 1:
         kind = "probability" if total else "log-odds"
         yield f"The column {columns[-1]} is read as the {kind} of its class against the other."
-        if not total and all((part[:, -1] >= 0).all() for part in parts):
+        if not total and (values[:, -1] >= 0).all():
             yield "It is never negative, so the model always answers that class. Divide any percentages by 100."
     elif total:
         yield "The logit columns hold probabilities, so their logarithms are taken as the logits."
@@ -67,26 +67,20 @@ def logit_remarks(
             )
 
 
-def probability_total(path: object, parts: Iterable[np.ndarray]) -> float | None:
+def probability_total(path: Path, values: np.ndarray) -> float | None:
     """What each row adds up to, if the values are probabilities: 1, or 100 for percentages.
 
     A single column from 0 to 1 is the probability of one of two classes.
     """
-    sums, largest, count = [], 0.0, 0
-    for part in parts:
-        if not part.size or (part < 0).any():
-            return None
-        sums.append(part.sum(1, dtype=float))
-        largest, count = max(largest, float(part.max())), count + part.size
-    if not sums:
+    if not values.size or (values < 0).any():
         return None
-    totals = np.concatenate(sums)
-    if count == len(totals):
+    totals, largest = values.sum(1, dtype=float), float(values.max())
+    if values.shape[1] == 1:
         return 1.0 if largest <= ROUNDED_UP else None
     for total in (1.0, 100.0):
         if largest <= total * ROUNDED_UP and totals.all() and np.median(np.abs(totals / total - 1)) < 0.02:
             return total
-    if largest <= 1 and count >= FEWEST:
+    if largest <= 1 and values.size >= FEWEST:
         raise BenchError(
             f"the logits in {path} all lie between 0 and 1, as probabilities do, but a row's do not add up to 1. If "
             "they are probabilities, divide each by its row's sum. If they are logits, subtract 1 from them all."
@@ -95,7 +89,7 @@ def probability_total(path: object, parts: Iterable[np.ndarray]) -> float | None
 
 
 def check_kind(values: np.ndarray, vectors: VectorKind) -> None:
-    """Probabilities would pass for a doubtful model's logits. The other way round, each row is out of range."""
+    """Probabilities would pass for an uncertain model's logits. The other way round, each row is out of range."""
     if vectors.logits and not vectors.probability_total:
         given = values[:, -len(vectors.logits) :]
         adds_up = len(vectors.logits) == 1 or np.allclose(given.sum(1), 1, atol=0.02)
@@ -103,13 +97,16 @@ def check_kind(values: np.ndarray, vectors: VectorKind) -> None:
             raise BenchError("the logit columns hold probabilities, but this model was run on logits. Give logits.")
 
 
-def logit_range(parts: Iterable[np.ndarray]) -> tuple[float, float]:
-    """For `VectorKind.logit_range`: well beyond the logits that are not masks, such as -1e9."""
-    ends = []
-    for part in parts:
-        top = part.max(1).astype(float)
-        ends.append(np.stack([top, np.where(part >= top[:, None] - _MASKED, part, np.inf).min(1)], 1))
-    tops, bottoms = np.concatenate(ends).T
+def logit_range(values: np.ndarray, count: int, total: float | None) -> list[float]:
+    """For `VectorKind.logit_range`: well beyond those of the last `count` columns that are not masks, such as -1e9.
+
+    A single logit masks no class, and is scaled as a feature.
+    """
+    if count < 2:
+        return []
+    logits = with_plain_logits(values[:, -count:], count, total, ())
+    tops = logits.max(1).astype(float)
+    bottoms = np.where(logits >= tops[:, None] - _MASKED, logits, np.inf).min(1).astype(float)
     # A whole row may be masked too, and a class may be forced with a huge logit.
     lower, middle, upper = np.quantile(tops, [0.25, 0.5, 0.75], method="nearest")
     usual = np.abs(tops - middle) <= _MASKED + 100 * (upper - lower)
@@ -117,4 +114,4 @@ def logit_range(parts: Iterable[np.ndarray]) -> tuple[float, float]:
     width = max(high - low, 4)
     floor = min(low, tops[usual].min() - NEGLIGIBLE) - width / 2
     # As float32, so that a logit which was raised to the floor equals it.
-    return float(np.float32(floor)), float(np.float32(high + 2 * width))
+    return np.array([floor, high + 2 * width], np.float32).tolist()

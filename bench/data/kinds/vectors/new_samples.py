@@ -12,9 +12,7 @@ from bench.common.errors import BenchError
 from bench.common.files import expand_user, printable
 from bench.data.kinds import Sample, Warn
 from bench.data.kinds.vectors import VectorKind
-from bench.data.kinds.vectors.arrays import without_identifiers
-from bench.data.kinds.vectors.chunks import as_float32
-from bench.data.kinds.vectors.files import numbers_in, read_vectors
+from bench.data.kinds.vectors.files import as_float32, numbers_in, read_vectors, without_identifiers
 from bench.data.kinds.vectors.logits import check_kind
 from bench.data.own.totals import totals_remarks
 
