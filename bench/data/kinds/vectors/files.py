@@ -60,12 +60,6 @@ def is_array_file(path: Path) -> bool:
     return path.suffix.lower() in (".npz", ".npy")
 
 
-def as_float32(values: np.ndarray) -> np.ndarray:
-    """A value that is too large becomes infinite."""
-    with np.errstate(over="ignore"):
-        return np.ascontiguousarray(values, "<f4")
-
-
 def _check_size(path: Path, rows: int, width: int) -> None:
     if not width:
         raise BenchError(f"{path} has no features. Give columns of numbers beside `label`.")

@@ -1,7 +1,7 @@
 """Finds the columns that name a sample or repeat its label. A model would learn the order of the file from them."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -55,18 +55,21 @@ def label_codes(columns: Sequence[str], labels: np.ndarray, values: np.ndarray) 
     classes, first, numbers = np.unique(labels, return_index=True, return_inverse=True)
     if len(classes) < 2 or len(labels) < max(_FEWEST_ROWS, 2 * len(classes)):
         return []
-    codes = values[first]
-    is_code = (codes[numbers] == values).all(0) & np.diff(np.sort(codes, 0), axis=0).all(0)
-    return [columns[at] for at in np.flatnonzero(is_code).tolist() if not _is_kept(columns[at])]
+    codes, early = values[first], slice(_FEWEST_ROWS)
+    # Nearly all columns fail on their first rows.
+    likely = np.diff(np.sort(codes, 0), axis=0).all(0) & (codes[numbers[early]] == values[early]).all(0)
+    places = (at for at in np.flatnonzero(likely).tolist() if (codes[numbers, at] == values[:, at]).all())
+    return [columns[at] for at in places if not _is_kept(columns[at])]
 
 
-def numbered_columns(columns: Sequence[str], values: np.ndarray, texts: Mapping[str, np.ndarray]) -> list[int]:
-    """The places of the identifiers that only their `values` show. These are float64, which holds long numbers."""
+def numbered_columns(
+    names: Sequence[str], column: Callable[[int], np.ndarray], texts: Mapping[str, np.ndarray]
+) -> list[int]:
+    """The places of the identifiers that only their values show. A `column` is float64, which holds long numbers."""
     used = texts["label"] != ""
     labels = np.unique(texts["label"][used], return_inverse=True)[1]
     splits = np.unique(texts["split"][used], return_inverse=True)[1] if "split" in texts else np.zeros_like(labels)
-    whole = np.flatnonzero(values[used.argmax()] % 1 == 0).tolist()
-    return [at for at in whole if _is_numbered(columns[at], values[used, at], labels, splits)]
+    return [at for at, name in enumerate(names) if _is_numbered(name, column(at)[used], labels, splits)]
 
 
 def _is_numbered(name: str, values: np.ndarray, labels: np.ndarray, splits: np.ndarray) -> bool:

@@ -12,7 +12,7 @@ from bench.common.errors import BenchError
 from bench.common.files import expand_user, printable
 from bench.data.kinds import Sample, Warn
 from bench.data.kinds.vectors import VectorKind
-from bench.data.kinds.vectors.files import as_float32, numbers_in, read_vectors, without_identifiers
+from bench.data.kinds.vectors.files import numbers_in, read_vectors, without_identifiers
 from bench.data.kinds.vectors.logits import check_kind
 from bench.data.own.totals import totals_remarks
 
@@ -20,7 +20,10 @@ from bench.data.own.totals import totals_remarks
 def samples_in(given: Any, vectors: VectorKind, warn: Warn) -> Iterator[Sample]:
     for names, values in _tables(given, vectors, warn):
         check_kind(values, vectors)
-        yield from zip(names, vectors.standardise(as_float32(values))[:, None, None], strict=True)
+        # A value that is too large becomes infinite, and so out of range.
+        with np.errstate(over="ignore"):
+            values = np.ascontiguousarray(values, "<f4")
+        yield from zip(names, vectors.standardise(values)[:, None, None], strict=True)
 
 
 def _tables(given: Any, vectors: VectorKind, warn: Warn) -> Iterator[tuple[Sequence[str | None], np.ndarray]]:

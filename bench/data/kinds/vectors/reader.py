@@ -15,7 +15,7 @@ from bench.common.number_cells import not_a_number
 from bench.common.tables import place
 from bench.common.words import some
 from bench.data.kinds.vectors import VectorKind, logits, with_plain_logits
-from bench.data.kinds.vectors.files import as_float32, is_array_file, read_vectors
+from bench.data.kinds.vectors.files import is_array_file, read_vectors
 from bench.data.kinds.vectors.identifiers import KEEP, label_codes, numbered_columns
 from bench.data.kinds.vectors.scaling import fit_vectors
 from bench.data.own.columns import NO_LABEL, read_columns
@@ -140,28 +140,31 @@ def _whole_file(path: Path, columns: Sequence[str], identifiers: Sequence[int], 
     chunks = list(read_vectors(path, columns, identifiers, labelled=labelled))
     if not any(len(each.lines) for each in chunks):
         raise BenchError(f"{path} has no rows. Give one for each sample.")
-    written, named, totals = chunks[0].columns, chunks[0].identifiers, [n for each in chunks for n in each.totals]
+    written, lines = chunks[0].columns, np.concatenate([each.lines for each in chunks])
     texts = {name: np.concatenate([each.texts[name] for each in chunks]) for name in chunks[0].texts}
-    lines, exact = np.concatenate([each.lines for each in chunks]), np.concatenate([each.values for each in chunks])
-    # The file is held only once from here on.
-    del chunks
     if not (used := texts["label"] != "" if labelled else np.ones(len(lines), bool)).any():
         raise BenchError(f"no row of {path} has a label. Give each sample its class.")
-    values, count = as_float32(exact), logits.logit_count(written)
+
+    def exact(column: int) -> np.ndarray:
+        return np.concatenate([each.values[:, column] for each in chunks])
+
+    count, values = logits.logit_count(written), np.empty((len(lines), len(written)), "<f4")
+    with np.errstate(over="ignore"):
+        np.concatenate([each.values for each in chunks], out=values)
     for row, column in np.argwhere(~_are_valid(values, count) & used[:, None])[:1]:
-        raise not_a_number(place(path, lines[row]), written[column], exact[row, column])
+        raise not_a_number(place(path, lines[row]), written[column], exact(column)[row])
     places = [] if columns else numbered_columns(written, exact, texts)
     if len(places) == len(written):
         raise BenchError(f"{path} has no features, only numbers that count its rows. {_how_to_keep(path)}")
-    values = as_float32(np.delete(values, places, 1)) if places else values
+    values = np.ascontiguousarray(np.delete(values, places, 1)) if places else values
     return texts | {
         "values": values,
         "lines": lines,
         "contents": np.frombuffer(b"".join(short_hash(row.tobytes()) for row in values), "<u8"),
         "columns": [name for at, name in enumerate(written) if at not in places],
-        "left_out": [*named, *(written[at] for at in places)],
+        "left_out": [*chunks[0].identifiers, *(written[at] for at in places)],
         "identifiers": places if is_array_file(path) else [],
-        "totals": totals,
+        "totals": [line for each in chunks for line in each.totals],
         "probability_total": logits.probability_total(path, values[used, values.shape[1] - count :]),
     }
 
