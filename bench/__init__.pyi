@@ -11,7 +11,8 @@ from .common.errors import BenchError as BenchError
 from .core.backbone import Backbone as Backbone
 from .core.blocks import Cell as Cell, Column as Column, Figure as Figure, Table as Table, Text as Text
 from .core.calibration import Calibrator as Calibrator, Conformal as Conformal
-from .core.derived import Basis as Basis, Derived as Derived, FitData as FitData
+from .core.derived import Basis as Basis, Derived as Derived, Detector as Detector, FitData as FitData
+from .core.families import Family as Family
 from .core.method import Batch as Batch, Method as Method
 from .core.metric import Metric as Metric
 from .core.network import Network as Network

@@ -38,7 +38,7 @@ def kl(log_alpha: Tensor, target: Tensor | None = None) -> Tensor:
 
 
 class _Divergence(torch.autograd.Function):
-    """The written gradient leaves the backward pass one product."""
+    """A custom backward pass, which needs only one product."""
 
     generate_vmap_rule = True
 

@@ -28,8 +28,8 @@ __all__ = [
 _Stream = Iterable[tuple[Tensor, Tensor]]
 """N×D features with their N labels."""
 
-# With fewer images for each feature, the smallest variances are underestimated many times over.
-_IMAGES_A_FEATURE = 5
+# With fewer samples for each feature, the smallest variances are underestimated many times over.
+_SAMPLES_PER_FEATURE = 5
 _MOST_VALUES = 1 << 25
 _BANK_ROWS, _GROUP = 1 << 16, 32
 
@@ -51,7 +51,7 @@ class Moments:
         return self.counts @ self.means / self.count
 
     def about(self, origin: Tensor | float) -> Tensor:
-        """The mean of (f − origin)(f − origin)ᵀ. About `mean`, that is the covariance of all images."""
+        """The mean of (f − origin)(f − origin)ᵀ. About `mean`, that is the covariance of all samples."""
         offsets = self.means - origin
         return self.within + (offsets.T * self.counts) @ offsets / self.count
 
@@ -60,17 +60,15 @@ class Moments:
 
 
 def class_means(batches: _Stream, classes: int) -> tuple[Tensor, Tensor]:
-    """Each class's count and mean, in float64. A class without images has the mean 0."""
-    counts = sums = None
+    """Each class's count and mean, in float64. A class without samples has the mean 0."""
+    counts = sums = torch.empty(0)
     for features, labels in batches:
-        if counts is None or sums is None:
-            counts, sums = (
-                features.new_zeros(size, dtype=torch.float64) for size in ((classes,), (classes, features.shape[1]))
-            )
+        # Only a batch tells the width and the device.
+        if not len(counts):
+            counts = features.new_zeros(classes, dtype=torch.float64)
+            sums = counts.new_zeros(classes, features.shape[1])
         counts += labels.bincount(minlength=classes)
         sums.index_add_(0, labels, features.double())
-    assert counts is not None
-    assert sums is not None
     return counts, sums / counts.clamp(min=1)[:, None]
 
 
@@ -92,18 +90,17 @@ def moments(batches: _Stream, classes: int) -> Moments:
 def whitening(covariance: Tensor, freedom: int, ridge: float) -> Tensor:
     """W, such that ‖fW‖² is the squared Mahalanobis length. `ridge` times the mean variance is added to each variance.
 
-    `freedom` is the number of images less the means that were fitted. Where it is small beside the number of features,
+    `freedom` is the number of samples less the means that were fitted. Where it is small beside the number of features,
     the covariance is shrunk towards a sphere (Chen et al., 2010). A `ridge` of 0 gives the pseudo-inverse, which
     ignores the directions without variance.
     """
     variances, directions = torch.linalg.eigh(covariance)
     variances, width = variances.clamp(min=0), len(variances)
     mean = variances.mean().clamp(min=1e-12)
-    if freedom < _IMAGES_A_FEATURE * width:
+    if freedom < _SAMPLES_PER_FEATURE * width:
         square = variances.square().mean()
-        share = ((square / width + mean**2) * width / ((freedom + 1) * (square - mean**2)).clamp(min=1e-300)).clamp(
-            max=1
-        )
+        share = (square / width + mean**2) * width / ((freedom + 1) * (square - mean**2)).clamp(min=1e-300)
+        share = share.clamp(max=1)
         variances = (1 - share) * variances + share * mean
     if not ridge:
         variances = variances.where(variances > width * torch.finfo(variances.dtype).eps * variances[-1], math.inf)
@@ -111,7 +108,7 @@ def whitening(covariance: Tensor, freedom: int, ridge: float) -> Tensor:
 
 
 def gaussians(found: Moments, ridge: float) -> dict[str, Tensor]:
-    """One Gaussian for each class that has images, with a shared covariance, as `distances` takes them."""
+    """One Gaussian for each class that has samples, with a shared covariance, as `distances` takes them."""
     means = found.means[found.counts > 0]
     matrix = whitening(found.within, found.count - len(means), ridge)
     return {"whitening": matrix, "means": means @ matrix}
@@ -124,7 +121,7 @@ def distances(features: Tensor, fitted: Mapping[str, Tensor], prefix: str = "") 
 
 
 def mixture(batches: Callable[[], _Stream], classes: int, ridge: float, notes: set[str]) -> dict[str, Tensor]:
-    """One Gaussian for each class that has images, with its own covariance, as `log_density` takes them."""
+    """One Gaussian for each class that has samples, with its own covariance, as `log_density` takes them."""
     counts, means = class_means(batches(), classes)
     places, counts, means = (counts > 0).cumsum(0) - 1, counts[counts > 0], means[counts > 0]
     classes, width = means.shape
@@ -135,7 +132,7 @@ def mixture(batches: Callable[[], _Stream], classes: int, ridge: float, notes: s
         for k in labels.unique().tolist():
             members = offsets[labels == k]
             scatter[k] += members.T @ members if full else members.square().sum(0)
-    # Each class gets one image's worth of the shared spread, or a class of one image would be a point.
+    # Each class gets one sample's worth of the shared spread, or a class of one sample would be a point.
     shared = scatter.sum(0) / counts.sum()
     spreads = [(own + shared) / (count + 1) for own, count in zip(scatter, counts, strict=True)]
     if full:
@@ -162,7 +159,7 @@ def log_density(features: Tensor, fitted: Mapping[str, Tensor]) -> Tensor:
 def axes(covariance: Tensor, principal: int) -> tuple[Tensor, Tensor]:
     """The `principal` main axes and the remaining ones, as columns.
 
-    If the images span no more than that, half of their span is principal, so that a residual is left.
+    If the samples span no more than that, half of their span is principal, so that a residual is left.
     """
     variances, directions = torch.linalg.eigh(covariance)
     rank = int((variances > 1e-10 * variances[-1]).sum())
@@ -183,7 +180,7 @@ def minor_axes(covariance: Tensor, principal: float | None, images: int, notes: 
     that to a fifth of the `images`. More axes would fit their noise, and leave them smaller residuals than new images.
     """
     width = len(covariance)
-    usual = min(1000 if width >= 2048 else 512 if width >= 768 else width // 2, images // _IMAGES_A_FEATURE)
+    usual = min(1000 if width >= 2048 else 512 if width >= 768 else width // 2, images // _SAMPLES_PER_FEATURE)
     asked = usual if principal is None else round(principal * width) if principal < 1 else principal
     major, minor = axes(covariance, round(asked))
     if principal is not None and major.shape[1] != asked:
@@ -216,19 +213,19 @@ def neighbours(k: int, images: int, classes: int, notes: set[str]) -> int:
     size = images // classes
     most = max(1, size // 8) if size < 200 else size
     if k > most:
-        notes.add(f"k is {most}, not {k}, since a class has about {size:,} training images.")
+        notes.add(f"k is {most}, not {k}, since a class has about {size:,} training samples.")
     return min(k, most)
 
 
 def thinned(batches: _Stream, count: int, notes: set[str]) -> Tensor:
-    """The features of all `count` images, or of every n-th where they would not fit in memory, with a note."""
+    """The features of all `count` samples, or of every n-th where they would not fit in memory, with a note."""
     kept, seen, step = [], 0, 1
     for features, _ in batches:
         step = math.ceil(count * features.shape[1] / _MOST_VALUES)
         kept.append(features[-seen % step :: step].clone())
         seen += len(features)
     if step > 1:
-        notes.add(f"Its quantiles are from one image in {step}.")
+        notes.add(f"Its quantiles are from one sample in {step}.")
     return torch.cat(kept)
 
 

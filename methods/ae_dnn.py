@@ -14,12 +14,15 @@ from typing import Literal
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
-from bench import Batch, Method, Prediction, dirichlet, parameter, tunable
+from bench import Batch, Family, Method, Prediction, dirichlet, parameter, tunable
 
 
 class AeDnn(Method):
     name = "ae-dnn"
     label = "AE-DNN"
+    family = Family.DIRICHLET
+    cost = "one pass; twice the training"
+    gives = "probabilities, score, epistemic value"
     lam: float = tunable(0.05, low=0.001, high=0.9, log=True, limits=(0, 1))
     # What the ID term adds to the evidence: 1 on the poster, 2 in the authors' code.
     id_prior: float = parameter(1.0, low=0.001)

@@ -17,10 +17,10 @@ from typing import Literal
 import torch
 from torch import Tensor
 
-from bench import Basis, Derived, Prediction, parameter, tunable
+from bench import Basis, Detector, parameter, tunable
 
 
-class Ash(Derived):
+class Ash(Detector):
     name = "ash"
     label = "ASH"
     # The authors take ASH-S at 0.95 on CIFAR-10. OpenOOD has ASH-B, and its grid ends at 0.95.
@@ -30,8 +30,7 @@ class Ash(Derived):
     )
     fewest: int = parameter(17, low=1, retrain=False)
 
-    def predict(self, basis: Basis, x: Tensor) -> Prediction:
-        features = basis.net.features(x)
+    def score(self, basis: Basis, features: Tensor, logits: Tensor) -> Tensor:
         width = features.shape[1]
         count = max(width - round(self.quantile * width), min(self.fewest, width) if self.variant == "s" else 1)
         largest, places = features.abs().topk(count)
@@ -44,4 +43,4 @@ class Ash(Derived):
             ratio = total / largest.sum(1, keepdim=True).clamp(min=1e-12)
             # The limit keeps the logits within float32.
             shaped = kept * features * ratio.clamp(max=60).exp()
-        return Prediction.from_logits(basis.head(features)).with_score(-basis.head(shaped).double().logsumexp(1))
+        return -basis.head(shaped).double().logsumexp(1)

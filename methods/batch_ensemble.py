@@ -14,12 +14,15 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
-from bench import Backbone, Batch, Method, Prediction, parameter, tunable
+from bench import Backbone, Batch, Family, Method, Prediction, parameter, tunable
 
 
 class BatchEnsemble(Method):
     name = "batch-ensemble"
     label = "BatchEnsemble"
+    family = Family.ENSEMBLES
+    cost = "4 passes"
+    gives = "probabilities, score, epistemic value"
     members: int = parameter(4, low=1, high=64, counts_passes=True)
     # r and s start from N(1, spread²).
     spread: float = tunable(0.5, low=0.1, high=1.0, limits=(0, 10))

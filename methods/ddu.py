@@ -14,12 +14,14 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from bench import Backbone, Batch, FitData, Method, Prediction, embeddings, tunable, weights
+from bench import Backbone, Batch, Family, FitData, Method, Prediction, embeddings, tunable, weights
 
 
 class Ddu(Method):
     name = "ddu"
     label = "DDU"
+    family = Family.DISTANCE_AWARE
+    gives = "probabilities, score, epistemic value"
     bound: float = tunable(3.0, low=1.0, high=10.0, log=True, limits=(0.01, 1e3))
     ridge: float = tunable(1e-6, low=1e-9, high=1.0, log=True)
 

@@ -9,10 +9,10 @@ multiply each class's weights by that class's own mean.
 
 from torch import Tensor
 
-from bench import Basis, Derived, FitData, Prediction, embeddings, tunable
+from bench import Basis, Detector, FitData, embeddings, tunable
 
 
-class Dice(Derived):
+class Dice(Detector):
     name = "dice"
     label = "DICE"
     quantile: float = tunable(0.9, low=0.1, high=0.99, limits=(0, 1))
@@ -29,7 +29,6 @@ class Dice(Derived):
         contributions = weight * mean
         return {"weight": weight * (contributions > contributions.quantile(self.quantile)), "bias": bias}
 
-    def predict(self, basis: Basis, x: Tensor) -> Prediction:
-        features = basis.net.features(x)
+    def score(self, basis: Basis, features: Tensor, logits: Tensor) -> Tensor:
         sparse = features.double() @ basis.state["weight"].T + basis.state["bias"]
-        return Prediction.from_logits(basis.head(features)).with_score(-sparse.logsumexp(1))
+        return -sparse.logsumexp(1)

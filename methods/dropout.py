@@ -13,7 +13,7 @@ import math
 import torch
 from torch import Tensor
 
-from bench import Backbone, Batch, Method, Prediction, parameter, tunable
+from bench import Backbone, Batch, Family, Method, Prediction, parameter, tunable
 
 NOISE_DRAWS = 2
 
@@ -21,6 +21,9 @@ NOISE_DRAWS = 2
 class McDropout(Method):
     name = "dropout"
     label = "Dropout"
+    family = Family.POSTERIORS
+    cost = "100 passes"
+    gives = "probabilities, score, epistemic value"
     dropout: float = tunable(0.2, low=0.05, high=0.5, limits=(0, 0.99))
     passes: int = parameter(100, low=1, high=10_000, retrain=False, sweep=(1, 5, 20), counts_passes=True)
     extra_outputs = 1

@@ -2,12 +2,14 @@
 
 from torch import Tensor
 
-from bench import Basis, Derived, Prediction
+from bench import Basis, Derived, Family, Prediction
 
 
 class DropoutOff(Derived):
     name = "dropout-off"
     label = "Dropout (off)"
+    family = Family.SOFTMAX
+    gives = "probabilities, score"
     of: str = "dropout"
 
     def predict(self, basis: Basis, x: Tensor) -> Prediction:

@@ -17,7 +17,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import one_hot
 
-from bench import Backbone, Batch, Method, Prediction, parameter, tunable
+from bench import Backbone, Batch, Family, Method, Prediction, parameter, tunable
 
 MOST_WEIGHTS = 1 << 24
 
@@ -25,6 +25,8 @@ MOST_WEIGHTS = 1 << 24
 class Duq(Method):
     name = "duq"
     label = "DUQ"
+    family = Family.DISTANCE_AWARE
+    cost = "one pass; six times the training"
     length_scale: float = tunable(0.1, low=0.05, high=1.0, log=True, limits=(1e-3, 1e3))
     penalty: float = tunable(0.5, low=0.05, high=1.0, log=True, limits=(0, 1e3))
     # By default it is the number of features, or less where W would be too large.

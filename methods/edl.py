@@ -14,12 +14,14 @@ al.'s code divides by α₀, which does not give a Dirichlet's variance.
 from torch import Tensor, nn
 from torch.nn.functional import one_hot
 
-from bench import Batch, Method, Prediction, dirichlet, tunable
+from bench import Batch, Family, Method, Prediction, dirichlet, tunable
 
 
 class Edl(Method):
     name = "edl"
     label = "EDL"
+    family = Family.DIRICHLET
+    gives = "probabilities, score, epistemic value"
     kl_ceiling: float = tunable(1.0, low=0.001, high=1.0, log=True, limits=(0, 1e3))
 
     def loss(self, net: nn.Module, batch: Batch) -> Tensor:

@@ -2,12 +2,13 @@
 
 from torch import Tensor
 
-from bench import Basis, Derived, Prediction, tunable
+from bench import Basis, Derived, Family, Prediction, tunable
 
 
 class Energy(Derived):
     name = "energy"
     label = "Energy"
+    family = Family.LOGIT_DETECTORS
     temperature: float = tunable(1.0, low=0.1, high=100.0, log=True, retrain=False)
 
     def predict(self, basis: Basis, x: Tensor) -> Prediction:

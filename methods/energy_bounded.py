@@ -17,12 +17,13 @@ from typing import Literal
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
-from bench import Batch, Method, Prediction, tunable
+from bench import Batch, Family, Method, Prediction, tunable
 
 
 class EnergyBounded(Method):
     name = "energy-bounded"
     label = "Energy-bounded"
+    family = Family.OUTLIER_TRAINING
     weight: float = tunable(0.1, low=0.005, high=1.0, log=True, limits=(0, 1e3))
     m_in: float = tunable(-8.0, low=-30.0, high=-5.0, limits=(-1e3, 1e3))
     m_out: float = tunable(-3.0, low=-7.0, high=0.0, limits=(-1e3, 1e3))

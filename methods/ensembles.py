@@ -8,12 +8,15 @@ OpenOOD's ensemble averages the logits instead. We average the probabilities, as
 import torch
 from torch import Tensor
 
-from bench import Basis, Derived, Prediction, parameter
+from bench import Basis, Derived, Family, Prediction, parameter
 
 
 class Ensembles(Derived):
     name = "ensembles"
     label = "Ensembles"
+    family = Family.ENSEMBLES
+    cost = "5 passes; five trainings"
+    gives = "probabilities, score, epistemic value"
     members: int = parameter(5, low=1, high=100, sweep=(1, 2, 3), counts_passes=True)
 
     def parents(self) -> list[str]:

@@ -8,10 +8,10 @@ The paper has the `power` p = 1. OpenOOD chooses between that and 0 on validatio
 import torch
 from torch import Tensor
 
-from bench import Basis, Derived, FitData, Prediction, embeddings, tunable
+from bench import Basis, Detector, FitData, embeddings, tunable
 
 
-class DecisionBoundary(Derived):
+class DecisionBoundary(Detector):
     name = "fdbd"
     label = "fDBD"
     power: int = tunable(1, low=0, high=1, retrain=False, grid=(1, 0))
@@ -22,10 +22,8 @@ class DecisionBoundary(Derived):
         gaps = torch.cdist(weight, weight).fill_diagonal_(1).clamp(min=1e-12)
         return {"mean": counts @ means / counts.sum(), "gaps": gaps}
 
-    def predict(self, basis: Basis, x: Tensor) -> Prediction:
-        features = basis.net.features(x)
-        logits = basis.head(features).double()
-        largest, answer = logits.max(1)
+    def score(self, basis: Basis, features: Tensor, logits: Tensor) -> Tensor:
+        largest, answer = logits.double().max(1)
         margin = ((largest[:, None] - logits) / basis.state["gaps"][answer]).sum(1) / (basis.classes - 1)
         length = (features - basis.state["mean"] if self.power else features).norm(dim=1).clamp(min=1e-12)
-        return Prediction.from_logits(logits).with_score(-margin / length)
+        return -margin / length

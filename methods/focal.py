@@ -9,12 +9,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
-from bench import Batch, Method, Prediction, tunable
+from bench import Batch, Family, Method, Prediction, tunable
 
 
 class Focal(Method):
     name = "focal"
     label = "Focal loss"
+    family = Family.SOFTMAX
     gamma: float = tunable(3.0, low=0.1, high=5.0, limits=(0, 100), grid=(1, 2, 3))
     sample_dependent: bool = False
 

@@ -6,12 +6,13 @@ The authors' 1 − p rounds to 0 for a confident image. We keep its digits, sinc
 import torch
 from torch import Tensor
 
-from bench import Basis, Derived, Prediction, parameter, tunable
+from bench import Basis, Derived, Family, Prediction, parameter, tunable
 
 
 class GeneralisedEntropy(Derived):
     name = "gen"
     label = "GEN"
+    family = Family.LOGIT_DETECTORS
     gamma: float = tunable(0.1, low=0.01, high=10.0, log=True, retrain=False, grid=(0.01, 0.1, 0.5, 1, 2, 5, 10))
     top: int = tunable(
         100, low=2, high=1000, log=True, limits=(1, 1e6), retrain=False, grid=(10, 50, 100, 200, 500, 1000)

@@ -5,10 +5,10 @@ Each class has a covariance of its own. Where those would not fit in memory, the
 
 from torch import Tensor
 
-from bench import Basis, Derived, FitData, Prediction, embeddings, tunable
+from bench import Basis, Detector, FitData, embeddings, tunable
 
 
-class GaussianMixture(Derived):
+class GaussianMixture(Detector):
     name = "gmm"
     label = "Gaussian mixture"
     ridge: float = tunable(1e-6, low=1e-9, high=1.0, log=True)
@@ -16,6 +16,5 @@ class GaussianMixture(Derived):
     def derive(self, basis: Basis, data: FitData) -> dict[str, Tensor]:
         return embeddings.mixture(lambda: data.train.stream(basis.net.features), basis.classes, self.ridge, basis.notes)
 
-    def predict(self, basis: Basis, x: Tensor) -> Prediction:
-        features = basis.net.features(x)
-        return Prediction.from_logits(basis.head(features)).with_score(-embeddings.log_density(features, basis.state))
+    def score(self, basis: Basis, features: Tensor, logits: Tensor) -> Tensor:
+        return -embeddings.log_density(features, basis.state)

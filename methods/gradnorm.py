@@ -6,14 +6,13 @@ paper takes the mean, so its score is K times ours.
 
 from torch import Tensor
 
-from bench import Basis, Derived, Prediction
+from bench import Basis, Detector
 
 
-class GradNorm(Derived):
+class GradNorm(Detector):
     name = "gradnorm"
     label = "GradNorm"
 
-    def predict(self, basis: Basis, x: Tensor) -> Prediction:
-        features = basis.net.features(x)
-        plain = Prediction.from_logits(basis.head(features))
-        return plain.with_score(-features.double().abs().sum(1) * (plain.probs - 1 / basis.classes).abs().sum(1))
+    def score(self, basis: Basis, features: Tensor, logits: Tensor) -> Tensor:
+        p = logits.double().softmax(1)
+        return -features.double().abs().sum(1) * (p - 1 / basis.classes).abs().sum(1)

@@ -20,7 +20,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import hardshrink
 
-from bench import Basis, Derived, FitData, Prediction, parameter
+from bench import Basis, Derived, Family, FitData, Prediction, parameter
 
 # The tenth powers of values from FLOOR to PEAK are normal float32 numbers, and sums of their products do not overflow.
 # Smaller values are dropped, since denormal numbers are many times slower.
@@ -32,6 +32,8 @@ CACHED = 1 << 17
 class Gram(Derived):
     name = "gram"
     label = "Gram"
+    family = Family.MAP_DETECTORS
+    cost = "one pass, and statistics of each layer"
     powers: int = parameter(10, low=1, high=10)
     activations: bool = True
     """Whether to read the activations as well as the convolutions."""

@@ -6,12 +6,13 @@ The template d_k is the mean softmax of the validation images that are predicted
 import torch
 from torch import Tensor
 
-from bench import Basis, Derived, FitData, Prediction, embeddings
+from bench import Basis, Derived, Family, FitData, Prediction, embeddings
 
 
 class KlMatching(Derived):
     name = "kl-matching"
     label = "KL matching"
+    family = Family.LOGIT_DETECTORS
     reads_train = False
 
     def derive(self, basis: Basis, data: FitData) -> dict[str, Tensor]:

@@ -8,30 +8,23 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from bench import Basis, Derived, FitData, Prediction, embeddings, tunable
+from bench import Basis, Detector, FitData, embeddings, tunable
 
 
-class NearestNeighbours(Derived):
+class NearestNeighbours(Detector):
     name = "knn"
     label = "k-NN"
+    cost = "one pass, and a search of the training set"
     k: int = tunable(50, low=1, high=1000, log=True, retrain=False, grid=(50, 100, 200, 500, 1000))
 
     def derive(self, basis: Basis, data: FitData) -> dict[str, Tensor]:
-        return {
-            "features": data.train.map(lambda x: normalize(basis.net.features(x))),
-            "classes": torch.tensor(basis.classes),
-        }
+        return {"features": data.train.map(lambda x: normalize(basis.net.features(x)))}
 
-    def predict(self, basis: Basis, x: Tensor) -> Prediction:
-        features, known = basis.net.features(x), basis.state["features"]
-        unit = normalize(features)
-        # Fits of format 1 lack `classes`, and their thresholds were set for the full k.
-        k = (
-            embeddings.neighbours(self.k, len(known), basis.classes, basis.notes)
-            if "classes" in basis.state
-            else self.k
-        )
+    def score(self, basis: Basis, features: Tensor, logits: Tensor) -> Tensor:
+        unit, known = normalize(features), basis.state["features"]
         # On the unit sphere the nearest is the most similar. Only the chosen distance needs float64.
-        neighbour = embeddings.nearest(unit, known, k)[1][:, -1]
-        distance = torch.linalg.vector_norm(unit.double() - known[neighbour], dim=1)
-        return Prediction.from_logits(basis.head(features)).with_score(distance)
+        neighbour = embeddings.nearest(unit, known, self.neighbours(basis))[1][:, -1]
+        return torch.linalg.vector_norm(unit.double() - known[neighbour], dim=1)
+
+    def neighbours(self, basis: Basis) -> int:
+        return embeddings.neighbours(self.k, len(basis.state["features"]), basis.classes, basis.notes)

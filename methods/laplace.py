@@ -15,7 +15,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from bench import Basis, Derived, FitData, Prediction
+from bench import Basis, Derived, Family, FitData, Prediction
 
 CHUNK = 2048
 MOST_WEIGHTS = 6000
@@ -24,15 +24,16 @@ MOST_WEIGHTS = 6000
 class Laplace(Derived):
     name = "laplace"
     label = "Last-layer Laplace"
+    family = Family.POSTERIORS
+    gives = "probabilities, score"
     kronecker: bool = False
 
     def derive(self, basis: Basis, data: FitData) -> dict[str, Tensor]:
         classes, (weight, bias) = basis.classes, basis.linear
         size = weight.square().sum() + bias.square().sum()
         if self.kronecker or weight.numel() + classes > MOST_WEIGHTS:
-            basis.notes.add(
-                f"Its curvature is Kronecker-factored{'' if self.kronecker else ', for the size of the head'}."
-            )
+            reason = "" if self.kronecker else ", for the size of the head"
+            basis.notes.add(f"Its curvature is Kronecker-factored{reason}.")
             return factored(basis, data, size)
         features = data.train.map(basis.net.features)
         curvature = sum(gauss_newton(with_bias(part), basis.head(part)) for part in features.split(CHUNK))
@@ -70,17 +71,12 @@ def factored(basis: Basis, data: FitData, size: Tensor) -> dict[str, Tensor]:
     for features, _ in data.train.stream(basis.net.features):
         inputs, p = with_bias(features), basis.head(features).double().softmax(1)
         of_inputs, of_outputs = of_inputs + inputs.T @ inputs, of_outputs + p.sum(0).diag() - p.T @ p
-    (first, axes), (second, directions) = (
-        torch.linalg.eigh(torch.block_diag(of_inputs[:-1, :-1], of_inputs[-1:, -1:])),
-        torch.linalg.eigh(of_outputs / len(data.train.labels)),
-    )
+    first, axes = torch.linalg.eigh(torch.block_diag(of_inputs[:-1, :-1], of_inputs[-1:, -1:]))
+    second, directions = torch.linalg.eigh(of_outputs / len(data.train.labels))
     strengths = first.clamp(min=0).outer(second.clamp(min=0))
     precision = best_prior(strengths, size)
-    return {
-        "axes": axes,
-        "variances": (1 / (strengths + precision)) @ directions.square().T,
-        "prior_precision": precision,
-    }
+    variances = (1 / (strengths + precision)) @ directions.square().T
+    return {"axes": axes, "variances": variances, "prior_precision": precision}
 
 
 def best_prior(strengths: Tensor, size: Tensor) -> Tensor:

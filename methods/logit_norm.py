@@ -9,12 +9,13 @@ More classes need a smaller τ: the first author advises 0.0085 for CIFAR-100.
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, normalize
 
-from bench import Batch, Method, Prediction, tunable
+from bench import Batch, Family, Method, Prediction, tunable
 
 
 class LogitNorm(Method):
     name = "logit-norm"
     label = "LogitNorm"
+    family = Family.SOFTMAX
     temperature: float = tunable(0.04, low=0.005, high=1.0, log=True)
 
     def loss(self, net: nn.Module, batch: Batch) -> Tensor:

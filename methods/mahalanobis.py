@@ -11,20 +11,18 @@ that an input which moves such a feature is far from every class. `ridge=0` give
 
 from torch import Tensor
 
-from bench import Basis, Derived, FitData, Prediction, embeddings, tunable
+from bench import Basis, Detector, FitData, embeddings, tunable
 
 
-class Mahalanobis(Derived):
+class Mahalanobis(Detector):
     name = "mahalanobis"
     label = "Mahalanobis"
     # Dead ReLU units make Σ singular, so this share of the mean variance is added to its diagonal.
     ridge: float = tunable(1e-6, low=1e-9, high=1.0, log=True, limits=(0, 1))
 
     def derive(self, basis: Basis, data: FitData) -> dict[str, Tensor]:
-        return embeddings.gaussians(
-            embeddings.moments(data.train.stream(basis.net.features), basis.classes), self.ridge
-        )
+        found = embeddings.moments(data.train.stream(basis.net.features), basis.classes)
+        return embeddings.gaussians(found, self.ridge)
 
-    def predict(self, basis: Basis, x: Tensor) -> Prediction:
-        features = basis.net.features(x)
-        return Prediction.from_logits(basis.head(features)).with_score(embeddings.distances(features, basis.state))
+    def score(self, basis: Basis, features: Tensor, logits: Tensor) -> Tensor:
+        return embeddings.distances(features, basis.state)

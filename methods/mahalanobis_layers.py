@@ -19,7 +19,7 @@ from itertools import accumulate, pairwise
 import torch
 from torch import Tensor
 
-from bench import Basis, Derived, FitData, Prediction, embeddings, tunable
+from bench import Basis, Derived, Family, FitData, Prediction, embeddings, tunable
 
 FOLDS = 5
 
@@ -27,6 +27,8 @@ FOLDS = 5
 class MultiLayerMahalanobis(Derived):
     name = "mahalanobis-layers"
     label = "Mahalanobis, all stages"
+    family = Family.MAP_DETECTORS
+    cost = "one pass, and statistics of each stage"
     ridge: float = tunable(1e-6, low=1e-9, high=1.0, log=True)
     step: float = tunable(0.0, low=0.0, high=0.01, limits=(0, 1), grid=(0, 0.0005, 0.001, 0.0014, 0.002, 0.005, 0.01))
     stages: bool = True
@@ -44,20 +46,12 @@ class MultiLayerMahalanobis(Derived):
         found = embeddings.moments(data.train.stream(joined), basis.classes)
         state: dict[str, Tensor] = {}
         for layer, ends in enumerate(pairwise(accumulate(widths, initial=0))):
-            state |= {
-                f"{layer}.{name}": each for name, each in embeddings.gaussians(found.part(*ends), self.ridge).items()
-            }
-        weights = found.means.new_ones(len(widths))
-        if (
-            len(widths) > 1
-            and data.val_ood is not None
-            and min(len(data.val.labels), len(data.val_ood.labels)) >= FOLDS
-        ):
-            known, unknown = (
-                each.map(lambda x: self.distances(basis, state, x)[0]) for each in (data.val, data.val_ood)
-            )
-            weights = regression_weights(known, unknown)
-        return state | {"weights": weights}
+            fitted = embeddings.gaussians(found.part(*ends), self.ridge)
+            state |= {f"{layer}.{name}": each for name, each in fitted.items()}
+        if len(widths) == 1 or data.val_ood is None or min(len(data.val.labels), len(data.val_ood.labels)) < FOLDS:
+            return state | {"weights": found.means.new_ones(len(widths))}
+        known, unknown = (each.map(lambda x: self.distances(basis, state, x)[0]) for each in (data.val, data.val_ood))
+        return state | {"weights": regression_weights(known, unknown)}
 
     def predict(self, basis: Basis, x: Tensor) -> Prediction:
         distances, features = self.distances(basis, basis.state, x)

@@ -7,10 +7,10 @@ constant in training still counts. `ridge=0` gives the authors' pseudo-inverse.
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from bench import Basis, Derived, FitData, Prediction, embeddings, tunable
+from bench import Basis, Detector, FitData, embeddings, tunable
 
 
-class UnitMahalanobis(Derived):
+class UnitMahalanobis(Detector):
     name = "mahalanobis-unit"
     label = "Mahalanobis, unit length"
     ridge: float = tunable(1e-6, low=1e-9, high=1.0, log=True, limits=(0, 1))
@@ -19,8 +19,5 @@ class UnitMahalanobis(Derived):
         batches = data.train.stream(lambda x: normalize(basis.net.features(x)))
         return embeddings.gaussians(embeddings.moments(batches, basis.classes), self.ridge)
 
-    def predict(self, basis: Basis, x: Tensor) -> Prediction:
-        features = basis.net.features(x)
-        return Prediction.from_logits(basis.head(features)).with_score(
-            embeddings.distances(normalize(features), basis.state)
-        )
+    def score(self, basis: Basis, features: Tensor, logits: Tensor) -> Tensor:
+        return embeddings.distances(normalize(features), basis.state)

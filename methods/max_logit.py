@@ -2,12 +2,13 @@
 
 from torch import Tensor
 
-from bench import Basis, Derived, Prediction
+from bench import Basis, Derived, Family, Prediction
 
 
 class MaxLogit(Derived):
     name = "max-logit"
     label = "Max logit"
+    family = Family.LOGIT_DETECTORS
 
     def predict(self, basis: Basis, x: Tensor) -> Prediction:
         logits = basis.logits(x).double()

@@ -7,12 +7,13 @@ from torch import Tensor, nn
 from torch.distributions import Beta
 from torch.nn.functional import cross_entropy
 
-from bench import Batch, Method, Prediction, tunable
+from bench import Batch, Family, Method, Prediction, tunable
 
 
 class Mixup(Method):
     name = "mixup"
     label = "Mixup"
+    family = Family.SOFTMAX
     alpha: float = tunable(1.0, low=0.05, high=2.0, log=True, limits=(1e-3, 1e3))
 
     def loss(self, net: nn.Module, batch: Batch) -> Tensor:

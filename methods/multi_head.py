@@ -10,12 +10,14 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
-from bench import Backbone, Batch, Method, Prediction, parameter, tunable
+from bench import Backbone, Batch, Family, Method, Prediction, parameter, tunable
 
 
 class MultiHead(Method):
     name = "multi-head"
     label = "Multi-head"
+    family = Family.ENSEMBLES
+    gives = "probabilities, score, epistemic value"
     members: int = parameter(5, low=1, high=100, counts_passes=True)
     width: int = tunable(128, low=16, high=512, log=True, limits=(1, 8192))
 

@@ -6,10 +6,10 @@ The authors choose α from the grid on validation data, as `bench tune --grid-se
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from bench import Basis, Derived, FitData, Prediction, embeddings, tunable
+from bench import Basis, Detector, FitData, embeddings, tunable
 
 
-class NeuralCollapse(Derived):
+class NeuralCollapse(Detector):
     name = "nci"
     label = "NCI"
     alpha: float = tunable(
@@ -20,8 +20,6 @@ class NeuralCollapse(Derived):
         counts, means = embeddings.class_means(data.train.stream(basis.net.features), basis.classes)
         return {"mean": counts @ means / counts.sum(), "weight": basis.linear[0]}
 
-    def predict(self, basis: Basis, x: Tensor) -> Prediction:
-        features = basis.net.features(x)
-        logits = basis.head(features)
+    def score(self, basis: Basis, features: Tensor, logits: Tensor) -> Tensor:
         alignment = (normalize(features - basis.state["mean"]) * basis.state["weight"][logits.argmax(1)]).sum(1)
-        return Prediction.from_logits(logits).with_score(-alignment - self.alpha * features.abs().sum(1))
+        return -alignment - self.alpha * features.abs().sum(1)

@@ -16,10 +16,10 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from bench import Basis, Derived, FitData, Prediction, embeddings, tunable
+from bench import Basis, Detector, FitData, embeddings, tunable
 
 
-class Neco(Derived):
+class Neco(Detector):
     name = "neco"
     label = "NECO"
     per_class: float = tunable(10.0, low=0.5, high=50.0, log=True, limits=(0.001, 1e3))
@@ -39,9 +39,8 @@ class Neco(Derived):
             state["offset"] = embeddings.logit_offset(*torch.cat(list(levels)).mean(0))
         return state
 
-    def predict(self, basis: Basis, x: Tensor) -> Prediction:
-        features, state = basis.net.features(x), basis.state
-        logits = basis.head(features)
+    def score(self, basis: Basis, features: Tensor, logits: Tensor) -> Tensor:
+        state = basis.state
         share = (normalize((features - state["mean"]) / state["std"]) @ state["main"]).norm(dim=1)
         weight = logits.amax(1) + state["offset"] if self.max_logit else 1
-        return Prediction.from_logits(logits).with_score(-share * weight)
+        return -share * weight

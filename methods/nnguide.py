@@ -10,14 +10,15 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from bench import Basis, Derived, FitData, Prediction, embeddings, parameter, tunable
+from bench import Basis, Detector, FitData, embeddings, parameter, tunable
 
 LEAST_OF_A_CLASS = 10
 
 
-class NnGuide(Derived):
+class NnGuide(Detector):
     name = "nnguide"
     label = "NNGuide"
+    cost = "one pass, and a search of the training set"
     k: int = tunable(10, low=1, high=100, log=True, limits=(1, 1000), retrain=False)
     # The bank's share of the training set.
     bank: float = parameter(0.01, low=0, high=1)
@@ -32,11 +33,9 @@ class NnGuide(Derived):
         offset = embeddings.logit_offset(logits.amax(1).mean(), logits.mean())
         return {"guides": normalize(features) * (logits.logsumexp(1, keepdim=True) + offset), "offset": offset}
 
-    def predict(self, basis: Basis, x: Tensor) -> Prediction:
-        features = basis.net.features(x)
-        logits = basis.head(features).double()
+    def score(self, basis: Basis, features: Tensor, logits: Tensor) -> Tensor:
         guidance = embeddings.nearest(normalize(features), basis.state["guides"], self.k)[0].double().mean(1)
-        return Prediction.from_logits(logits).with_score(-guidance * (logits.logsumexp(1) + basis.state["offset"]))
+        return -guidance * (logits.double().logsumexp(1) + basis.state["offset"])
 
 
 def in_bank(labels: Tensor, share: float) -> Tensor:

@@ -10,12 +10,14 @@ are the paper's. The grid is OpenOOD's, since the authors' code has no search, a
 import torch
 from torch import Tensor
 
-from bench import Basis, Derived, Prediction, tunable
+from bench import Basis, Derived, Family, Prediction, tunable
 
 
 class Odin(Derived):
     name = "odin"
     label = "ODIN"
+    family = Family.MAP_DETECTORS
+    cost = "two passes and a gradient"
     temperature: float = tunable(
         1000.0, low=1.0, high=1000.0, log=True, limits=(0.01, 1e6), retrain=False, grid=(1, 10, 100, 1000)
     )
@@ -31,6 +33,5 @@ class Odin(Derived):
             others = (logits / self.temperature).scatter(1, answer, -torch.inf).logsumexp(1)
             (slope,) = torch.autograd.grad(largest.sum() - others.sum(), x)
         nudged = basis.logits(x.detach() + self.step * slope.sign()).double()
-        return Prediction.from_logits(logits.detach()).with_score(
-            Prediction.from_logits(nudged / self.temperature).score
-        )
+        score = Prediction.from_logits(nudged / self.temperature).score
+        return Prediction.from_logits(logits.detach()).with_score(score)

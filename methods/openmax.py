@@ -15,12 +15,13 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cosine_similarity
 
-from bench import Basis, Derived, FitData, Prediction, embeddings, tunable
+from bench import Basis, Derived, Family, FitData, Prediction, embeddings, tunable
 
 
 class OpenMax(Derived):
     name = "openmax"
     label = "OpenMax"
+    family = Family.LOGIT_DETECTORS
     # OpenOOD takes the Euclidean distance, and the top 3.
     distance: Literal["eucos", "euclidean"] = "eucos"
     tail: int = tunable(20, low=5, high=200, log=True, limits=(2, 1e6))
@@ -40,7 +41,7 @@ class OpenMax(Derived):
             fits = [gumbel(each, self.tail) for each in distances]
         else:
             # Otherwise the tail is most of a class, and every new image lies beyond it.
-            basis.notes.add("The classes share one tail, since they have few training images.")
+            basis.notes.add("The classes share one tail, since they have few training samples.")
             left_out = torch.cat([each * len(each) / max(1, len(each) - 1) for each in distances])
             fits = [gumbel(left_out, min(self.tail, max(3, len(left_out) // 10)))] * basis.classes
         location, scale = torch.tensor(fits, dtype=torch.float64, device=logits.device).T

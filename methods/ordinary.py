@@ -3,12 +3,13 @@
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
-from bench import Batch, Method, Prediction
+from bench import Batch, Family, Method, Prediction
 
 
 class Ordinary(Method):
     name = "ordinary"
     label = "Ordinary"
+    family = Family.SOFTMAX
     is_plain_softmax = True
 
     def loss(self, net: nn.Module, batch: Batch) -> Tensor:

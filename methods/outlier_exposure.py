@@ -10,12 +10,14 @@ from typing import Literal
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
-from bench import Batch, Method, Prediction, tunable
+from bench import Batch, Family, Method, Prediction, tunable
 
 
 class OutlierExposure(Method):
     name = "outlier-exposure"
     label = "Outlier Exposure"
+    family = Family.OUTLIER_TRAINING
+    cost = "one pass; twice the training"
     weight: float = tunable(0.5, low=0.01, high=5.0, log=True, limits=(0, 1e3))
     ood: Literal["av", "gen", "syn"] = "av"
 

@@ -18,12 +18,15 @@ import torch
 from torch import Tensor
 from torch.nn.functional import affine_grid, cross_entropy, grid_sample, interpolate
 
-from bench import Backbone, Batch, FitData, Method, Prediction, parameter, tunable
+from bench import Backbone, Batch, Family, FitData, Method, Prediction, parameter, tunable
 
 
 class OutlierOdds(Method):
     name = "outlier-odds"
     label = "Outlier odds"
+    family = Family.OUTLIER_TRAINING
+    cost = "one pass; twice the training"
+    gives = "probabilities, score, epistemic value"
     warp: bool = True
     # This is w. It is small, since blurred ID images resemble the blends.
     warp_weight: float = tunable(0.02, low=0.001, high=1.0, log=True, retrain=False)

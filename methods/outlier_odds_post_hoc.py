@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize, softplus
 
-from bench import Basis, Calibrator, Derived, FitData, Prediction, embeddings, tunable
+from bench import Basis, Calibrator, Derived, Family, FitData, Prediction, embeddings, tunable
 
 BATCHES, RIDGE = 16, 1e-4
 
@@ -21,6 +21,8 @@ BATCHES, RIDGE = 16, 1e-4
 class PostHocOutlierOdds(Derived):
     name = "outlier-odds-post-hoc"
     label = "Outlier odds, post hoc"
+    family = Family.MAP_DETECTORS
+    cost = "one pass, and statistics of each stage"
     penalty: float = tunable(1e-3, low=1e-5, high=1.0, log=True)
     ood = "syn"
 

@@ -12,12 +12,15 @@ from typing import Literal
 
 from torch import Tensor, nn
 
-from bench import Batch, Method, Prediction, dirichlet, parameter, tunable
+from bench import Batch, Family, Method, Prediction, dirichlet, parameter, tunable
 
 
 class PriorNetwork(Method):
     name = "pn"
     label = "PN"
+    family = Family.DIRICHLET
+    cost = "one pass; twice the training"
+    gives = "probabilities, score, epistemic value"
     gamma: float = tunable(1.0, low=0.1, high=10.0, log=True, limits=(0, 1e6))
     target: float = parameter(100.0, low=1)
     ood: Literal["gen", "av", "syn"] = "gen"

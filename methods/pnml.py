@@ -15,10 +15,10 @@ import math
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from bench import Basis, Derived, FitData, Prediction, embeddings
+from bench import Basis, Detector, FitData, embeddings
 
 
-class Pnml(Derived):
+class Pnml(Detector):
     name = "pnml"
     label = "pNML"
 
@@ -26,10 +26,9 @@ class Pnml(Derived):
         found = embeddings.moments(data.train.stream(lambda x: normalize(basis.net.features(x))), basis.classes)
         return {"whitening": embeddings.whitening(found.about(0), found.count, ridge=1e-6) / math.sqrt(found.count)}
 
-    def predict(self, basis: Basis, x: Tensor) -> Prediction:
-        features = basis.net.features(x)
+    def score(self, basis: Basis, features: Tensor, logits: Tensor) -> Tensor:
         unit = normalize(features)
         leverage = (unit.double() @ basis.state["whitening"]).square().sum(1, keepdim=True)
         p = basis.head(unit).double().softmax(1).clamp(min=1e-300)
         regret = (p / (p + (1 - p) * p ** (leverage / (1 + leverage)))).sum(1).log()
-        return Prediction.from_logits(basis.head(features)).with_score(regret / math.log(basis.classes))
+        return regret / math.log(basis.classes)

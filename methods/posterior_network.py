@@ -15,12 +15,14 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import one_hot, softplus
 
-from bench import Backbone, Batch, Method, Prediction, dirichlet, parameter, tunable
+from bench import Backbone, Batch, Family, Method, Prediction, dirichlet, parameter, tunable
 
 
 class PosteriorNetwork(Method):
     name = "posterior-network"
     label = "Posterior Network"
+    family = Family.DIRICHLET
+    gives = "probabilities, score, epistemic value"
     latent_size: int = tunable(6, low=2, high=16, limits=(1, 64))
     flow_layers: int = parameter(6, low=0, high=64)
     entropy_weight: float = tunable(1e-5, low=1e-7, high=1e-3, log=True, limits=(0, 1))

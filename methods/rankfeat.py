@@ -7,7 +7,7 @@ are the authors' "Block 3+4", which OpenOOD has too. The probabilities are the n
 import torch
 from torch import Tensor
 
-from bench import Basis, Derived, Prediction, parameter
+from bench import Basis, Derived, Family, Prediction, parameter
 
 SQUARINGS = 8
 
@@ -15,6 +15,8 @@ SQUARINGS = 8
 class RankFeat(Derived):
     name = "rankfeat"
     label = "RankFeat"
+    family = Family.MAP_DETECTORS
+    cost = "a little over two passes"
     blocks: int = parameter(2, low=1, retrain=False)
     temperature: float = parameter(1.0, low=0.01, retrain=False)
     needs_pixels = needs_maps = True

@@ -12,8 +12,8 @@ A set may be empty, as in the paper's experiments. We differ from the authors' c
 """
 
 import math
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -50,11 +50,11 @@ class Raps(Conformal):
         if None not in (self.penalty, self.free_ranks) or count < 1 / self.alpha:
             return super().derive(basis, data)
         order = torch.from_numpy(np.random.RandomState(0).permutation(len(data.val.labels)))
-        choosing, rest = Part(data.val, order[:count]), Part(data.val, order[count:])
-        chosen = self.choose(choosing.map(lambda x: basis.predictions(x)[0].probs).double(), choosing.labels[:, None])
-        basis.notes.add(f"{count:,} of its calibration images choose its penalty, and the others give the threshold.")
-        held_out = replace(data, val=rest)  # type: ignore[arg-type]
-        return {**chosen, **Conformal.derive(self.having(chosen), basis, held_out)}
+        choosing, rest = order[:count], order[count:]
+        probs = data.val.map(lambda x: basis.predictions(x)[0].probs)
+        chosen = self.choose(probs[choosing].double(), data.val.labels[choosing, None])
+        basis.notes.add(f"{count:,} of its calibration samples choose its penalty, and the others give the threshold.")
+        return chosen | self.having(chosen).thresholds_on(basis, data, rest)
 
     def choose(self, probs: Tensor, labels: Tensor) -> dict[str, Tensor]:
         def quantile(values: Tensor) -> Tensor:
@@ -67,27 +67,11 @@ class Raps(Conformal):
         ranks = probs.argsort(dim=1, descending=True, stable=True).argsort(1) + 1
         free_ranks = quantile(ranks) if self.free_ranks is None else probs.new_tensor(self.free_ranks)
         penalties = PENALTIES if self.penalty is None else [self.penalty]
-        return min(
-            ({"penalty": probs.new_tensor(each), "free_ranks": free_ranks} for each in penalties), key=total_size
-        )
+        candidates = [{"penalty": probs.new_tensor(each), "free_ranks": free_ranks} for each in penalties]
+        return min(candidates, key=total_size)
 
     def predict(self, basis: Basis, x: Tensor) -> Prediction:
         return Conformal.predict(self.having(basis.state), basis, x)
 
     def having(self, state: Mapping[str, Any]) -> "Raps":
         return replace(self, **{name: state[name] for name in ("penalty", "free_ranks") if name in state})
-
-
-@dataclass(frozen=True)
-class Part:
-    """Some images of a set."""
-
-    whole: Any
-    indices: Tensor
-
-    @property
-    def labels(self) -> Tensor:
-        return self.whole.labels[self.indices]
-
-    def map(self, function: Callable[[Tensor], Tensor]) -> Tensor:
-        return self.whole.map(function)[self.indices]

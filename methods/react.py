@@ -7,10 +7,10 @@ sparse that c would be 0 and the score constant, we take the quantile of the pos
 import numpy as np
 from torch import Tensor
 
-from bench import Basis, Derived, FitData, Prediction, embeddings, tunable
+from bench import Basis, Detector, FitData, embeddings, tunable
 
 
-class React(Derived):
+class React(Detector):
     name = "react"
     label = "ReAct"
     reads_train = False
@@ -26,7 +26,6 @@ class React(Derived):
         # torch's quantile refuses more than 2²⁴ values.
         return {"cap": activations.new_tensor(np.quantile(activations.cpu().numpy(), self.quantile))}
 
-    def predict(self, basis: Basis, x: Tensor) -> Prediction:
-        features = basis.net.features(x)
-        capped = basis.head(features.minimum(basis.state["cap"])).double()
-        return Prediction.from_logits(basis.head(features)).with_score(-capped.logsumexp(1))
+    def score(self, basis: Basis, features: Tensor, logits: Tensor) -> Tensor:
+        capped = features.minimum(basis.state["cap"])
+        return -basis.head(capped).double().logsumexp(1)

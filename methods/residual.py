@@ -11,10 +11,10 @@ from typing import Literal
 
 from torch import Tensor
 
-from bench import Basis, Derived, FitData, Prediction, embeddings, tunable
+from bench import Basis, Detector, FitData, embeddings, tunable
 
 
-class Residual(Derived):
+class Residual(Detector):
     name = "residual"
     label = "Residual"
     # The principal subspace's dimension or, below 1, its share of the features. None gives the authors' rule: half of
@@ -29,8 +29,5 @@ class Residual(Derived):
         minor = embeddings.minor_axes(found.about(origin), self.principal, found.count, basis.notes)
         return {"origin": origin, "minor": minor}
 
-    def predict(self, basis: Basis, x: Tensor) -> Prediction:
-        features = basis.net.features(x)
-        return Prediction.from_logits(basis.head(features)).with_score(
-            ((features - basis.state["origin"]) @ basis.state["minor"]).norm(dim=1)
-        )
+    def score(self, basis: Basis, features: Tensor, logits: Tensor) -> Tensor:
+        return ((features - basis.state["origin"]) @ basis.state["minor"]).norm(dim=1)

@@ -11,10 +11,10 @@ own, those directions would outweigh the rest, and could turn the score upside d
 import torch
 from torch import Tensor
 
-from bench import Basis, Derived, FitData, Prediction, embeddings, tunable
+from bench import Basis, Detector, FitData, embeddings, tunable
 
 
-class RelativeMahalanobis(Derived):
+class RelativeMahalanobis(Detector):
     name = "rmds"
     label = "Relative Mahalanobis"
     ridge: float = tunable(1e-6, low=1e-9, high=1.0, log=True)
@@ -28,7 +28,5 @@ class RelativeMahalanobis(Derived):
         whitening = classes["whitening"] @ directions / (1 + between.clamp(min=0)).sqrt()
         return classes | {"all.whitening": whitening, "all.means": found.mean[None] @ whitening}
 
-    def predict(self, basis: Basis, x: Tensor) -> Prediction:
-        features = basis.net.features(x)
-        score = embeddings.distances(features, basis.state) - embeddings.distances(features, basis.state, "all.")
-        return Prediction.from_logits(basis.head(features)).with_score(score)
+    def score(self, basis: Basis, features: Tensor, logits: Tensor) -> Tensor:
+        return embeddings.distances(features, basis.state) - embeddings.distances(features, basis.state, "all.")

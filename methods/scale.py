@@ -7,20 +7,19 @@ authors' are those of the scaled features.
 
 from torch import Tensor
 
-from bench import Basis, Derived, Prediction, tunable
+from bench import Basis, Detector, tunable
 
 
-class Scale(Derived):
+class Scale(Detector):
     name = "scale"
     label = "SCALE"
     quantile: float = tunable(
         0.85, low=0.5, high=0.95, limits=(0, 1), retrain=False, grid=(0.65, 0.7, 0.75, 0.8, 0.85, 0.9, 0.95)
     )
 
-    def predict(self, basis: Basis, x: Tensor) -> Prediction:
-        features = basis.net.features(x)
+    def score(self, basis: Basis, features: Tensor, logits: Tensor) -> Tensor:
         kept = max(1, features.shape[1] - round(self.quantile * features.shape[1]))
         ratio = features.sum(1) / features.topk(kept).values.sum(1).clamp(min=1e-12)
         weight, bias = basis.linear
         scaled = features.double() @ weight.T * ratio.double().clamp(max=100).exp()[:, None] + bias
-        return Prediction.from_logits(basis.head(features)).with_score(-scaled.logsumexp(1))
+        return -scaled.logsumexp(1)

@@ -12,12 +12,15 @@ import math
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from bench import Backbone, Batch, Method, Prediction, parameter, tunable, weights
+from bench import Backbone, Batch, Family, Method, Prediction, parameter, tunable, weights
 
 
 class SnapshotEnsemble(Method):
     name = "snapshot-ensemble"
     label = "Snapshot ensemble"
+    family = Family.ENSEMBLES
+    cost = "5 passes"
+    gives = "probabilities, score, epistemic value"
     members: int = parameter(5, low=1, high=100, counts_passes=True)
     peak: float = tunable(1.0, low=0.5, high=5.0, log=True, limits=(0, 100))
     keeps_last_epoch = True

@@ -21,12 +21,14 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
-from bench import Backbone, Batch, FitData, Method, Prediction, parameter, tunable, weights
+from bench import Backbone, Batch, Family, FitData, Method, Prediction, parameter, tunable, weights
 
 
 class Sngp(Method):
     name = "sngp"
     label = "SNGP"
+    family = Family.DISTANCE_AWARE
+    gives = "probabilities, score, epistemic value"
     bound: float = tunable(6.0, low=1.0, high=10.0, log=True, limits=(0.01, 1e3))
     random_features: int = parameter(1024, low=1, high=8192)
     ridge: float = parameter(1.0, low=1e-9)

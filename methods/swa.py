@@ -13,12 +13,13 @@ import math
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from bench import Backbone, Batch, FitData, Method, Prediction, tunable, weights
+from bench import Backbone, Batch, Family, FitData, Method, Prediction, tunable, weights
 
 
 class Swa(Method):
     name = "swa"
     label = "SWA"
+    family = Family.POSTERIORS
     start: float = tunable(0.75, low=0.3, high=0.95, limits=(0, 0.999))
     rate: float = tunable(1.0, low=0.1, high=3.0, log=True, limits=(0, 100))
     keeps_last_epoch = True

@@ -19,12 +19,15 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from bench import Backbone, Batch, FitData, Method, Prediction, parameter, tunable, weights
+from bench import Backbone, Batch, Family, FitData, Method, Prediction, parameter, tunable, weights
 
 
 class Swag(Method):
     name = "swag"
     label = "SWAG"
+    family = Family.POSTERIORS
+    cost = "30 passes"
+    gives = "probabilities, score, epistemic value"
     start: float = tunable(0.75, low=0.3, high=0.95, limits=(0, 0.999))
     rate: float = tunable(1.0, low=0.1, high=3.0, log=True, limits=(0, 100))
     scale: float = tunable(0.5, low=0.05, high=2.0, log=True, limits=(0, 100))

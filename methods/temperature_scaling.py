@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from bench import Basis, Derived, FitData, Prediction, parameter
+from bench import Basis, Calibrator, Derived, Family, FitData, Prediction, parameter
 
 ENOUGH_ERRORS, PRIOR_STD = 10, 0.2
 
@@ -20,24 +20,27 @@ ENOUGH_ERRORS, PRIOR_STD = 10, 0.2
 class TemperatureScaling(Derived):
     name = "temperature-scaling"
     label = "Temperature scaling"
+    family = Family.CALIBRATORS
+    gives = "probabilities, score"
     lbfgs_steps: int | None = parameter(None, low=1)
     reads_train = False
 
     def derive(self, basis: Basis, data: FitData) -> dict[str, Tensor]:
         from scipy.optimize import minimize_scalar
 
-        logits = data.val.map(basis.logits).double()
+        logits, labels = data.val.map(basis.logits).double(), data.val.labels
         if self.lbfgs_steps:
-            return {"temperature": descended(logits, data.val.labels, self.lbfgs_steps)}
+            state = {"temperature": logits.new_tensor(1.5, requires_grad=True)}
+            return Calibrator.minimise(
+                lambda: cross_entropy(logits / state["temperature"], labels), state, lr=0.01, max_iter=self.lbfgs_steps
+            )
 
-        errors = int((logits.argmax(1) != data.val.labels).sum())
+        errors = int((logits.argmax(1) != labels).sum())
         if prior := max(0, 1 - errors / ENOUGH_ERRORS) / (2 * PRIOR_STD**2 * len(logits)):
-            basis.notes.add(f"With fewer than {ENOUGH_ERRORS} errors on the validation images, T is held near 1.")
+            basis.notes.add(f"With fewer than {ENOUGH_ERRORS} errors on the validation samples, T is held near 1.")
 
         def nll(log_temperature: float) -> float:
-            return (
-                cross_entropy(logits / math.exp(log_temperature), data.val.labels).item() + prior * log_temperature**2
-            )
+            return cross_entropy(logits / math.exp(log_temperature), labels).item() + prior * log_temperature**2
 
         best = minimize_scalar(nll, bounds=(math.log(0.05), math.log(100)), method="bounded")
         return {"temperature": torch.tensor(math.exp(best.x), dtype=torch.float64)}
@@ -47,16 +50,3 @@ class TemperatureScaling(Derived):
 
     def predict(self, basis: Basis, x: Tensor) -> Prediction:
         return Prediction.from_logits(self.head(basis, basis.net.features(x)))
-
-
-def descended(logits: Tensor, labels: Tensor, steps: int) -> Tensor:
-    temperature = logits.new_tensor(1.5, requires_grad=True)
-    optimizer = torch.optim.LBFGS([temperature], lr=0.01, max_iter=steps)
-
-    def nll() -> Tensor:
-        optimizer.zero_grad()
-        (value := cross_entropy(logits / temperature, labels)).backward()
-        return value.detach()
-
-    optimizer.step(nll)
-    return temperature.detach()

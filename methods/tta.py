@@ -16,12 +16,15 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from bench import Basis, Derived, Prediction, parameter, tunable
+from bench import Basis, Derived, Family, Prediction, parameter, tunable
 
 
 class Tta(Derived):
     name = "tta"
     label = "Test-time augmentation"
+    family = Family.ENSEMBLES
+    cost = "5 passes"
+    gives = "probabilities, score, epistemic value"
     shift: float = tunable(0.03, low=0.02, high=0.125, limits=(0, 0.5), retrain=False)
     flip: bool = False
     crops: int = parameter(0, low=0, retrain=False)

@@ -20,7 +20,7 @@ classification tutorial; their library also has a dense one.
 import torch
 from torch import Tensor
 
-from bench import Backbone, Batch, Method, Prediction, parameter, tunable
+from bench import Backbone, Batch, Family, Method, Prediction, parameter, tunable
 
 MOMENTUM = 0.95
 
@@ -28,6 +28,8 @@ MOMENTUM = 0.95
 class Vbll(Method):
     name = "vbll"
     label = "Variational last layer"
+    family = Family.POSTERIORS
+    gives = "probabilities, score, epistemic value"
     # The prior's variance s² is this times 2 / D, for D features.
     prior_scale: float = tunable(1.0, low=0.01, high=100.0, log=True, limits=(1e-9, 1e6))
     draws: int = parameter(32, low=1, high=1000)

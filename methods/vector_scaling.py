@@ -21,11 +21,8 @@ class VectorScaling(Calibrator):
     ridge: float = tunable(5.0, low=0.01, high=1000.0, log=True, limits=(0, 1e9))
 
     def fit(self, log_probs: Tensor, labels: Tensor) -> dict[str, Tensor]:
-        classes = log_probs.shape[1]
-        state = {
-            name: log_probs.new_zeros(size, requires_grad=True)
-            for name, size in (("t", 1), ("delta", classes), ("b", classes))
-        }
+        sizes = {"t": 1, "delta": log_probs.shape[1], "b": log_probs.shape[1]}
+        state = {name: log_probs.new_zeros(size, requires_grad=True) for name, size in sizes.items()}
 
         def loss() -> Tensor:
             prior = state["t"].square().sum() + 10 * state["delta"].square().sum() + state["b"].square().sum()

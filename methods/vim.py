@@ -12,10 +12,10 @@ values that are only rounding.
 import torch
 from torch import Tensor
 
-from bench import Basis, Derived, FitData, Prediction, embeddings, tunable
+from bench import Basis, Detector, FitData, embeddings, tunable
 
 
-class Vim(Derived):
+class Vim(Detector):
     name = "vim"
     label = "ViM"
     # The principal subspace's dimension or, below 1, its share of the features. None gives the authors' rule: half of
@@ -36,7 +36,6 @@ class Vim(Derived):
         scale = (largest + embeddings.logit_offset(largest, mean)) / residual.clamp(min=1e-12)
         return {"origin": origin, "minor": minor, "scale": scale}
 
-    def predict(self, basis: Basis, x: Tensor) -> Prediction:
-        features, state = basis.net.features(x), basis.state
-        logits, residual = basis.head(features).double(), (features.double() - state["origin"]) @ state["minor"]
-        return Prediction.from_logits(logits).with_score(state["scale"] * residual.norm(dim=1) - logits.logsumexp(1))
+    def score(self, basis: Basis, features: Tensor, logits: Tensor) -> Tensor:
+        residual = (features.double() - basis.state["origin"]) @ basis.state["minor"]
+        return basis.state["scale"] * residual.norm(dim=1) - logits.double().logsumexp(1)

@@ -13,10 +13,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from bench import Basis, Derived, FitData, Prediction, embeddings, tunable
+from bench import Basis, Detector, FitData, embeddings, tunable
 
 
-class Vra(Derived):
+class Vra(Detector):
     name = "vra"
     label = "VRA"
     variant: Literal["zero", "clip"] = "zero"
@@ -32,8 +32,8 @@ class Vra(Derived):
         largest = torch.full_like(low, torch.finfo(low.dtype).max)
         return {"low": low if self.low > 0 else -largest, "high": high if self.high < 1 else largest}
 
-    def predict(self, basis: Basis, x: Tensor) -> Prediction:
-        features, low = basis.net.features(x), basis.state["low"]
+    def score(self, basis: Basis, features: Tensor, logits: Tensor) -> Tensor:
+        low = basis.state["low"]
         capped = features.minimum(basis.state["high"])
         rectified = capped * (features >= low) if self.variant == "zero" else capped.maximum(low)
-        return Prediction.from_logits(basis.head(features)).with_score(-basis.head(rectified).double().logsumexp(1))
+        return -basis.head(rectified).double().logsumexp(1)

@@ -4,11 +4,13 @@ import math
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from fractions import Fraction
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from bench.core.derived import Basis, Derived, FitData
+from bench.core.families import Family
 from bench.core.parameters import parameter
 from bench.core.prediction import Prediction
 
@@ -22,6 +24,8 @@ class Calibrator(Derived):
     """Maps the parent's probabilities to better ones, as fitted on the validation set. All is in float64."""
 
     _required = ("fit", "calibrate")
+    family = Family.CALIBRATORS
+    gives = "probabilities, score"
     reads_train = False
 
     def fit(self, log_probs: Tensor, labels: Tensor) -> Mapping[str, Tensor]:
@@ -33,9 +37,10 @@ class Calibrator(Derived):
         raise NotImplementedError
 
     @staticmethod
-    def minimise(loss: Callable[[], Tensor], state: dict[str, Tensor]) -> dict[str, Tensor]:
+    def minimise(loss: Callable[[], Tensor], state: dict[str, Tensor], **options: Any) -> dict[str, Tensor]:
         """Moves the tensors of `state` to the minimum of a smooth `loss`, by L-BFGS, and returns them."""
-        optimizer = torch.optim.LBFGS(state.values(), max_iter=200, history_size=10, line_search_fn="strong_wolfe")
+        options = options or {"max_iter": 200, "history_size": 10, "line_search_fn": "strong_wolfe"}
+        optimizer = torch.optim.LBFGS(state.values(), **options)
 
         def closure() -> Tensor:
             optimizer.zero_grad()
@@ -61,24 +66,31 @@ class Calibrator(Derived):
 class Conformal(Derived):
     """Adds a set of classes to the parent's prediction, by split conformal prediction (Vovk et al., 2005).
 
-    A set has the classes whose `nonconformity` is at most the ⌈(n + 1)(1 − α)⌉-th smallest of n calibration images'
-    own. It holds the true class of an image like those with a probability of at least 1 − α. With `by_class` it does
+    A set has the classes whose `nonconformity` is at most the ⌈(n + 1)(1 − α)⌉-th smallest of n calibration samples'
+    own. It holds the true class of a sample like those with a probability of at least 1 − α. With `by_class` it does
     so for each class.
     """
 
     alpha: float = parameter(0.1, low=1e-6, high=0.999)
     by_class: bool = False
     _required = ("nonconformity",)
+    family = Family.CONFORMAL
+    cost = "one pass; its parent is fitted again"
+    gives = "sets"
     reads_train = False
     needs_unseen_val = True
 
     def nonconformity(self, probs: Tensor) -> Tensor:
-        """N×K: how badly each class would fit each image."""
+        """N×K: how badly each class would fit each sample."""
         raise NotImplementedError
 
     def derive(self, basis: Basis, data: FitData) -> Mapping[str, Tensor]:
-        labels = data.val.labels.cpu()
-        scores = data.val.map(lambda x: self.nonconformity(basis.predictions(x)[0].probs.double())).cpu()
+        return self.thresholds_on(basis, data, slice(None))
+
+    def thresholds_on(self, basis: Basis, data: FitData, rows: Tensor | slice) -> dict[str, Tensor]:
+        """The state that these rows of the validation set give."""
+        labels = data.val.labels.cpu()[rows]
+        scores = data.val.map(lambda x: self.nonconformity(basis.predictions(x)[0].probs.double())).cpu()[rows]
         own = scores.gather(1, labels[:, None])[:, 0]
         groups = [own[labels == k] for k in range(basis.classes)] if self.by_class else [own]
         thresholds = torch.tensor([self._threshold(each) for each in groups], dtype=torch.float64)

@@ -10,6 +10,7 @@ from torch import Tensor
 from bench.common.errors import BenchError
 from bench.core.affine import NotAffine, affine_map, is_plain_linear
 from bench.core.backbone import Backbone
+from bench.core.families import Family
 from bench.core.plugin import Parameterised
 from bench.core.prediction import Prediction
 
@@ -28,19 +29,19 @@ class Predictor(Protocol):
 
 
 class Samples(Protocol):
-    """An image set on the job's device."""
+    """A set of samples on the job's device."""
 
     @property
     def labels(self) -> Tensor: ...
 
     def map(self, function: Callable[[Tensor], Tensor]) -> Tensor:
-        """`function` of every image, computed in batches with gradients off."""
+        """`function` of every sample, computed in batches with gradients off."""
 
     def stream(self, function: Callable[[Tensor], T]) -> Iterator[tuple[T, Tensor]]:
         """`function` of each batch with its labels, for statistics that must not hold the whole set."""
 
     def mixed_batches(self) -> Iterator[Tensor]:
-        """The images in a fixed random order and in batches of nearly equal size, as batch norm needs them."""
+        """The samples in a fixed random order and in batches of nearly equal size, as batch norm needs them."""
 
 
 @dataclass(frozen=True)
@@ -108,16 +109,12 @@ class Derived(Parameterised):
 
     of: str = "ordinary"
     _required: ClassVar[Sequence[str]] = ("predict",)
-
-    stochastic = False
-    """Whether `predict` draws random numbers."""
-    needs_pixels = False
-    """Whether `x` must be an image. Under a frozen backbone it is the image's features, and the method is refused."""
+    gives = "score"
 
     needs_maps = False
     """Whether it reads inner feature maps. It is refused on a network that has none."""
     ood = "none"
-    """The source of `FitData.outliers`: "av" (the pair's available images), "syn" (procedural) or "none"."""
+    """The source of `FitData.outliers`: "av" (the pair's available samples), "syn" (procedural) or "none"."""
     reads_train = True
     """Whether `derive` reads `data.train`. If not, no features of the training set are computed for it."""
     needs_unseen_val = False
@@ -138,3 +135,19 @@ class Derived(Parameterised):
     def predict(self, basis: Basis, x: Tensor) -> Prediction:
         """Called with gradients off."""
         raise NotImplementedError
+
+
+class Detector(Derived):
+    """Keeps the probabilities of its parent's only network, and ranks the samples by a score of its own."""
+
+    _required = ("score",)
+    family = Family.FEATURE_DETECTORS
+
+    def score(self, basis: Basis, features: Tensor, logits: Tensor) -> Tensor:
+        """One value for each sample. Higher means more likely OOD."""
+        raise NotImplementedError
+
+    def predict(self, basis: Basis, x: Tensor) -> Prediction:
+        features = basis.net.features(x)
+        logits = basis.head(features)
+        return Prediction.from_logits(logits).with_score(self.score(basis, features, logits))

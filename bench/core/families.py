@@ -3,6 +3,23 @@
 from enum import StrEnum
 
 
+class Family(StrEnum):
+    """The headings under which `bench list` shows methods, in their order."""
+
+    SOFTMAX = "Softmax networks, by their loss or data"
+    DIRICHLET = "Dirichlet networks"
+    DISTANCE_AWARE = "Distance-aware networks"
+    OUTLIER_TRAINING = "Softmax networks that train on outliers"
+    POSTERIORS = "Weight averages and posteriors"
+    ENSEMBLES = "Ensembles"
+    CALIBRATORS = "Calibrators"
+    CONFORMAL = "Conformal sets"
+    LOGIT_DETECTORS = "OOD detectors on the logits"
+    FEATURE_DETECTORS = "OOD detectors on the features"
+    MAP_DETECTORS = "OOD detectors on the pixels or inner maps"
+    OWN = "Your own"
+
+
 class RowFamily(StrEnum):
     """The headings of a table, in their order. A row's family depends on its settings and its parents."""
 

@@ -11,9 +11,9 @@ from bench.core.prediction import Prediction
 
 
 class Batch:
-    """One training step's data. Images are float32, N×C×H×W, in [0, 1].
+    """One training step's data. Samples are float32, N×C×H×W, and images lie in [0, 1].
 
-    `epoch` and `step` count from 1. The whole training has `steps` steps, on `train_size` images.
+    `epoch` and `step` count from 1. The whole training has `steps` steps, on `train_size` samples.
     """
 
     def __init__(
@@ -32,15 +32,15 @@ class Batch:
 
     @property
     def x_ood(self) -> Tensor:
-        """One OOD image for each of `x`."""
+        """One OOD sample for each of `x`."""
         if self._x_ood is None:
-            raise BenchError('`loss` asks for OOD images, but the method names no source. Add `ood = "av"` or "syn".')
+            raise BenchError('`loss` asks for OOD samples, but the method names no source. Add `ood = "av"` or "syn".')
         return self._x_ood
 
     def joint(self, net: nn.Module) -> tuple[Tensor, Tensor]:
         """The outputs for `x` and for `x_ood`, from one forward pass.
 
-        In two passes, batch norm would standardise the OOD images on their own and hide what sets them apart.
+        In two passes, batch norm would standardise the OOD samples on their own and hide what sets them apart.
         """
         outputs = net(torch.cat([self.x, self.x_ood]))
         return outputs[: len(self.x)], outputs[len(self.x) :]
@@ -61,11 +61,7 @@ class Method(Parameterised):
     grad_clip = float("inf")
     """The largest gradient norm."""
     ood = "none"
-    """The source of `Batch.x_ood`: "gen" (a GAN), "av" (the pair's available images), "syn" (procedural) or "none"."""
-    stochastic = False
-    """Whether `predict` draws random numbers."""
-    needs_pixels = False
-    """Whether `x` must be an image. Under a frozen backbone it is the image's features, and the method is refused."""
+    """The source of `Batch.x_ood`: "gen" (a GAN), "av" (the pair's available samples), "syn" (procedural) or "none"."""
     keeps_last_epoch = False
     """Whether every selection gets the last epoch, as where the training's end makes an average or an ensemble."""
     is_plain_softmax = False

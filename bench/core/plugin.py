@@ -4,6 +4,8 @@ import dataclasses
 from collections.abc import Sequence
 from typing import Any, ClassVar, dataclass_transform
 
+from bench.core.families import Family
+
 WHERE_STATE_BELONGS = (
     "State belongs in the network, where it is saved and restored: add a buffer with `net.register_buffer` in `adapt`. "
     "A derived method returns it from `derive`."
@@ -23,7 +25,17 @@ class Plugin:
 
 @dataclass_transform(kw_only_default=True, frozen_default=True)
 class Parameterised(Plugin):
-    """A plugin whose annotated attributes are its parameters: each subclass is a frozen dataclass."""
+    """A trained or a derived method. Its annotated attributes are its parameters: a subclass is a frozen dataclass."""
+
+    family: ClassVar[str] = Family.OWN
+    cost = "one pass"
+    """For each sample, at the default parameters."""
+    gives = "probabilities, score"
+    """The parts of a prediction that are its own."""
+    stochastic = False
+    """Whether `predict` draws random numbers."""
+    needs_pixels = False
+    """Whether `x` must be an image. Under a frozen backbone it is the image's features, and the method is refused."""
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)

@@ -1,4 +1,4 @@
-"""What a method says about a batch of images."""
+"""What a method says about a batch of samples."""
 
 import math
 from dataclasses import dataclass, replace
@@ -19,7 +19,7 @@ class Prediction:
     aleatoric: Tensor | None = None
     epistemic: Tensor | None = None
     sets: Tensor | None = None
-    """N×K, bool: the classes in each image's prediction set."""
+    """N×K, bool: the classes in each sample's prediction set."""
 
     @classmethod
     def from_logits(cls, logits: Tensor) -> "Prediction":

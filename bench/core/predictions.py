@@ -1,4 +1,4 @@
-"""What a method has said about a whole image set."""
+"""What a method has said about a whole set of samples."""
 
 from dataclasses import dataclass
 
@@ -7,7 +7,7 @@ import numpy as np
 
 @dataclass(frozen=True, eq=False)
 class Predictions:
-    """float64 arrays for one image set. The labels of OOD images are −1, and a value that a method lacks is None."""
+    """float64 arrays for one set. The labels of OOD samples are −1, and a value that a method lacks is None."""
 
     labels: np.ndarray
     probs: np.ndarray
@@ -17,7 +17,7 @@ class Predictions:
     sets: np.ndarray | None = None
     """N×K, bool."""
     votes: np.ndarray | None = None
-    """N×K: how many people gave each class, where the image set has that."""
+    """N×K: how many people gave each class, where the set has that."""
     groups: np.ndarray | None = None
     """A number that the samples of one group share, where the data has groups."""
     out_of_range: np.ndarray | None = None

@@ -21,6 +21,7 @@ from bench.methods import (
     duq,
     fdbd,
     gram,
+    knn,
     mahalanobis_layers,
     neco,
     nnguide,
@@ -45,12 +46,11 @@ class Raps(raps.Raps):
 class Ash(ash.Ash):
     """ASH-B on the signed features."""
 
-    def predict(self, basis: Basis, x: Tensor) -> Prediction:
-        features = basis.net.features(x)
+    def score(self, basis: Basis, features: Tensor, logits: Tensor) -> Tensor:
         count = max(1, features.shape[1] - round(self.quantile * features.shape[1]))
         kept = torch.zeros_like(features).scatter(1, features.topk(count).indices, 1.0)
         shaped = basis.head(kept * features.sum(1, keepdim=True) / count)
-        return Prediction.from_logits(basis.head(features)).with_score(-shaped.double().logsumexp(1))
+        return -shaped.double().logsumexp(1)
 
 
 class BatchEnsemble(batch_ensemble.BatchEnsemble):
@@ -66,9 +66,9 @@ class BatchEnsemble(batch_ensemble.BatchEnsemble):
 class DecisionBoundary(fdbd.DecisionBoundary):
     """With the power 0, nothing divides the margin."""
 
-    def predict(self, basis: Basis, x: Tensor) -> Prediction:
-        found = super().predict(basis, x)
-        return found if self.power else found.with_score(found.score * basis.net.features(x).norm(dim=1))
+    def score(self, basis: Basis, features: Tensor, logits: Tensor) -> Tensor:
+        found = super().score(basis, features, logits)
+        return found if self.power else found * features.norm(dim=1)
 
 
 class Duq(duq.Duq):
@@ -100,6 +100,13 @@ class MultiLayerMahalanobis(mahalanobis_layers.MultiLayerMahalanobis):
         means, features = basis.net.feature_maps(x, mahalanobis_layers.pooled)
         distances = [embeddings.distances(each, basis.state, f"{stage}.") for stage, each in enumerate(means)]
         return Prediction.from_logits(basis.head(features)).with_score(torch.stack(distances).sum(0))
+
+
+class NearestNeighbours(knn.NearestNeighbours):
+    """Format 1 uses the full k. Only the state of format 2 has `classes`."""
+
+    def neighbours(self, basis: Basis) -> int:
+        return super().neighbours(basis) if "classes" in basis.state else self.k
 
 
 class Neco(neco.Neco):

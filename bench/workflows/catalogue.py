@@ -1,8 +1,10 @@
 """What a grid can be made of, for `bench list` and `bench data`."""
 
 import inspect
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 from rich.console import Console
 
@@ -12,6 +14,7 @@ from bench.common.files import file_name
 from bench.common.words import listed
 from bench.config.grid import Grid, built_in_grids
 from bench.core.blocks import Column, Table
+from bench.core.families import Family
 from bench.core.parameters import defaults_of
 from bench.core.plugin import Parameterised
 from bench.data.contact_sheet import draw_contact_sheet
@@ -25,7 +28,6 @@ from bench.plugins.registry import LoadedPlugin, Registry
 from bench.reporting.plugin import reports_in
 from bench.reporting.terminal import print_table, warn_of_broken
 from bench.typesetting.layout import TableLayout
-from bench.workflows.families import entries
 from bench.workflows.studies.page import STUDIES
 
 _HUBS = {
@@ -33,6 +35,41 @@ _HUBS = {
     "torchvision/NAME": "One of torchvision's, such as torchvision/resnet50.IMAGENET1K_V1.",
     "hf/NAME": "A Hugging Face image model, such as hf/microsoft/resnet-50, or its folder.",
 }
+_OUTLIERS = {"av": "real outliers", "gen": "a GAN's outliers", "syn": "procedural outliers"}
+
+
+@dataclass(frozen=True)
+class Entry:
+    family: str
+    needs: str
+    cost: str
+    gives: str
+
+
+def entries(rows: Rows) -> dict[str, Entry]:
+    """Each row that can be named, family by family. Families that users have made up come last."""
+    found = {name: _entry(name, rows) for name in sorted(rows.names)}
+    order = [*Family, *(each.family for each in found.values())]
+    return dict(sorted(found.items(), key=lambda each: order.index(each[1].family)))
+
+
+def _entry(name: str, rows: Rows) -> Entry:
+    found, params = rows.method_of(name), _params(name, rows)
+    plugin = found.plugin
+    outliers = _OUTLIERS.get(params.get("ood", getattr(plugin, "ood", "none")))
+    needs = ["training" if hasattr(plugin, "loss") else "a trained network", outliers]
+    needs += ["pixels"] if plugin.needs_pixels else []
+
+    def declared(key: str) -> str:
+        """A base class's values are known to hold only for shipped methods. A parameter may have the same name."""
+        text = getattr(plugin, key) if found.shipped else vars(plugin).get(key)
+        return text if isinstance(text, str) and key not in params else ""
+
+    return Entry(declared("family") or Family.OWN, ", ".join(filter(None, needs)), declared("cost"), declared("gives"))
+
+
+def _params(name: str, rows: Rows) -> dict[str, Any]:
+    return defaults_of(rows.method_of(name).plugin) | dict(rows.shipped[name].params if name in rows.shipped else {})
 
 
 def print_catalogue(registry: Registry, console: Console, word: str = "") -> None:
@@ -42,8 +79,7 @@ def print_catalogue(registry: Registry, console: Console, word: str = "") -> Non
     families: dict[str, dict[str, str]] = {}
     for name, entry in entries(rows).items():
         found = rows.method_of(name)
-        params = defaults_of(found.plugin) | dict(rows.shipped[name].params if name in rows.shipped else {})
-        shown = _assignments({f"{found.plugin.name}.{key}": value for key, value in params.items()})
+        shown = _assignments({f"{found.plugin.name}.{key}": value for key, value in _params(name, rows).items()})
         facts = {"Needs": entry.needs, "Costs": entry.cost, "Gives": entry.gives}
         about = " ".join(f"{title}: {text}." for title, text in facts.items() if text)
         family = families.setdefault(f"Methods (--methods): {entry.family}", {})
@@ -80,7 +116,7 @@ def print_data(grid: Grid, console: Console, *, download: bool) -> bool:
     rows, folder = Rows(grid, Registry(grid.plugins)), DataFolder.at(grid.data, partial(say, console))
     pairs = list(map(rows.pair, grid.pairs))
     say(console, f"Data folder: {folder.path}")
-    succeeded = True
+    succeeded, left = True, partial(Column, align="left")
     for pair in pairs:
         if not download and (absent := downloads_for(pair, folder)):
             say(console, f"\n{pair.name} lacks {listed(absent)}. `bench data fetch --pairs {pair.name}` downloads it.")
@@ -94,16 +130,12 @@ def print_data(grid: Grid, console: Console, *, download: bool) -> bool:
         sheet = folder.writable / "contact-sheets" / f"{file_name(pair.name)}.png"
         draw_contact_sheet(data, sheet)
         info = data.info
-        columns = [*_left("Set", "Source"), Column("Images"), *_left("Fingerprint")]
+        columns = [left("Set"), left("Source"), Column("Images"), left("Fingerprint")]
         lines = [[role, each.origin, f"{each.count:,}", each.fingerprint] for role, each in info.sets.items()]
         caption = f"{pair.name}: {info.classes} classes, images of {'×'.join(map(str, info.shape))}"
         notes = [*info.caveats(), *_credits(each.source for each in roles_of(pair).values()), f"Contact sheet: {sheet}"]
         print_table(TableLayout.of(Table(pair.name, caption, columns, lines, notes=notes)), console)
     return succeeded
-
-
-def _left(*titles: str) -> Sequence[Column]:
-    return [Column(title, align="left") for title in titles]
 
 
 def _credits(sources: Iterable[str]) -> list[str]:

@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 import torch
 
-from bench import BenchError
+from bench import BenchError, Family
 from bench.config.grid import Grid, load_grid
 from bench.data.folder import DataFolder
 from bench.data.pairs import load_pair
@@ -13,7 +13,7 @@ from bench.plugins.registry import Registry
 from bench.workflows.authoring.check import check_row
 from bench.workflows.authoring.scaffold import write_plugin
 from bench.workflows.authoring.toy_fit import ToyFit
-from bench.workflows.families import OWN, entries
+from bench.workflows.catalogue import entries
 from tests.methods.methods_page import PAGE, page
 from tests.support import cli, documented, method_source, write
 
@@ -57,8 +57,24 @@ def test_a_method_gives_what_the_list_says(name, entry):
 
 def test_the_page_of_methods_is_current_and_the_demo_takes_up_none_of_them():
     assert PAGE.read_text(encoding="utf-8") == page()
-    assert OWN not in {each.family for each in entries(ROWS).values()}
+    assert Family.OWN not in {each.family for each in entries(ROWS).values()}
     assert Rows(load_grid("demo"), ROWS.registry).asked() == list(load_grid("demo").methods)
+
+
+@pytest.mark.parametrize(
+    ("declared", "listed"),
+    [
+        ("", (Family.OWN, "", "")),
+        ("cost: float = 2.0", (Family.OWN, "", "")),
+        ('family, cost, gives = Family.ENSEMBLES, "3 passes", "score"', (Family.ENSEMBLES, "3 passes", "score")),
+        ('family = "Ours"', ("Ours", "", "")),
+    ],
+)
+def test_a_users_method_is_listed_with_what_it_declares_itself(declared, listed):
+    source = method_source("mine", top="from bench import Family")
+    write("methods/mine.py", source.replace("\n\n    def loss", f"\n    {declared}\n\n    def loss"))
+    entry = entries(Rows(Grid("list"), Registry()))["mine"]
+    assert (entry.family, entry.cost, entry.gives) == listed
 
 
 def test_the_documented_methods_pass():

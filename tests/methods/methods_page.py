@@ -6,7 +6,7 @@ from itertools import groupby
 from bench.config.grid import Grid
 from bench.planning.rows import Rows
 from bench.plugins.registry import Registry
-from bench.workflows.families import entries
+from bench.workflows.catalogue import entries
 from tests.sources.recorded import KINDS, record_of
 from tests.support import ROOT
 

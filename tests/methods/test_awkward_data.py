@@ -1,6 +1,7 @@
 """Every method, from five images a class to a thousand classes. A new method joins these tests by itself."""
 
 import copy
+import re
 from dataclasses import replace
 from functools import cache, partial
 
@@ -87,7 +88,8 @@ def test_k_follows_the_size_of_a_class_with_a_note(size):
     parent, train, test, unknown = clusters(3, size, 32)
     model = derived("knn", parent, train)
     assert auroc(model, test, unknown) > 0.95
-    assert model.basis.notes == {f"k is {size // 8}, not 50, since a class has about {size} training images."}
+    (note,) = model.basis.notes
+    assert list(map(int, re.findall(r"\d+", note))) == [size // 8, 50, size]
 
 
 def test_mahalanobis_with_as_many_images_as_features():

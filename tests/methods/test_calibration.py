@@ -123,7 +123,7 @@ def test_without_its_random_draw_a_set_holds_the_likeliest_class(file):
 )
 def test_raps_chooses_what_is_not_set_if_it_has_the_images(count, params, chooses):
     basis = fitted("raps", *drawn(count, 0), **params).basis
-    assert ("penalty" in basis.state) == ("30 of its calibration images" in "".join(basis.notes)) == chooses
+    assert ("penalty" in basis.state) == any("30" in note for note in basis.notes) == chooses
     if chooses and params:
         assert basis.state["penalty"] == 0.3
 
