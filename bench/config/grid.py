@@ -97,8 +97,8 @@ class Grid(Options):
     def with_options(self, **options: Any) -> "Grid":
         """The grid under a command's options. Those that are None were not given."""
         given = {name: value for name, value in options.items() if value is not None}
-        for name in [*KIND_OF_OPTION.keys() & given, *self.own_paths] if "pairs" in given else ():
-            raise BenchError(f"--{name} takes the place of --pairs. Give one of them; two runs can share an --out.")
+        if "pairs" in given and (own := [*KIND_OF_OPTION.keys() & given, *self.own_paths]):
+            raise BenchError(f"--{own[0]} takes the place of --pairs. Give one of them; two runs can share an --out.")
         overrides: dict[str, object] = {}
         for name in (name for name in SETTING_OPTIONS if name in given):
             overrides |= SETTING_OPTIONS[name].read(given.pop(name), name, Path())
@@ -118,14 +118,14 @@ def asked_grid(grid: str | Path | None, **options: Any) -> Grid:
 
 
 def built_in_grids() -> dict[str, Grid]:
-    return {file.stem: _shipped(file) for file in sorted(_BUILT_IN.glob("*.toml")) if file.stem != "rows"}
+    return {file.stem: _built_in(file) for file in sorted(_BUILT_IN.glob("*.toml")) if file.stem != "rows"}
 
 
 def built_in_rows() -> Mapping[str, RowDefinition]:
-    return _shipped(_BUILT_IN / "rows.toml").rows
+    return _built_in(_BUILT_IN / "rows.toml").rows
 
 
-def _shipped(path: Path) -> Grid:
+def _built_in(path: Path) -> Grid:
     return _parse(tomllib.loads(path.read_text("utf-8")), path)
 
 

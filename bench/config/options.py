@@ -30,6 +30,10 @@ def _names(help: str, default: Sequence[str] = ()) -> Any:
     return _option(default, readers.names, list[str], "A,B", help)
 
 
+def _paths(metavar: str, help: str) -> Any:
+    return _option((), readers.paths, list[Path], metavar, f"{help} Repeatable.")
+
+
 def _folder(help: str) -> Any:
     return _option(None, readers.path, Path, "DIR", help)
 
@@ -69,33 +73,19 @@ class Options:
     labels: Path | None = _file(
         "A table for --images, with the columns file and label, and optionally split and group."
     )
-    ood: Sequence[Path] = _option(
-        (),
-        readers.paths,
-        list[Path],
-        "PATH",
-        "OOD test data: a folder for --images, a file for --features. Repeatable.",
-    )
+    ood: Sequence[Path] = _paths("PATH", "OOD test data: a folder for --images, a file for --features.")
     hold_out: Sequence[str] = _option(
         (), readers.texts, list[str], "A,B", "Classes of your data to leave out of training, and test as OOD."
     )
     val_ood: Path | None = _folder("OOD images for choosing the epoch and for tuning.")
     train_ood: Path | None = _folder("OOD images that the -av rows train on.")
-    shifted: Sequence[Path] = _option(
-        (),
-        readers.paths,
-        list[Path],
-        "DIR",
-        "More test images of the classes of --images, such as at night. Repeatable.",
-    )
+    shifted: Sequence[Path] = _paths("DIR", "More test images of the classes of --images, such as at night.")
     corruptions: bool = _option(
         False, readers.switch, bool, "", "Also test on noisy, blurred and other corrupted copies."
     )
     out: Path | None = _folder("The run folder.  [default: runs/GRID, or named after your data]")
     data: Path | None = _folder("The data folder.  [default: BENCH_DATA, or your cache folder]")
-    plugins: Sequence[Path] = _option(
-        (), readers.paths, list[Path], "PATH", "A plugin file or a folder of them. Repeatable."
-    )
+    plugins: Sequence[Path] = _paths("PATH", "A plugin file or a folder of them.")
     devices: str = _local(
         readers.joined, "LIST", "cpu, cuda, mps, or GPU numbers such as 0,1.  [default: every GPU, else cpu]", "auto"
     )
@@ -135,7 +125,7 @@ SETTING_OPTIONS = {
     "backbone": Option(
         readers.setting, str, "NAME", "A network from `bench list`, timm/NAME, torchvision/NAME or hf/NAME."
     ),
-    "set": Option(readers.settings, list[str], "KEY=VALUE", "Such as lr=3e-4 or gan.width=8. Repeatable."),
+    "set": Option(readers.assignments, list[str], "KEY=VALUE", "Such as lr=3e-4 or gan.width=8. Repeatable."),
 }
 
 RUN_OPTIONS = OPTIONS | SETTING_OPTIONS

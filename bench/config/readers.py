@@ -12,15 +12,15 @@ from bench.core.parameters import Parameter, Rules
 from bench.core.roles import Selection
 
 Reader = Callable[[Any, str, Path], Any]
-TEXT = Parameter(str, "", Rules())
+TEXT = Parameter(str)
 
 
 def text(value: object, key: str, _: Path) -> str:
-    return str(TEXT.read(value, key))
+    return TEXT.read(value, key)
 
 
 def switch(value: object, key: str, _: Path) -> bool:
-    return bool(Parameter(bool, False, Rules()).read(value, key))
+    return Parameter(bool).read(value, key)
 
 
 def whole_number(low: int, high: int, meaning: str = "") -> Reader:
@@ -102,11 +102,7 @@ def setting(value: object, key: str, _: Path) -> dict[str, object]:
     return {key: value}
 
 
-def settings(value: object, *_: object) -> dict[str, object]:
-    return assignments(value)
-
-
-def assignments(given: object) -> dict[str, object]:
+def assignments(given: object, *_: object) -> dict[str, object]:
     """Settings from a table, or from texts of the form KEY=VALUE."""
     if isinstance(given, Mapping):
         return flatten(given)

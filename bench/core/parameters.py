@@ -7,7 +7,9 @@ import types
 import typing
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Literal, TypeVar
+from functools import cache, reduce
+from operator import or_
+from typing import Annotated, Any, Literal, TypeVar
 
 from bench.common.errors import BenchError, canonical
 from bench.common.words import listed
@@ -51,9 +53,8 @@ def parameter(
     Those values of `sweep` that lie below a row's own are evaluated too, for the curve of quality against time.
     `counts_passes` says that it is the number of networks, heads or passes that a prediction averages.
     """
-    return dataclasses.field(
-        default=default, metadata={"rules": Rules(low, high, retrain, sweep=sweep, counts_passes=counts_passes)}
-    )
+    rules = Rules(low, high, retrain, sweep=sweep, counts_passes=counts_passes)
+    return dataclasses.field(default=default, metadata={"rules": rules})
 
 
 def tunable(
@@ -80,20 +81,21 @@ def tunable(
 @dataclass(frozen=True)
 class Parameter:
     kind: Any
-    default: Any
-    rules: Rules
+    default: Any = None
+    rules: Rules = Rules()
 
     def read(self, value: object, key: str) -> Any:
         """`value`, which may be text, as this parameter's type; `key` names it in the error."""
-        try:
-            converted = _convert(value, self.kind)
-        except (ValueError, TypeError, OverflowError):
-            raise BenchError(f"{key} must be {_describe(self.kind)}, not {value!r}.") from None
+        from pydantic import ValidationError
+
         low, high = self.rules.low, self.rules.high
-        if isinstance(converted, int | float) and not low <= converted <= high:
-            span = f"from {low:g} to {high:g}" if math.isfinite(high) else f"at least {low:g}"
-            raise BenchError(f"{key} must be {span}, not {value}.")
-        return converted
+        try:
+            return _adapter(self.kind, low, high).validate_python(value)
+        except ValidationError as error:
+            if any(each["type"] in ("greater_than_equal", "less_than_equal") for each in error.errors()):
+                span = f"from {low:g} to {high:g}" if math.isfinite(high) else f"at least {low:g}"
+                raise BenchError(f"{key} must be {span}, not {value}.") from None
+            raise BenchError(f"{key} must be {_describe(self.kind)}, not {value!r}.") from None
 
 
 def parameters_of(owner: type) -> Mapping[str, Parameter]:
@@ -116,33 +118,48 @@ def instantiate(owner: type[T], values: Mapping[str, Any]) -> T:
     return owner(**{name: known[name].read(value, name) for name, value in values.items()})
 
 
-def _convert(value: Any, kind: Any) -> Any:
+@cache
+def _adapter(kind: Any, low: float, high: float) -> Any:
+    from pydantic import ConfigDict, TypeAdapter
+
+    return TypeAdapter(_as_typed(kind, low, high), config=ConfigDict(allow_inf_nan=False, str_strip_whitespace=True))
+
+
+def _as_typed(kind: Any, low: float = -math.inf, high: float = math.inf) -> Any:
+    """`kind` for pydantic, with the limits of a number and with the spellings that people type."""
+    from pydantic import BeforeValidator as Before, Field
+
     origin, arguments = typing.get_origin(kind), typing.get_args(kind)
     if origin is Literal:
-        return arguments[[canonical(str(choice)) for choice in arguments].index(canonical(str(value)))]
+        choices = {canonical(str(each)): each for each in arguments}
+        return Annotated[kind, Before(lambda value: choices.get(canonical(str(value)), str(value)))]
     if origin in (typing.Union, types.UnionType):
-        if type(None) in arguments and str(value).strip().lower() == "none":
-            return None
-        for option in arguments:
-            try:
-                return _convert(value, option)
-            except (ValueError, TypeError):
-                continue
-        raise ValueError(value)
-    if origin is tuple or kind is tuple:
-        items = tomllib.loads(f"v = [{value.strip('[]() ')}]")["v"] if isinstance(value, str) else value
-        uniform = arguments[1:] == (...,)
-        kinds = arguments[:1] * len(items) if uniform else arguments or [type(item) for item in items]
-        return tuple(_convert(item, each) for item, each in zip(items, kinds, strict=True))
-    if kind is bool and str(value).strip().lower() in _TRUTHS:
-        return _TRUTHS[str(value).strip().lower()]
-    if kind in (int, float) and not isinstance(value, bool):
-        number = float(value)
-        if math.isfinite(number) and (kind is float or number.is_integer()):
-            return kind(number)
-    if kind is str and isinstance(value, str):
-        return value.strip()
-    raise ValueError(value)
+        # "none" must be tried before it can pass for text.
+        options = sorted(arguments, key=lambda each: each is not types.NoneType)
+        either = reduce(or_, (_as_typed(each, low, high) for each in options))
+        return Annotated[either, Field(union_mode="left_to_right")]
+    if tuple in (origin, kind):
+        items = tuple(map(_as_typed, arguments)) or (bool | int | float | str, ...)
+        return Annotated[types.GenericAlias(tuple, items), Before(_items)]
+    if kind in (int, float):
+        return Annotated[kind, Before(_number), Field(ge=low, le=high)]
+    if kind is types.NoneType:
+        return Annotated[kind, Before(lambda value: None if canonical(str(value)) == "none" else value)]
+    if kind is bool:
+        return Annotated[kind, Before(lambda value: _TRUTHS.get(canonical(str(value))))]
+    if kind not in (str, ...):
+        raise TypeError(f"a parameter must be annotated as bool, int, float, str, a Literal or a tuple, not {kind}")
+    return kind
+
+
+def _number(value: object) -> float:
+    """Going through text admits 1e3 as a whole number, and refuses true."""
+    number = float(str(value))
+    return int(number) if number.is_integer() else number
+
+
+def _items(value: object) -> object:
+    return tomllib.loads(f"v = [{value.strip('[]() ')}]")["v"] if isinstance(value, str) else value
 
 
 def _describe(kind: Any) -> str:
@@ -159,4 +176,4 @@ def _describe(kind: Any) -> str:
         tuple: "a list, such as [1, 2]",
         type(None): "none",
     }
-    return words.get(origin or kind, "annotated as bool, int, float, str, a Literal or a tuple")
+    return words[origin or kind]
