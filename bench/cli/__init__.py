@@ -6,7 +6,7 @@ import sys
 
 import typer
 
-from bench.cli import check, clean, data, export, listing, new, predict, report, run, status, study, sync, timing, tune
+from bench.cli import export, jobs, plugins, predict, stored
 from bench.common.errors import BenchError, disk_errors
 
 app = typer.Typer(
@@ -17,20 +17,20 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-app.command("run")(run.run)
-app.command("report")(report.report)
-app.command("status")(status.status)
-app.command("list")(listing.listing)
-app.command("tune")(tune.tune)
+app.command("run")(jobs.run)
+app.command("report")(stored.report)
+app.command("status")(stored.status)
+app.command("list")(plugins.listing)
+app.command("tune")(jobs.tune)
 app.command("export")(export.export)
 app.command("predict")(predict.predict)
-app.command("sync")(sync.sync)
-app.command("time")(timing.time)
-app.command("study")(study.study)
-app.command("check")(check.check)
-app.command("clean")(clean.clean)
-app.add_typer(new.app, name="new")
-app.add_typer(data.app, name="data")
+app.command("sync")(stored.sync)
+app.command("time")(jobs.time)
+app.command("study")(jobs.study)
+app.command("check")(plugins.check)
+app.command("clean")(stored.clean)
+app.add_typer(plugins.new, name="new")
+app.add_typer(plugins.data, name="data")
 
 
 def main() -> None:

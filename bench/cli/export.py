@@ -4,6 +4,8 @@ from typing import Annotated
 from typer import Option
 
 from bench.cli import options
+from bench.cli.options import terminal
+from bench.common.files import as_typed, expanded
 
 
 def export(
@@ -33,10 +35,7 @@ def export(
     plugins: options.Plugins = None,
 ) -> None:
     """Write one model as a folder, with its thresholds and a model card."""
-    from rich.console import Console
-
     from bench.common.console import say
-    from bench.common.files import as_typed, expanded
     from bench.plugins.registry import Registry
     from bench.reporting.terminal import print_table
     from bench.shipping.card import rates_table, reasons
@@ -46,16 +45,14 @@ def export(
     choice = exporting.Choice(
         method, pair, variant, selection, force, keep=keep, max_error=max_error, ood_share=ood_share
     )
-    console = Console()
-    made = exporting.export(expanded(source), choice, out and expanded(out), Registry(plugins or ()), onnx=onnx)
+    console = terminal()
+    made = exporting.export(source, choice, out and expanded(out), Registry(plugins or ()), onnx=onnx)
     print_table(TableLayout.of(rates_table(made.candidate, made.info.thresholds)), console)
     for sentence in reasons(made.candidate, made.info):
         say(console, f"\n{sentence}")
     if made.earlier:
-        say(
-            console,
-            f"\nThe export that was there, with any bound, graph and edits, is now in {as_typed(made.earlier)}.",
-        )
+        moved = as_typed(made.earlier)
+        say(console, f"\nThe export that was there, with any bound, graph and edits, is now in {moved}.")
     inputs = made.info.kind.placeholder
     inputs += "".join(f" --plugins {as_typed(each)}" for each in plugins or ())
     say(console, f"\nExported seed {made.run.spec.seed}. Use it with: bench predict {as_typed(made.folder)} {inputs}")

@@ -1,15 +1,29 @@
-"""The options that several commands share."""
+"""What several commands share: options, and the terminal."""
 
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 from typer import Argument, Option
 
+from bench.common.files import expanded
 from bench.common.signatures import add_keywords
 from bench.config.options import RUN_OPTIONS, flag
 
+if TYPE_CHECKING:
+    from rich.console import Console
+
 Command = TypeVar("Command")
+
+
+def terminal() -> "Console":
+    from rich.console import Console
+
+    return Console()
+
+
+def argument(help: str, **options: Any) -> Any:
+    return Argument(help=help, show_default=False, **options)
 
 
 def _option(name: str) -> Any:
@@ -26,7 +40,7 @@ def takes(names: Iterable[str]) -> Callable[[Command], Command]:
     return decorate
 
 
-Out = Annotated[Path, Argument(metavar="OUT", help="A run folder, such as runs/demo.", show_default=False)]
+Out = Annotated[Path, argument("A run folder, such as runs/demo.", metavar="OUT", callback=expanded)]
 GridName = Annotated[str, Option("--grid", metavar="NAME|FILE", help="A grid from `bench list`, or a .toml file.")]
 AnyGrid = Annotated[
     str | None,

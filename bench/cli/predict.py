@@ -3,17 +3,17 @@ import warnings
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Option
 
 from bench.cli import options
+from bench.cli.options import argument
 from bench.common.errors import choose
+from bench.common.files import expand_user
 
 
 def predict(
-    model: Annotated[Path, Argument(help="A folder from `bench export`.", show_default=False)],
-    images: Annotated[
-        list[Path], Argument(help="Image files, folders of them, or files of vectors.", show_default=False)
-    ],
+    model: Annotated[Path, argument("A folder from `bench export`.")],
+    images: Annotated[list[Path], argument("Image files, folders of them, or files of vectors.")],
     format: Annotated[
         str, Option(metavar="table|csv|json|html", help="html is a sheet of the doubtful ones.")
     ] = "table",
@@ -25,7 +25,6 @@ def predict(
 ) -> None:
     """Give each sample its class, its uncertainties, and a verdict: reliable, ambiguous or unknown."""
     format = choose("format", format, ("table", "csv", "json", "html"), "It is table, csv, json or html.")
-    from bench.common.files import expand_user
     from bench.shipping.classifier import VoidBound, load_model
     from bench.shipping.predict import predict_files
 

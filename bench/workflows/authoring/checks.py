@@ -4,7 +4,7 @@ import copy
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
@@ -15,7 +15,7 @@ from bench.common.errors import BenchError
 from bench.core.plugin import WHERE_STATE_BELONGS
 from bench.plugins.loading import describe_failure
 from bench.training import simulated
-from bench.training.models import DerivedModel, Model, TrainedModel
+from bench.training.models import Model, TrainedModel
 from bench.training.predict import predict_set
 from bench.workflows.authoring.toy_fit import FirstEpoch, ToyFit
 
@@ -126,24 +126,17 @@ def repeats(toy: ToyFit) -> None:
 
 
 def reloads(toy: ToyFit) -> None:
-    x = toy.batch().x
-    expected = _outputs(toy.model, x)
-    try:
-        same = torch.equal(expected, _outputs(toy.reloaded(), x))
-    except (RuntimeError, AttributeError, KeyError, IndexError):
-        same = False
-    if not same:
+    if not _is_restored(toy.model, toy.reloaded, toy.batch().x):
         raise BenchError(f"it predicts differently once saved and loaded. {WHERE_STATE_BELONGS}")
 
 
 def resumes(toy: ToyFit) -> None:
-    x, checkpoint = toy.batch().x, FirstEpoch()
-    whole = _outputs(toy.train_with(toy.fresh_method(), 2, checkpoint), x)
-    try:
-        same = torch.equal(whole, _outputs(toy.train_with(toy.fresh_method(), 2, checkpoint), x))
-    except (RuntimeError, AttributeError, KeyError, IndexError):
-        same = False
-    if not same:
+    checkpoint = FirstEpoch()
+
+    def fit() -> Model:
+        return toy.train_with(toy.fresh_method(), 2, checkpoint)
+
+    if not _is_restored(fit(), fit, toy.batch().x):
         raise BenchError(f"a fit that is stopped and resumed gives another result. {WHERE_STATE_BELONGS}")
 
 
@@ -167,15 +160,18 @@ def _outputs(model: Model, x: Tensor, seed: int = 0) -> Tensor:
         return torch.column_stack([each.double() for each in vars(model.predict(x)).values() if each is not None])
 
 
-def _parents(model: Model) -> list[Model]:
-    parents = model.basis.parents if isinstance(model, DerivedModel) else ()
-    return [each for each in parents if isinstance(each, TrainedModel | DerivedModel)]
+def _is_restored(model: Model, restore: Callable[[], Model], x: Tensor) -> bool:
+    expected = _outputs(model, x)
+    try:
+        return torch.equal(expected, _outputs(restore(), x))
+    except (RuntimeError, AttributeError, KeyError, IndexError):
+        return False
 
 
-def _with_own_nets(model: Model) -> Model:
+def _with_own_nets(model: Any) -> Model:
     if isinstance(model, TrainedModel):
         return replace(model, net=copy.deepcopy(model.net))
-    return replace(model, basis=replace(model.basis, parents=list(map(_with_own_nets, _parents(model)))))
+    return replace(model, basis=replace(model.basis, parents=list(map(_with_own_nets, model.basis.parents))))
 
 
 CHECKS: dict[str, Callable[[ToyFit], None]] = {

@@ -48,11 +48,11 @@ def write_grid(grid: Grid, path: Path) -> Path | None:
     The run folder is the file's own. How and where to run is left to the command, so no password is written.
     """
     values = {**vars(grid), **grid.own_paths}
-    table = {name: _relative(values.get(name), path.parent) for name, each in OPTIONS.items() if not each.local}
+    table = {name: values.get(name) for name, each in OPTIONS.items() if not each.local}
     table |= {"out": ".", "pairs": () if grid.own() else grid.pairs}
     table |= {"set": grid.settings, "per_pair": grid.per_pair}
     table["rows"] = {name: {key: v for key, v in asdict(row).items() if v} for name, row in grid.rows.items()}
-    text = f"{_HEADING}\n" + tomli_w.dumps(_plain({key: value for key, value in table.items() if value}))
+    text = f"{_HEADING}\n" + tomli_w.dumps(_for_toml({key: each for key, each in table.items() if each}, path.parent))
     kept = None
     if path.is_file() and read_text(path).splitlines() != text.splitlines():
         numbered = (path.with_stem(f"{path.stem}-{number}") for number in itertools.count(1))
@@ -67,18 +67,14 @@ def _settings(row: ResolvedRow) -> dict[str, Any]:
     return (recipe if hasattr(row.found.plugin, "loss") else {}) | dict(row.params)
 
 
-def _relative(value: object, home: Path) -> object:
+def _for_toml(value: Any, home: Path) -> Any:
+    """TOML has no None and no paths."""
+    if isinstance(value, dict):
+        return {key: _for_toml(each, home) for key, each in value.items()}
     if isinstance(value, list):
-        return [_relative(each, home) for each in value]
+        return [_for_toml(each, home) for each in value]
     if not isinstance(value, Path):
-        return value
+        return "none" if value is None else value
     # A project that is moved as a whole keeps working, and so does a folder elsewhere.
     near = all(each.resolve().is_relative_to(Path.cwd()) for each in (value, home))
     return Path(os.path.relpath(value.resolve(), home) if near else value.resolve()).as_posix()
-
-
-def _plain(value: Any) -> Any:
-    """TOML has no None."""
-    if isinstance(value, dict):
-        return {key: _plain(each) for key, each in value.items()}
-    return "none" if value is None else value

@@ -1,11 +1,11 @@
 """How a trial is judged. It is handed validation predictions alone."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from bench import metrics
 from bench.core.roles import Role, Selection
 from bench.results.measures import collapse_of
-from bench.results.runs import Run
+from bench.results.runs import Run, Status
 
 OBJECTIVES = {"auroc": "auroc", "id-only": "nll"}
 """The metric of each objective."""
@@ -27,21 +27,21 @@ class Objective:
         floor = f"at an accuracy of at least {self.floor:.3f}"
         return f"the highest validation AUROC under the selection {self.lead}, {floor}"
 
-    def judge(self, run: Run) -> tuple[dict[str, float], float, str]:
+    def judge(self, run: Run) -> tuple[dict[str, float], float | None, str]:
         """The measurements, the objective's value, and why the trial cannot win, if so."""
+        if run.status != Status.DONE:
+            return {}, None, f"failed: {run.reason}"
         selection = Selection.ID_ONLY if self.metric == "nll" else self.lead
         known = run.predictions(selection, Role.VAL)
         accuracy, nll = metrics.accuracy(known.probs, known.labels), metrics.nll(known.probs, known.labels)
         if self.metric == "nll":
             return {"accuracy": accuracy, "nll": nll}, -nll, ""
         auroc = metrics.auroc(known.score, run.predictions(selection, Role.VAL_OOD).score)
-        fault = "below the accuracy floor" if accuracy < self.floor else ""
-        fault = collapse_of(known) or fault
+        fault = collapse_of(known) or ("below the accuracy floor" if accuracy < self.floor else "")
         # Below zero the value still rises with accuracy, which leads the search out of a collapse.
         return {"accuracy": accuracy, "nll": nll, "auroc": auroc}, accuracy - 2 if fault else auroc, fault
 
-
-def accuracy_floor(ordinary: Run, selection: Selection) -> float:
-    """From the selection that trials are judged under, so that Ordinary itself always reaches it."""
-    known = ordinary.predictions(selection, Role.VAL)
-    return SHARE_OF_ORDINARY * metrics.accuracy(known.probs, known.labels)
+    def with_floor_of(self, ordinary: Run) -> "Objective":
+        """From the selection that trials are judged under, so that Ordinary itself always reaches it."""
+        known = ordinary.predictions(self.lead, Role.VAL)
+        return replace(self, floor=SHARE_OF_ORDINARY * metrics.accuracy(known.probs, known.labels))

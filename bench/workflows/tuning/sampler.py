@@ -26,26 +26,21 @@ def propose(space: Space, finished: Sequence[Trial], running: Sequence[Values]) 
         return space.defaults
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     taken = [*(trial.values for trial in finished), *running]
+    known = [trial.objective_value for trial in finished if trial.objective_value is not None]
+    # TPE ignores failed trials, and would go on proposing the rates that diverge.
+    worst = min(known, default=0.0) - 1
+    history = [as_optuna(space, t.values, worst if t.objective_value is None else t.objective_value) for t in finished]
     for redraw in range(_REDRAWS):
         # A sampler that is seeded once would repeat its first points after a resume.
         seed = derive_seed(number, redraw, "tuning") % 2**32
         startup = RANDOM_TRIALS if redraw < _REDRAWS // 2 else number + 1
         sampler = optuna.samplers.TPESampler(seed=seed, n_startup_trials=startup, constant_liar=False)
         study = optuna.create_study(direction="maximize", sampler=sampler)
-        known = [trial.objective_value for trial in finished if trial.objective_value is not None]
-        # TPE ignores failed trials, and would go on proposing the rates that diverge.
-        worst = min(known, default=0.0) - 1
-        study.add_trials(
-            [as_optuna(space, t.values, worst if t.objective_value is None else t.objective_value) for t in finished]
-        )
-        drawn = study.ask(distributions(space)).params
+        study.add_trials(history)
+        drawn = study.ask({name: _distribution(each) for name, each in space.dimensions.items()}).params
         if (values := {name: _rounded(drawn[name], each) for name, each in space.dimensions.items()}) not in taken:
             break
     return values
-
-
-def distributions(space: Space) -> dict[str, BaseDistribution]:
-    return {name: _distribution(each) for name, each in space.dimensions.items()}
 
 
 def as_optuna(

@@ -1,7 +1,7 @@
 """What is searched for one row, and the grid rows that a point in that space makes."""
 
 import itertools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
 from bench.config.grid import RowDefinition
@@ -33,25 +33,19 @@ class Dimension:
 class Space:
     """A derived row is searched together with its parent network, so every method has the same freedom."""
 
-    def __init__(
-        self, tree: RowTree, *, scores_count: bool, fixed_network: bool = False, on_grid: bool = False
-    ) -> None:
+    def __init__(self, tree: RowTree, scores_count: bool, fixed_network: bool = False, on_grid: bool = False) -> None:
         """Unless `scores_count`, a derived row's own parameters are left alone: they would be chosen by chance."""
-        self.chain: Sequence[RowTree] = [
-            link for link in _chain(tree) if link.parents or not (fixed_network or link.is_given)
-        ]
+        self.chain = [link for link in _chain(tree) if link.parents or not (fixed_network or link.is_given or on_grid)]
         self.dimensions: dict[str, Dimension] = {}
         # The recipe comes first: all methods then draw the same random rates, and derived rows share those networks.
         for depth, link in reversed(list(enumerate(self.chain))):
             row, prefix = link.row, f"{link.row.name}." if depth else ""
-            recipe = {} if link.parents else {key: (key, each) for key, each in RECIPE_KEYS.items()}
             own = parameters_of(row.found.plugin) if scores_count or not link.parents else {}
-            for name, (key, parameter) in (recipe | {prefix + key: (key, each) for key, each in own.items()}).items():
-                if parameter.rules.search and (parameter.rules.search.grid or not on_grid):
-                    default = row.params[key] if key in own else getattr(row.recipe, key)
-                    self.dimensions[name] = Dimension(
-                        depth, key, default, parameter.rules.search, parameter.kind in (int, int | None), on_grid
-                    )
+            for key, parameter in {**({} if link.parents else RECIPE_KEYS), **own}.items():
+                if (search := parameter.rules.search) and (search.grid or not on_grid):
+                    name, default = (prefix + key, row.params[key]) if key in own else (key, getattr(row.recipe, key))
+                    whole = parameter.kind in (int, int | None)
+                    self.dimensions[name] = Dimension(depth, key, default, search, whole, on_grid)
 
     @property
     def defaults(self) -> dict[str, float | None]:
@@ -69,9 +63,9 @@ class Space:
         rows = {}
         for depth, link in enumerate(self.chain):
             params: dict[str, object] = {d.key: values[key] for key, d in self.dimensions.items() if d.depth == depth}
-            rows[names[depth]] = RowDefinition(
-                link.row.name, params=params | dict(zip(["of"], names[depth + 1 :], strict=False))
-            )
+            if depth + 1 < len(names):
+                params["of"] = names[depth + 1]
+            rows[names[depth]] = RowDefinition(link.row.name, params=params)
         return rows
 
 

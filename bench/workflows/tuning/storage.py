@@ -45,10 +45,8 @@ class OptunaStorage:
         """Where the study disagrees, as when a trial that failed has now succeeded, it is written anew."""
         study = self._open(name)
         stored = [(each.user_attrs.get("values"), each.user_attrs.get("check"), each.value) for each in study.trials]
-        if any(
-            old != (new.values, digest(new.values), new.objective_value)
-            for old, new in zip(stored, trials, strict=False)
-        ):
+        wanted = [(each.values, digest(each.values), each.objective_value) for each in trials]
+        if stored[: len(wanted)] != wanted[: len(stored)]:
             optuna.delete_study(study_name=name, storage=self._storage)
             study, stored = self._open(name), []
         for trial in trials[len(stored) :]:

@@ -1,10 +1,16 @@
+"""The commands that work on what a run folder has stored."""
+
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
+import bench
 from bench.cli import options
+from bench.cli.options import terminal
 from bench.common.errors import BenchError
+from bench.common.files import expanded
+from bench.common.words import names_in
 
 
 def report(
@@ -34,11 +40,7 @@ def report(
     plugins: options.Plugins = None,
 ) -> None:
     """Rebuild the report from what is stored. It needs no data set."""
-    from rich.console import Console
-
     from bench.common.console import say
-    from bench.common.files import expanded
-    from bench.common.words import names_in
     from bench.plugins.registry import Registry
     from bench.reporting.build import chosen_sections, write_report
     from bench.reporting.terminal import warn_of_broken
@@ -46,7 +48,7 @@ def report(
     from bench.results.results import Results
     from bench.results.view import View
 
-    registry, console = Registry(plugins or ()), Console()
+    registry, console = Registry(plugins or ()), terminal()
     paths = [expanded(source) for source in sources]
     home = out or (paths[0] if len(paths) == 1 and not paths[0].is_file() else Path("runs/merged"))
     shown = chosen_sections(names_in(sections), registry)
@@ -77,3 +79,24 @@ def _labels(given: list[str] | None, option: str) -> dict[str, str]:
     if faulty := [row + equals for row, equals, label in split if not label.strip()]:
         raise BenchError(f'{option} takes ROW=TEXT, such as "edl=Evidential", not {faulty[0]!r}.')
     return {row: label.strip() for row, _, label in split}
+
+
+def status(out: options.Out) -> None:
+    """Show which runs are done, running, failed (and why) or missing."""
+    from bench.workflows.status import print_status
+
+    print_status(bench.load(out), terminal())
+
+
+def clean(out: options.Out, yes: Annotated[bool, Option("--yes", help="Remove them.")] = False) -> None:
+    """List the stored results that no current row uses, with their sizes."""
+    from bench.workflows.clean import clean
+
+    clean(out, terminal(), remove=yes)
+
+
+def sync(out: options.Out, tracking: options.Tracking = None) -> None:
+    """Log to MLflow whatever it lacks of a run folder."""
+    from bench.workflows import sync as syncing
+
+    print(syncing.sync(out, tracking))
