@@ -13,7 +13,7 @@ from .core.blocks import Cell as Cell, Column as Column, Figure as Figure, Table
 from .core.calibration import Calibrator as Calibrator, Conformal as Conformal
 from .core.derived import Basis as Basis, Derived as Derived, Detector as Detector, FitData as FitData
 from .core.families import Family as Family
-from .core.method import Batch as Batch, Method as Method
+from .core.method import Batch as Batch, Method as Method, SoftmaxMethod as SoftmaxMethod
 from .core.metric import Metric as Metric
 from .core.network import Network as Network
 from .core.pair import Images as Images, Pair as Pair

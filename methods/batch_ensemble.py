@@ -12,12 +12,11 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import cross_entropy
 
-from bench import Backbone, Batch, Family, Method, Prediction, parameter, tunable
+from bench import Backbone, Family, Prediction, SoftmaxMethod, parameter, tunable
 
 
-class BatchEnsemble(Method):
+class BatchEnsemble(SoftmaxMethod):
     name = "batch-ensemble"
     label = "BatchEnsemble"
     family = Family.ENSEMBLES
@@ -39,9 +38,6 @@ class BatchEnsemble(Method):
                 layer.register_forward_pre_hook(scale_input)
                 layer.register_forward_hook(scale_output)
         return net
-
-    def loss(self, net: Backbone, batch: Batch) -> Tensor:
-        return cross_entropy(net(batch.x), batch.y)
 
     def predict(self, net: Backbone, x: Tensor) -> Prediction:
         factors, logits = [each for each in net.modules() if isinstance(each, Factors)], []

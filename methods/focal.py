@@ -9,13 +9,12 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
-from bench import Batch, Family, Method, Prediction, tunable
+from bench import Batch, SoftmaxMethod, tunable
 
 
-class Focal(Method):
+class Focal(SoftmaxMethod):
     name = "focal"
     label = "Focal loss"
-    family = Family.SOFTMAX
     gamma: float = tunable(3.0, low=0.1, high=5.0, limits=(0, 100), grid=(1, 2, 3))
     sample_dependent: bool = False
 
@@ -27,6 +26,3 @@ class Focal(Method):
             gamma = torch.where(p < 0.2, 5.0, torch.where(p < 0.5, 3.0, self.gamma))
         # Below γ = 1, the gradient at p_y = 1 would be infinite.
         return ((-(-nll).expm1()).clamp(min=1e-12) ** gamma * nll).mean()
-
-    def predict(self, net: nn.Module, x: Tensor) -> Prediction:
-        return Prediction.from_logits(net(x))

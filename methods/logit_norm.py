@@ -9,17 +9,13 @@ More classes need a smaller τ: the first author advises 0.0085 for CIFAR-100.
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, normalize
 
-from bench import Batch, Family, Method, Prediction, tunable
+from bench import Batch, SoftmaxMethod, tunable
 
 
-class LogitNorm(Method):
+class LogitNorm(SoftmaxMethod):
     name = "logit-norm"
     label = "LogitNorm"
-    family = Family.SOFTMAX
     temperature: float = tunable(0.04, low=0.005, high=1.0, log=True)
 
     def loss(self, net: nn.Module, batch: Batch) -> Tensor:
         return cross_entropy(normalize(net(batch.x), eps=1e-7) / self.temperature, batch.y)
-
-    def predict(self, net: nn.Module, x: Tensor) -> Prediction:
-        return Prediction.from_logits(net(x))

@@ -7,13 +7,12 @@ from torch import Tensor, nn
 from torch.distributions import Beta
 from torch.nn.functional import cross_entropy
 
-from bench import Batch, Family, Method, Prediction, tunable
+from bench import Batch, SoftmaxMethod, tunable
 
 
-class Mixup(Method):
+class Mixup(SoftmaxMethod):
     name = "mixup"
     label = "Mixup"
-    family = Family.SOFTMAX
     alpha: float = tunable(1.0, low=0.05, high=2.0, log=True, limits=(1e-3, 1e3))
 
     def loss(self, net: nn.Module, batch: Batch) -> Tensor:
@@ -21,6 +20,3 @@ class Mixup(Method):
         share = Beta(self.alpha, self.alpha).sample().item()
         logits = net(share * batch.x + (1 - share) * batch.x.roll(1, 0))
         return share * cross_entropy(logits, batch.y) + (1 - share) * cross_entropy(logits, batch.y.roll(1))
-
-    def predict(self, net: nn.Module, x: Tensor) -> Prediction:
-        return Prediction.from_logits(net(x))

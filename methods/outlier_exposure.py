@@ -10,10 +10,10 @@ from typing import Literal
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
-from bench import Batch, Family, Method, Prediction, tunable
+from bench import Batch, Family, SoftmaxMethod, tunable
 
 
-class OutlierExposure(Method):
+class OutlierExposure(SoftmaxMethod):
     name = "outlier-exposure"
     label = "Outlier Exposure"
     family = Family.OUTLIER_TRAINING
@@ -24,6 +24,3 @@ class OutlierExposure(Method):
     def loss(self, net: nn.Module, batch: Batch) -> Tensor:
         id_logits, ood_logits = batch.joint(net)
         return cross_entropy(id_logits, batch.y) - self.weight * ood_logits.log_softmax(1).mean()
-
-    def predict(self, net: nn.Module, x: Tensor) -> Prediction:
-        return Prediction.from_logits(net(x))

@@ -12,13 +12,12 @@ from torch import Tensor, nn
 from torch.distributions import Beta
 from torch.nn.functional import cross_entropy
 
-from bench import Batch, Family, Method, Prediction, parameter, tunable
+from bench import Batch, Prediction, SoftmaxMethod, parameter, tunable
 
 
-class RegMixup(Method):
+class RegMixup(SoftmaxMethod):
     name = "regmixup"
     label = "RegMixup"
-    family = Family.SOFTMAX
     cost = "one pass; twice the training"
     alpha: float = tunable(20.0, low=1.0, high=30.0, log=True, limits=(1e-3, 1e3))
     eta: float = tunable(1.0, low=0.1, high=2.0, log=True, limits=(0, 1e3))

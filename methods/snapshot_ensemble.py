@@ -10,12 +10,11 @@ the full rate, as in the paper; the authors' code is one step further along the 
 import math
 
 from torch import Tensor
-from torch.nn.functional import cross_entropy
 
-from bench import Backbone, Batch, Family, Method, Prediction, parameter, tunable, weights
+from bench import Backbone, Batch, Family, Prediction, SoftmaxMethod, parameter, tunable, weights
 
 
-class SnapshotEnsemble(Method):
+class SnapshotEnsemble(SoftmaxMethod):
     name = "snapshot-ensemble"
     label = "Snapshot ensemble"
     family = Family.ENSEMBLES
@@ -28,9 +27,6 @@ class SnapshotEnsemble(Method):
     def adapt(self, net: Backbone) -> Backbone:
         net.register_buffer("members", weights.vector(net).repeat(self.members, 1))
         return net
-
-    def loss(self, net: Backbone, batch: Batch) -> Tensor:
-        return cross_entropy(net(batch.x), batch.y)
 
     def rate_factor(self, batch: Batch) -> float:
         phase = (batch.step - 1) * self.members % batch.steps / batch.steps

@@ -19,12 +19,11 @@ from dataclasses import replace
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import cross_entropy
 
-from bench import Backbone, Batch, Family, FitData, Method, Prediction, parameter, tunable, weights
+from bench import Backbone, Batch, Family, FitData, Prediction, SoftmaxMethod, parameter, tunable, weights
 
 
-class Sngp(Method):
+class Sngp(SoftmaxMethod):
     name = "sngp"
     label = "SNGP"
     family = Family.DISTANCE_AWARE
@@ -44,9 +43,6 @@ class Sngp(Method):
         kernel = RandomFeatures(width, self.random_features, self.length_scale or 20 * math.sqrt(min(1, width / 640)))
         output = nn.Linear(self.random_features, net.head.out_features, bias=False)
         return net.replace_head(nn.Sequential(kernel, output))
-
-    def loss(self, net: Backbone, batch: Batch) -> Tensor:
-        return cross_entropy(net(batch.x), batch.y)
 
     def after_step(self, net: Backbone, batch: Batch) -> None:
         weights.bound_spectral_norms(net, self.bound)

@@ -10,13 +10,10 @@ recipe's rate is constant, and already one to end on, so `rate` is 1. Lower it f
 
 import math
 
-from torch import Tensor
-from torch.nn.functional import cross_entropy
-
-from bench import Backbone, Batch, Family, FitData, Method, Prediction, tunable, weights
+from bench import Backbone, Batch, Family, FitData, SoftmaxMethod, tunable, weights
 
 
-class Swa(Method):
+class Swa(SoftmaxMethod):
     name = "swa"
     label = "SWA"
     family = Family.POSTERIORS
@@ -27,9 +24,6 @@ class Swa(Method):
     def adapt(self, net: Backbone) -> Backbone:
         net.register_buffer("average", weights.vector(net))
         return net
-
-    def loss(self, net: Backbone, batch: Batch) -> Tensor:
-        return cross_entropy(net(batch.x), batch.y)
 
     def rate_factor(self, batch: Batch) -> float | None:
         return self.rate if batch.step > self.start * batch.steps else None
@@ -42,6 +36,3 @@ class Swa(Method):
     def finish(self, net: Backbone, data: FitData) -> None:
         weights.load(net, net.get_buffer("average"))
         weights.refresh_batch_norm(net, data.train.mixed_batches())
-
-    def predict(self, net: Backbone, x: Tensor) -> Prediction:
-        return Prediction.from_logits(net(x))

@@ -17,12 +17,11 @@ import math
 
 import torch
 from torch import Tensor
-from torch.nn.functional import cross_entropy
 
-from bench import Backbone, Batch, Family, FitData, Method, Prediction, parameter, tunable, weights
+from bench import Backbone, Batch, Family, FitData, Prediction, SoftmaxMethod, parameter, tunable, weights
 
 
-class Swag(Method):
+class Swag(SoftmaxMethod):
     name = "swag"
     label = "SWAG"
     family = Family.POSTERIORS
@@ -39,9 +38,6 @@ class Swag(Method):
         net.register_buffer("path", weights.vector(net).repeat(self.rank, 1))
         net.register_buffer("members", torch.empty(0))
         return net
-
-    def loss(self, net: Backbone, batch: Batch) -> Tensor:
-        return cross_entropy(net(batch.x), batch.y)
 
     def rate_factor(self, batch: Batch) -> float | None:
         return self.rate if batch.step > self.start * batch.steps else None

@@ -1,11 +1,16 @@
 """The contract of a trained method."""
 
+from collections.abc import Sequence
+from typing import ClassVar
+
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import cross_entropy
 
 from bench.common.errors import BenchError
 from bench.core.backbone import Backbone
 from bench.core.derived import FitData
+from bench.core.families import Family
 from bench.core.plugin import Parameterised
 from bench.core.prediction import Prediction
 
@@ -52,7 +57,7 @@ class Method(Parameterised):
     The attributes below are read by the trainer. Assign one to fix it, or annotate it to make it a parameter.
     """
 
-    _required = ("loss", "predict")
+    _required: ClassVar[Sequence[str]] = ("loss", "predict")
 
     extra_outputs = 0
     """Outputs of the head beyond one for each class."""
@@ -95,3 +100,16 @@ class Method(Parameterised):
     def validate(self, net: Backbone, x: Tensor) -> Prediction:
         """The prediction that chooses the epoch. Override it where `predict` is too slow, or needs `finish`."""
         return self.predict(net, x)
+
+
+class SoftmaxMethod(Method):
+    """Minimises the cross-entropy and predicts the softmax, unless a subclass overrides one of the two."""
+
+    _required = ()
+    family = Family.SOFTMAX
+
+    def loss(self, net: Backbone, batch: Batch) -> Tensor:
+        return cross_entropy(net(batch.x), batch.y)
+
+    def predict(self, net: Backbone, x: Tensor) -> Prediction:
+        return Prediction.from_logits(net(x))

@@ -102,10 +102,10 @@ class Rows:
         self._in_grids = {name for each in grids.values() for name in each.methods} - {*own, *grid.rows}
         self._architectures = {name: Architecture(name) for name in BACKBONES}
         self._own_resizes: dict[Architecture, Resize] = {}
+        # A method that no grid names, such as `ae-dnn`, is offered through its rows alone.
         hidden = {row.method for row in shipped.values()} - self._in_grids
-        self.names = list(
-            dict.fromkeys([*(name for name in registry.methods if name not in hidden), *self.definitions])
-        )
+        offered = [name for name in registry.methods if name not in hidden]
+        self.names = list(dict.fromkeys([*offered, *self.definitions]))
         self._scopes = [*registry.methods, *self.definitions]
         self._row_layers = {name: self._scoped(name, row.params) for name, row in self.definitions.items()}
         self._grid_layer, self._last_layer = self._layer(grid.settings), self._layer(grid.overrides)
@@ -115,13 +115,11 @@ class Rows:
     @property
     def architecture(self) -> Architecture:
         """The backbone of all rows that name none of their own."""
-        return self._architecture_under({})
+        return self.architecture_on(None)
 
-    def architecture_on(self, pair: type[Pair]) -> Architecture:
+    def architecture_on(self, pair: type[Pair] | None) -> Architecture:
         """The same after `per_pair`. It decides the pair's pixels, and `--weights` belong to it."""
-        return self._architecture_under(self._per_pair.get(pair.name, {}))
-
-    def _architecture_under(self, for_pair: Layer) -> Architecture:
+        for_pair = self._per_pair.get(pair.name, {}) if pair else {}
         name = (self._grid_layer | for_pair | self._last_layer).get(("", "backbone"), Recipe.backbone)
         return self._architectures[name]
 
@@ -152,7 +150,7 @@ class Rows:
         return self.registry.pairs[choose("pair", name, self.registry.pairs, self.registry.hint())].plugin
 
     def pair_name(self, written: str) -> str:
-        """The name of a plugin's pair, or of the user's own images."""
+        """The name of a plugin's pair, or of the user's own data."""
         return written if self._own and written == self._own.name else self.pair(written).name
 
     def asked(self) -> list[str]:
@@ -190,14 +188,12 @@ class Rows:
                         origins[key] = pair.tuning if layer is pair_layer else origin
         # A derived row trains nothing, so only its parents' recipes count.
         values = params if issubclass(found.plugin, Derived) else recipe | params
-        tuned = [
-            key for key in origins.keys() & values if known[key].rules.search and values[key] != known[key].default
-        ]
+        tuned = [key for key in origins if key in values and values[key] != known[key].default]
         stated = {self.grid.rows[row].tuning for row in own_rows} - {""}
         if stated:
             # A row's own `tuning` covers all its values, except those that `--set` has replaced.
-            tuned = [key for scope, key in self._last_layer if scope in ("", *ancestry) and known[key].rules.search]
-        tuning = frozenset(stated | {origins[key] for key in tuned})
+            tuned = [key for scope, key in self._last_layer if scope in ("", *ancestry)]
+        tuning = frozenset(stated | {origins[key] for key in tuned if known[key].rules.search})
         gan = {key.removeprefix("gan."): recipe.pop(key) for key in list(recipe) if key.startswith("gan.")}
         label = (self.definitions[name].label if name in self.definitions else found.plugin.label) or name
         architecture = self._architectures[recipe["backbone"]]
@@ -269,10 +265,8 @@ class Rows:
         trained = hasattr(plugin, "loss")
         known = {**(RECIPE_KEYS if trained else {}), **parameters_of(plugin)}
         hint = f"It has {listed(known)}." + ("" if trained else " It trains nothing: set its parent row's recipe.")
-        keys = {written: choose(f"parameter of {scope}", written, known, hint) for written in settings}
-        return {
-            (scope, key): self._read(known[key], settings[written], f"{scope}.{key}") for written, key in keys.items()
-        }
+        keys = {choose(f"parameter of {scope}", written, known, hint): value for written, value in settings.items()}
+        return {(scope, key): self._read(known[key], value, f"{scope}.{key}") for key, value in keys.items()}
 
     def _read(self, parameter: Parameter, value: object, key: str) -> Any:
         read = parameter.read(value, key)

@@ -27,16 +27,15 @@ def check_row(name: str, grid: Grid, *, on_gpu: bool = False) -> Iterator[tuple[
     if canonical(name) in set(map(canonical, rows.registry.networks)) - set(map(canonical, rows.names)):
         architecture = Architecture.named(name, rows.registry)
         assert architecture.plugin is not None
-        toy = ToyNetwork(architecture, architecture.plugin.plugin.image_size)
-        return run_checks(toy, NETWORK_CHECKS, architecture.plugin.file)
+        network = ToyNetwork(architecture, architecture.plugin.plugin.image_size)
+        return run_checks(network, NETWORK_CHECKS, architecture.plugin.file)
     pair = rows.pair("digits")
     tree = row_tree(rows.choose(name), pair, rows, sweep=False)
     skipped: list[object] = [loss_falls, resumes] if tree.parents else []
     skipped += [] if on_gpu and (torch.cuda.is_available() or simulated.is_supported()) else [runs_on_a_gpu]
     checks = {title: check for title, check in CHECKS.items() if check not in skipped}
-    return run_checks(
-        ToyFit(tree, load_pair(pair, DataFolder.at(grid.data), rows.resize(pair))), checks, tree.row.found.file
-    )
+    toy = ToyFit(tree, load_pair(pair, DataFolder.at(grid.data), rows.resize(pair)))
+    return run_checks(toy, checks, tree.row.found.file)
 
 
 def print_checks(name: str, grid: Grid, console: Console) -> bool:

@@ -90,7 +90,7 @@ def score_ranks(toy: ToyFit) -> None:
     torch.manual_seed(0)
     known, unknown = (predict_set(toy.model.predict, s, toy.info.classes).score for s in (toy.val, toy.val_ood))
     if len({*known, *unknown}) == 1:
-        raise BenchError("the score is the same for every image. Compute it from the network's outputs.")
+        raise BenchError("the score is the same for every sample. Compute it from the network's outputs.")
     if (auroc := metrics.auroc(known, unknown)) < 0.35:
         raise BenchError(
             f"the score seems upside down (AUROC {auroc:.2f}). Higher must mean more likely OOD: negate it."
@@ -105,7 +105,7 @@ def ignores_the_rest_of_the_batch(toy: ToyFit) -> None:
     others += [] if toy.model.stochastic else [batch.x[:16]]
     if not all(torch.allclose(_outputs(toy.model, x)[:16], together, rtol=1e-3, atol=1e-5) for x in others):
         raise BenchError(
-            "an image's prediction depends on the others in its batch. Reduce over dimension 1, not 0; statistics of "
+            "a sample's prediction depends on the others in its batch. Reduce over dimension 1, not 0; statistics of "
             "the data belong in `derive`."
         )
 

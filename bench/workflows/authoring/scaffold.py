@@ -29,13 +29,10 @@ def write_plugin(kind: Literal["method", "network", "metric"], written: str, reg
     }
     if name in map(canonical, taken[kind]()):
         raise BenchError(f"the name {name!r} is in use; see `bench list`. Choose another, such as my-{name}.")
-    template = jinja2.Template(
-        Path(__file__).with_name(f"{kind}.py.jinja").read_text("utf-8"), keep_trailing_newline=True
-    )
+    template = Path(__file__).with_name(f"{kind}.py.jinja").read_text("utf-8")
     # The suffix keeps a name such as "none" or "batch" from shadowing a keyword or an import.
-    source = template.render(
-        name=name, class_name=name.removesuffix(f"-{kind}").title().replace("-", "") + kind.title()
-    )
+    class_name = name.removesuffix(f"-{kind}").title().replace("-", "") + kind.title()
+    source = jinja2.Template(template, keep_trailing_newline=True).render(name=name, class_name=class_name)
     path.parent.mkdir(exist_ok=True)
     with path.open("x", encoding="utf-8") as file:
         file.write(source)

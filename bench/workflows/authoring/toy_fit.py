@@ -32,15 +32,12 @@ CPU = torch.device("cpu")
 
 class ToyFit:
     def __init__(self, tree: RowTree, data: PairData, member: int = 0, device: torch.device = CPU) -> None:
-        self.data, self.epochs = data, EPOCHS if device == CPU else 1
-        self.tree, self.info, self.seeds = tree, data.info, partial(derive_seed, 0, member)
-        self.train, self.val, self.train_ood, self.val_ood = (
-            DeviceSamples.of(data.sets[role], device) for role in (Role.TRAIN, Role.VAL, Role.TRAIN_OOD, Role.VAL_OOD)
-        )
-        count = len(tree.parents)
-        self.parents = [
-            ToyFit(parent, data, member * count + index, device) for index, parent in enumerate(tree.parents)
-        ]
+        self.tree, self.data, self.info, self.device = tree, data, data.info, device
+        self.epochs, self.seeds = EPOCHS if device == CPU else 1, partial(derive_seed, 0, member)
+        roles = Role.TRAIN, Role.VAL, Role.TRAIN_OOD, Role.VAL_OOD
+        self.train, self.val, self.train_ood, self.val_ood = (DeviceSamples.of(data.sets[r], device) for r in roles)
+        first = member * len(tree.parents)
+        self.parents = [ToyFit(parent, data, number, device) for number, parent in enumerate(tree.parents, first)]
         network, info = tree.row.architecture, self.info
         self.spec = ModelSpec(
             tree.row.name, "", {}, network.name, info.shape, info.classes, "", definition=network.definition
@@ -63,16 +60,15 @@ class ToyFit:
         assert isinstance(method, Derived)
         basis = Basis([parent.model for parent in self.parents], self.info.classes)
         state = derive_state(method, basis, FitData(self.train, self.val, self.val_ood, self.train_ood), self.seeds)
-        return DerivedModel(method, replace(basis, state={k: v.to(self.train.device) for k, v in state.items()}))
+        return DerivedModel(method, replace(basis, state={k: v.to(self.device) for k, v in state.items()}))
 
     def train_with(self, method: Parameterised, epochs: int, checkpoint: Checkpoint | None = None) -> Model:
         assert isinstance(method, Method)
         # The available images replace a GAN's or procedural ones, which would take too long.
         outliers = None if method.ood == "none" else ood.stored(self.train_ood)
         recipe, data = replace(self.tree.row.recipe, epochs=epochs), TrainingData(self.train, None, None)
-        trainer = Trainer.for_new_net(
-            method, partial(build_net, self.spec, self.network), recipe, data, outliers, self.seeds
-        )
+        build = partial(build_net, self.spec, self.network)
+        trainer = Trainer.for_new_net(method, build, recipe, data, outliers, self.seeds)
         trainer.fit(checkpoint=checkpoint)
         return TrainedModel(method, trainer.net.eval().requires_grad_(False))
 
@@ -95,14 +91,13 @@ class ToyFit:
             return DerivedModel(method, Basis(parents, self.info.classes, load(save(dict(model.basis.state)))))
         assert isinstance(method, Method)
         tensors = load(save(snapshot(model.net.state_dict())))
-        return assemble(self.spec, lambda _: method, self.network, lambda _: tensors, torch.device("cpu"))
+        return assemble(self.spec, lambda _: method, self.network, lambda _: tensors, CPU)
 
 
 class FirstEpoch:
     """A checkpoint that keeps the state after the first epoch, so that a second fit resumes from there."""
 
-    def __init__(self) -> None:
-        self.state: State | None = None
+    state: State | None = None
 
     def read(self) -> State | None:
         return self.state

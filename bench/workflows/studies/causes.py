@@ -37,13 +37,10 @@ class Causes:
         """That share of the classes, the last ones, is never trained on. Their test images form the set `HELD_OUT`."""
         classes = self.base.info.classes
         known = classes - min(classes - 2, max(1, round(classes * share)))
-        changed = {
-            role: self._part(role, self.base.sets[role].labels() < known) for role in (Role.TRAIN, Role.VAL, Role.TEST)
-        }
-        unseen = self.base.sets[Role.TEST].labels() >= known
-        changed[HELD_OUT] = from_arrays(
-            self.cache, self.base.sets[Role.TEST].samples()[unseen], np.full(unseen.sum(), -1)
-        )
+        sets = self.base.sets
+        changed = {role: self._part(role, sets[role].labels() < known) for role in (Role.TRAIN, Role.VAL, Role.TEST)}
+        unseen = sets[Role.TEST].labels() >= known
+        changed[HELD_OUT] = from_arrays(self.cache, sets[Role.TEST].samples()[unseen], np.full(unseen.sum(), -1))
         return self._with(f"{classes - known} of {classes} classes held out", changed, known)
 
     def _part(self, role: Role, rows: np.ndarray) -> SampleSet:

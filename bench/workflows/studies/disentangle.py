@@ -89,9 +89,7 @@ def _read(run: Run) -> dict[str, float]:
 
 
 def _correlations(run: Run) -> dict[str, float]:
-    sets = [
-        run.predictions(SELECTION, role) for role in (Role.TEST, *(Role.ood_test(name) for name in run.data.ood_sets))
-    ]
+    sets = [run.predictions(SELECTION, role) for role in (Role.TEST, *map(Role.ood_test, run.data.ood_sets))]
     pooled = [None if getattr(sets[0], k) is None else np.concatenate([getattr(s, k) for s in sets]) for k in KINDS]
     return {"id": rank_correlation(sets[0].aleatoric, sets[0].epistemic), "id_and_ood": rank_correlation(*pooled)}
 
@@ -156,10 +154,7 @@ def _sentence(row: Row, readings: StudyTable) -> str:
 
 def _correlation_table(unchanged: Comparison, readings: StudyTable, notes: Sequence[str]) -> Iterator[Block]:
     lines = [
-        [
-            row.label,
-            *(wording.mean_and_std(readings.values("correlation", row.name, m, 0)) for m in ("id", "id_and_ood")),
-        ]
+        [row.label, *(readings.summary("correlation", row.name, metric, 0) for metric in ("id", "id_and_ood"))]
         for row in unchanged.rows
     ]
     about = "Near 1, the two values rank the images alike. Mean ± sample standard deviation."

@@ -6,7 +6,6 @@ from typing import Any
 
 from rich.console import Console
 
-from bench.common.console import say
 from bench.common.errors import choose
 from bench.common.files import file_name
 from bench.common.spreadsheet import write_frame
@@ -41,6 +40,6 @@ def run_study(name: str, console: Console, *, dry_run: bool = False, **options: 
         for table in section.tables:
             print_table(table, console)
         if section.failure:
-            say(console, f"warning: a section of the page could not be built. {section.failure}")
-    say(console, f"\nPage: {folder / 'index.html'}")
+            study.say(f"warning: a section of the page could not be built. {section.failure}")
+    study.say(f"\nPage: {folder / 'index.html'}")
     return study

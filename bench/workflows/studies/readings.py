@@ -28,17 +28,20 @@ class StudyTable:
         for run in row.runs:
             assert isinstance(run, Run)
             place = {"part": part, "level": level, "method": method or row.name, "seed": run.spec.seed}
-            for metric, value in (read(run) if run.status == Status.DONE else {"": np.nan}).items():
-                self.lines.append(
-                    {**place, "metric": metric, "value": value, "status": run.status.value, "note": run.reason}
-                )
+            outcome = {"status": run.status.value, "note": run.reason}
+            values = read(run) if run.status == Status.DONE else {"": np.nan}
+            self.lines += [{**place, "metric": metric, "value": value, **outcome} for metric, value in values.items()]
 
     def seeds(self, part: str, method: str, metric: str, level: float) -> dict[int, float]:
         wanted = {"part": part, "method": method, "metric": metric, "level": level}.items()
-        return {line["seed"]: line["value"] for line in self.lines if wanted <= line.items() and _known(line["value"])}
+        lines = (line for line in self.lines if wanted <= line.items())
+        return {line["seed"]: line["value"] for line in lines if not np.isnan(line["value"])}
 
     def values(self, part: str, method: str, metric: str, level: float) -> list[float]:
         return list(self.seeds(part, method, metric, level).values())
+
+    def summary(self, part: str, method: str, metric: str, level: float) -> str:
+        return wording.mean_and_std(self.values(part, method, metric, level))
 
     def plot(self, axes: "Axes", part: str, method: str, metric: str, levels: Sequence[float], **style: Any) -> None:
         """The mean over seeds, in a band from the lowest seed to the highest."""
@@ -51,7 +54,7 @@ class StudyTable:
 def mean_uncertainties(
     run: Run, selection: str, roles: Sequence[Role] = (Role.TEST,), prefix: str = ""
 ) -> dict[str, float]:
-    """Over the images of all these sets together. NaN for a kind that the method does not have."""
+    """Over the samples of all these sets together. NaN for a kind that the method does not have."""
     sets = [run.predictions(selection, role) for role in roles]
     found = {kind: [getattr(each, kind) for each in sets] for kind in KINDS}
     return {prefix + kind: np.nan if v[0] is None else float(np.concatenate(v).mean()) for kind, v in found.items()}
@@ -68,7 +71,3 @@ def rank_correlation(first: np.ndarray | None, second: np.ndarray | None) -> flo
 
 def absences(comparisons: Iterable[Comparison]) -> list[str]:
     return [f"{each.name}: {note}" for each in comparisons for note in wording.absent_seeds(each.rows)]
-
-
-def _known(value: float) -> bool:
-    return not np.isnan(value)

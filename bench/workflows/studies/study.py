@@ -53,13 +53,13 @@ class DryRunEnded(Exception):
 
 class Study:
     def __init__(self, grid: Grid, console: Console, *, dry_run: bool = False) -> None:
-        self.console, self.dry_run = console, dry_run
+        self.dry_run, self.say = dry_run, partial(say, console)
         self.registry, self.store = Registry(grid.plugins), Store((grid.out or Path("runs/studies")).resolve())
         # A study's images are 32×32, whatever size a pretrained backbone would choose.
         self.grid = grid = replace(grid, image_size=IMAGE_SIZE)
         self.rows = Rows(grid, self.registry)
-        self.machines = machines_for(grid, partial(say, console))
-        self.folder = DataFolder.at(grid.data, partial(say, console))
+        self.runner = Runner(self.store, machines_for(grid, self.say), self.registry, console)
+        self.folder = DataFolder.at(grid.data, self.say)
         self.failures: list[Failure] = []
         Manifest.read(self.store, may_be_new=True)
         warn_of_broken(self.registry, console)
@@ -74,7 +74,7 @@ class Study:
 
     def data(self, pair: type[Pair]) -> PairData:
         if self.dry_run and (absent := downloads_for(pair, self.folder)):
-            say(self.console, f"Would download {listed(absent)}. The jobs depend on it: run `bench data fetch` first.")
+            self.say(f"Would download {listed(absent)}. The jobs depend on it: run `bench data fetch` first.")
             raise DryRunEnded
         return load_pair(pair, self.folder).without_calibration()
 
@@ -91,13 +91,12 @@ class Study:
     def run(self, conditions: Sequence[Condition]) -> list[Comparison]:
         """A comparison for each condition. The runs are cached in the folder, but stay out of its report."""
         planned = plan([(each.data, each.trees) for each in conditions], self.grid.seeds)
-        runner = Runner(self.store, self.machines, self.registry, self.console)
         if self.dry_run:
-            runner.announce(f"Study {self.grid.name}", planned.jobs, dry_run=True)
+            self.runner.announce(f"Study {self.grid.name}", planned.jobs, dry_run=True)
             raise DryRunEnded
         with self.store.held():
-            Manifest.claim(self.store, partial(say, self.console))
-            self.failures += runner.run(runner.announce(f"Study {self.grid.name}", planned.jobs))
+            Manifest.claim(self.store, self.say)
+            self.failures += self.runner.run(self.runner.announce(f"Study {self.grid.name}", planned.jobs))
         infos = [each.data.info for each in conditions]
         runs = ([Run(spec, info, self.store) for spec in planned.runs if spec.data == info.key] for info in infos)
         return [next(compare(each)) for each in runs]

@@ -37,18 +37,14 @@ def synthetic(study: Study) -> StudyPage:
     names, cache = study.methods(METHODS), study.folder.prepared
     pairs = {part: _pair(part) for part in EPOCHS}
     trees = {part: _on_points(study.trees(names, pairs[part])) for part in ("circles", "overlap")}
-    curves = {
-        part: [study.varied("ae-dnn-av", "lam", lam, pairs[part]) for lam in LAMBDAS] for part in ("overlap", "size")
-    }
+    overlap_curves = [study.varied("ae-dnn-av", "lam", lam, pairs["overlap"]) for lam in LAMBDAS]
+    size_curves = [study.varied("ae-dnn-av", "lam", lam, pairs["size"]) for lam in LAMBDAS]
     circles, overlaps = points.circles(), [points.gaussians(offset) for offset in OFFSETS]
     sizes = [points.gaussians(2, size, pool=500, proposal_variance=5) for size in SIZES]
-    mapped, *found = study.run(
-        [
-            Condition(circles.data(cache, with_plane=True), trees["circles"]),
-            *(Condition(each.data(cache), [*curves["overlap"], *trees["overlap"]]) for each in overlaps),
-            *(Condition(each.data(cache), curves["size"]) for each in sizes),
-        ]
-    )
+    conditions = [Condition(circles.data(cache, with_plane=True), trees["circles"])]
+    conditions += [Condition(each.data(cache), [*overlap_curves, *trees["overlap"]]) for each in overlaps]
+    conditions += [Condition(each.data(cache), size_curves) for each in sizes]
+    mapped, *found = study.run(conditions)
     readings = StudyTable()
     for row in mapped.rows:
         readings.add("circles", 0, row, partial(mean_uncertainties, selection=Selection.LAST))
@@ -60,7 +56,7 @@ def synthetic(study: Study) -> StudyPage:
     notes += [f"Changed from the paper's study: {key} {value}." for key, value in study.grid.overrides.items()]
     sections = {
         "Two circles": partial(_maps, mapped, circles, notes),
-        "AE-DNN on two Gaussians": partial(_trends, [tree.row.name for tree in curves["size"]], readings, notes),
+        "AE-DNN on two Gaussians": partial(_trends, [tree.row.name for tree in size_curves], readings, notes),
         "Against the true posterior": partial(_truth, mapped.rows, overlaps, readings, notes),
     }
     return StudyPage("Uncertainty in the plane", f"{counted(study.grid.seeds, 'seed')}.", sections, readings.lines)
@@ -92,10 +88,8 @@ def _read(problem: points.Problem, run: Run) -> dict[str, float]:
 
 
 def _maps(mapped: Comparison, circles: points.Problem, notes: Sequence[str]) -> Iterator[Block]:
+    caption = "Each method's two values over the plane, for the first seed, with the training points of both classes."
     if rows := mapped.stored_rows:
-        caption = (
-            "Each method's two values over the plane, for the first seed, with the training points of both classes."
-        )
         yield Figure("maps", caption, draw_maps(rows, circles))
     yield Text(" ".join(notes))
 
@@ -118,7 +112,7 @@ def _trends(curves: Sequence[str], readings: StudyTable, notes: Sequence[str]) -
     ends = [(part, kind, level) for part, (kind, levels) in parts.items() for level in (levels[0], levels[-1])]
     columns = [Column(f"m = {n}" if p == "overlap" else f"{n} points", group=f"Mean {kind}") for p, kind, n in ends]
     lines = [
-        [f"{lam}", *(wording.mean_and_std(readings.values(part, name, kind, level)) for part, kind, level in ends)]
+        [f"{lam}", *(readings.summary(part, name, kind, level) for part, kind, level in ends)]
         for lam, name in zip(LAMBDAS, curves, strict=True)
     ]
     yield Table("trends", "The ends of AE-DNN's curves, as mean ± std over seeds.", ["λ", *columns], lines, notes=notes)
@@ -134,9 +128,8 @@ def _truth(
         readings.plot(means, "overlap", row.name, "aleatoric", OFFSETS, **figures.style_of(row))
         readings.plot(errors, "overlap", row.name, "error", OFFSETS, **figures.style_of(row))
     figures.row_legend(figure, rows)
-    yield Figure(
-        "truth", "Each aleatoric value against the true posterior's entropy, which is the broad grey line.", figure
-    )
+    caption = "Each aleatoric value against the true posterior's entropy, which is the broad grey line."
+    yield Figure("truth", caption, figure)
     lines = [
         [row.label, *(_over_offsets(readings, row, metric) for metric in ("error", "correlation"))] for row in rows
     ]

@@ -39,19 +39,16 @@ def trade_off(study: Study) -> StudyPage:
     trees = [study.varied(name, "lam", lam, pair) for name, lam in places]
     (comparison,) = study.run([Condition(study.data(pair), trees)])
     labels = {name: study.rows.resolve(name, pair).label for name in methods}
-    named = [
-        replace(row, label=f"{labels[name]}, λ = {lam:g}")
-        for (name, lam), row in zip(places, comparison.rows, strict=True)
-    ]
-    comparison, readings = replace(comparison, rows=named), StudyTable()
+    readings, labelled, curves = StudyTable(), [], dict[str, Row]()
     for (name, lam), row in zip(places, comparison.rows, strict=True):
         readings.add("lambda", lam, row, _read, name)
-    rows = [
-        replace(comparison.rows[index * len(LAMBDAS)], name=name, label=labels[name])
-        for index, name in enumerate(methods)
-    ]
+        labelled.append(replace(row, label=f"{labels[name]}, λ = {lam:g}"))
+        curves.setdefault(name, replace(row, name=name, label=labels[name]))
+    comparison = replace(comparison, rows=labelled)
     lead = f"{comparison.data.label}, {counted(study.grid.seeds, 'seed')}, each at {SELECTION.description}."
-    sections = {"From likelihood alone to flatness alone": partial(_blocks, comparison, rows, readings)}
+    sections = {
+        "From likelihood alone to flatness alone": partial(_blocks, comparison, list(curves.values()), readings)
+    }
     return StudyPage("What λ controls", lead, sections, readings.lines)
 
 
@@ -75,10 +72,7 @@ def _blocks(comparison: Comparison, rows: list[Row], readings: StudyTable) -> It
         subject += f". The score is worse than chance or constant on validation data (§) in: {'; '.join(faulty)}"
     yield Figure("lambda", wording.caption(comparison, subject), figure)
     lines = [
-        [
-            wording.flagged(each, SELECTION),
-            *(wording.mean_and_std(readings.values("lambda", row.name, m, lam)) for m in SHOWN),
-        ]
+        [wording.flagged(each, SELECTION), *(readings.summary("lambda", row.name, metric, lam) for metric in SHOWN)]
         for (row, lam), each in zip(itertools.product(rows, LAMBDAS), comparison.rows, strict=True)
     ]
     columns = [Column("Method", align="left"), *map(Column, SHOWN.values())]
