@@ -26,6 +26,7 @@ class Example(Method):
         ("count", "1e2", 100),
         ("flag", "TRUE", True),
         ("flag", "false", False),
+        ("flag", " No ", False),
         ("mode", "Fast_One", "fast-one"),
         ("cap", "none", None),
         ("cap", "2", 2.0),
@@ -47,6 +48,9 @@ def test_values_are_read_as_people_type_them(name, written, value):
         ("rate", True, "a number"),
         ("count", 0, "at least 1"),
         ("count", "2.5", "a whole number"),
+        ("count", True, "a whole number"),
+        ("cap", "inf", "a number"),
+        ("sizes", [True], "a list"),
         ("flag", "maybe", "true or false"),
         ("mode", "quick", "'fast-one' or 'slow'"),
         ("sizes", "[a]", "a list"),
@@ -66,5 +70,5 @@ def test_a_subclass_sets_a_new_default_and_keeps_the_limits():
         rate = 0.2
 
     assert defaults_of(Child)["rate"] == Child().rate == 0.2
-    with pytest.raises(BenchError, match="from 0 to"):
+    with pytest.raises(BenchError, match=r"rate.*0\.3"):
         instantiate(Child, {"rate": 1})

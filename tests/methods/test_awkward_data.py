@@ -50,37 +50,59 @@ def auroc(model, known, unknown):
     return metrics.auroc(scores(model, known), scores(model, unknown))
 
 
+# 1,000 classes fill the 48 features: no subspace is left to the unknown ones, and no few weights belong to a class.
+LOWER_AUROC = {("residual", "1,000 classes"): 0.6, ("pnml", "1,000 classes"): 0.54, ("dice", "1,000 classes"): 0.54}
+
+
 @EVERY_SHAPE
 @pytest.mark.parametrize("file", DERIVED)
-def test_a_derived_method_classifies_and_its_score_is_right_or_flagged(file, shape):
+def test_a_derived_method_classifies_and_ranks_other_classes_higher(file, shape):
     parent, train, test, unknown = data(shape)
     model = derived(file, with_maps(parent) if FOUND[file].needs_maps else parent, train)
     known, others = (predict_set(model.predict, each, SHAPES[shape][0]) for each in (test, unknown))
     assert metrics.accuracy(known.probs, known.labels) > 0.9
-    # These read the size of the features, or a map's structure, which tells nothing here.
-    if file in ("ash", "scale", "dice", "vra", "gradnorm", "rankfeat", "residual", "pnml"):
-        assert metrics.auroc(known.score, others.score) > 0.38 or score_fault(known, others)
+    if file == "rankfeat":
+        # These maps have rank one, so nothing is left of them, and the logits are the head's bias.
+        np.testing.assert_allclose([known.score, others.score], -logsumexp(parent.net.head.bias), atol=1e-3)
     else:
-        assert metrics.auroc(known.score, others.score) > 0.65
+        assert metrics.auroc(known.score, others.score) > LOWER_AUROC.get((file, shape), 0.65)
+
+
+# Among many classes these two have small gradients, which weight decay outweighs. So they train without it, and with:
+AMONG_MANY_CLASSES = {
+    # At its default the KL term outweighs the squared error, and the accuracy at 100 classes is 0.09.
+    "edl": {"kl_ceiling": 0.001},
+    # A full matrix for each class would take minutes, and the gradient penalty slows the start.
+    "duq": {"centroid_size": 8, "penalty": 0},
+}
+LOWER_ACCURACY = {
+    # Its flows start much alike, and get only 30 steps here.
+    ("posterior_network", "five a class"): 0.6,
+    # These have 6 and 8 dimensions in which to tell the classes apart.
+    ("posterior_network", "1,000 classes"): 0.45,
+    ("duq", "1,000 classes"): 0.7,
+    # The squared error hardly pulls on a class whose p is near 0. This is still 50 times chance.
+    ("edl", "1,000 classes"): 0.05,
+}
 
 
 @EVERY_SHAPE
 @pytest.mark.parametrize("file", sorted(FOUND.keys() - DERIVED))
-def test_a_trained_method_learns_or_is_flagged(file, shape):
+def test_a_trained_method_learns(file, shape):
     (classes, _, width), (_, train, test, unknown) = SHAPES[shape], data(shape)
-    # DUQ has a matrix for each class, which would take this test many minutes.
-    method = shipped(file, **({"centroid_size": 8} if file == "duq" and classes >= 100 else {}))
+    params = AMONG_MANY_CLASSES.get(file, {}) if classes >= 100 else {}
+    method, recipe = shipped(file, **params), Recipe(epochs=30, lr=0.02, weight_decay=0 if params else 1e-3)
 
     def build(extra, dropout):
         return Pooled(nn.Flatten(), nn.Linear(width, classes + extra), dropout)
 
-    outliers, recipe = None if method.ood == "none" else ood.stored(unknown), Recipe(epochs=30, lr=0.02)
+    outliers = None if method.ood == "none" else ood.stored(unknown)
     trainer = Trainer.for_new_net(
         method, build, recipe, TrainingData(train, None, None), outliers, partial(derive_seed, 0, 0)
     )
     trainer.fit()
     known = predict_set(partial(method.validate, trainer.net.eval()), test, classes)
-    assert metrics.accuracy(known.probs, known.labels) > min(0.5, 3 / classes) or collapse_of(known)
+    assert metrics.accuracy(known.probs, known.labels) > LOWER_ACCURACY.get((file, shape), 0.85)
 
 
 @pytest.mark.parametrize("size", [16, 38])
@@ -210,7 +232,7 @@ def test_a_row_derived_from_a_derived_one_sees_its_logits():
 
 @pytest.mark.parametrize("row", ["knn", "energy", "laplace"])
 def test_a_row_that_reads_one_network_is_refused_on_an_ensemble_at_planning(row):
-    with pytest.raises(BenchError, match="It reads one network, and its parent has 5"):
+    with pytest.raises(BenchError, match=rf"(?s){row}.*\b5\b"):
         planned(methods=row, set=f"{row}.of=ensembles")
 
 

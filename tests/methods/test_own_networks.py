@@ -12,8 +12,9 @@ from torch.nn.functional import cross_entropy
 from torch.optim.swa_utils import AveragedModel
 from torchvision.transforms.functional import affine
 
-from bench import Basis, Batch, BenchError, FitData, weights
+from bench import Basis, Batch, FitData, weights
 from bench.common.hashing import derive_seed
+from bench.core.affine import NotAffine
 from bench.core.parameters import parameters_of
 from bench.nets.lenet import LeNet
 from bench.nets.mlp import Mlp
@@ -136,7 +137,7 @@ def test_the_heads_of_one_trunk_differ_and_their_probabilities_are_averaged():
     torch.testing.assert_close(trainer.method.predict(trainer.net, x).probs, (first + second) / 2)
     assert (first.argmax(1) == second.argmax(1)).float().mean() > 0.97
     assert not first.allclose(second, atol=1e-3)
-    with pytest.raises(BenchError, match="no linear head"):
+    with pytest.raises(NotAffine):
         derived("dice", TrainedModel(trainer.method, trainer.net), moons(0))
 
 

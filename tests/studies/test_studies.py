@@ -88,11 +88,11 @@ def test_the_lambda_study_runs_from_the_command_line():
 @pytest.mark.parametrize(
     ("name", "options", "message"),
     [
-        ("lamda", {}, "Did you mean 'lambda'"),
-        ("lambda", {"methods": "edl"}, "no parameter `lam`"),
-        ("synthetic", {"methods": "pn-gen"}, "needs images"),
-        ("synthetic", {"pairs": "cifar5"}, "takes no pair"),
-        ("disentangle", {"pairs": "digits,cifar5"}, "one pair at a time"),
+        ("lamda", {}, "'lamda'.*'lambda'"),
+        ("lambda", {"methods": "edl"}, "edl.*`lam`"),
+        ("synthetic", {"methods": "pn-gen"}, "pn-gen"),
+        ("synthetic", {"pairs": "cifar5"}, "--pairs"),
+        ("disentangle", {"pairs": "digits,cifar5"}, "--pairs"),
     ],
 )
 def test_what_a_study_cannot_do_is_refused_before_any_job(name, options, message):

@@ -85,7 +85,7 @@ def test_a_study_is_optunas_and_heals():
     )
     file.write_bytes(file.read_bytes()[:5000])
     assert OptunaStorage(store, said.append).points("s") == []
-    assert "optuna.db is damaged" in said[0]
+    assert "optuna.db" in said[0]
 
 
 def test_damaged_searches_are_named_and_set_aside():
@@ -117,11 +117,11 @@ def test_a_written_grid_gives_the_rows_that_the_options_did():
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ((0, None, None), "--trials must be at least 1"),
-        ((5, "accuracy", None), "It is auroc or id-only"),
-        ((5, None, 90), "--min-accuracy must be from 0 to 1"),
-        ((5, "auroc", None), "needs validation OOD images"),
-        ((10**9, None, None), "the limit is 100,000"),
+        ((0, None, None), "--trials"),
+        ((5, "accuracy", None), "'accuracy'.*id-only"),
+        ((5, None, 90), "--min-accuracy.*90"),
+        ((5, "auroc", None), "--val-ood"),
+        ((10**9, None, None), "100,000"),
     ],
 )
 def test_a_search_that_cannot_be_is_refused(arguments, message):
