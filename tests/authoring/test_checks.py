@@ -94,7 +94,7 @@ def test_the_documented_methods_pass():
         ({"predict": f"{PLAIN}.with_score(-net(x).exp().sum(1))"}, "extreme", "`predict` is not finite"),
         ({"loss": f"0 * {LOSS} + 1"}, "loss falls", "cuts it off"),
         ({"loss": "net(batch.x).square().mean()"}, "loss falls", "accuracy on easy digits"),
-        ({"predict": f"{PLAIN}.with_score(torch.ones(len(x)))"}, "constant", "same for every image"),
+        ({"predict": f"{PLAIN}.with_score(torch.ones(len(x)))"}, "constant", "is the same"),
         ({"predict": f"{PLAIN}.with_score(net(x).softmax(1).amax(1))"}, "upside down", "negate it"),
         ({"predict": "Prediction.from_logits(net(x) - net(x).mean(0))"}, "rest of its batch", "dimension 1"),
         ({"predict": "Prediction.from_logits(net(x) + torch.rand(len(x), 5))"}, "repeat", "stochastic = True"),
