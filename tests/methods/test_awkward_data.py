@@ -68,7 +68,6 @@ def test_a_derived_method_classifies_and_ranks_other_classes_higher(file, shape)
         assert metrics.auroc(known.score, others.score) > LOWER_AUROC.get((file, shape), 0.65)
 
 
-# Among many classes these two have small gradients, which weight decay outweighs. So they train without it, and with:
 AMONG_MANY_CLASSES = {
     # At its default the KL term outweighs the squared error, and the accuracy at 100 classes is 0.09.
     "edl": {"kl_ceiling": 0.001},
@@ -91,7 +90,9 @@ LOWER_ACCURACY = {
 def test_a_trained_method_learns(file, shape):
     (classes, _, width), (_, train, test, unknown) = SHAPES[shape], data(shape)
     params = AMONG_MANY_CLASSES.get(file, {}) if classes >= 100 else {}
-    method, recipe = shipped(file, **params), Recipe(epochs=30, lr=0.02, weight_decay=0 if params else 1e-3)
+    # At 1,000 classes those two have gradients so small that weight decay would keep them at chance.
+    decay = 0 if params and classes == 1000 else 1e-3
+    method, recipe = shipped(file, **params), Recipe(epochs=30, lr=0.02, weight_decay=decay)
 
     def build(extra, dropout):
         return Pooled(nn.Flatten(), nn.Linear(width, classes + extra), dropout)

@@ -21,7 +21,7 @@ from bench.nets.mlp import Mlp
 from bench.nets.pooled import Pooled
 from bench.training.models import TrainedModel
 from bench.training.stacking import fit_together
-from tests.methods.moons import SEEDS, moons, trainer_of
+from tests.methods.moons import moons, trainer_of
 from tests.support import derived, head_only, shipped, vectors
 
 
@@ -51,7 +51,7 @@ def test_swa_is_pytorchs_average_under_every_selection():
     plain = trainer_of(shipped("ordinary"))
     average = AveragedModel(plain.net)
     for epoch in (1, 2, 3):
-        for batch in plain.steps(epoch, plain.optimizer, [SEEDS]):
+        for batch in plain.steps(epoch, plain.optimizer, plain.sizes, plain.draws(epoch)):
             plain.step(batch)
             if batch.step > 6:
                 average.update_parameters(plain.net)
@@ -104,7 +104,7 @@ def test_snapshots_follow_pytorchs_warm_restarts_and_are_taken_at_each_cycles_en
     theirs = torch.optim.SGD([torch.zeros(1)], lr=2e-3)
     schedule, ends = torch.optim.lr_scheduler.CosineAnnealingWarmRestarts(theirs, 4), []
     for epoch in (1, 2, 3):
-        for batch in trainer.steps(epoch, trainer.optimizer, [SEEDS]):
+        for batch in trainer.steps(epoch, trainer.optimizer, trainer.sizes, trainer.draws(epoch)):
             assert trainer.optimizer.param_groups[0]["lr"] == pytest.approx(theirs.param_groups[0]["lr"])
             trainer.step(batch), theirs.step(), schedule.step()
         ends.append(nn.utils.parameters_to_vector(trainer.net.parameters()))
