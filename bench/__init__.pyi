@@ -22,13 +22,13 @@ from .core.prediction import Prediction as Prediction
 from .core.predictions import Predictions as Predictions
 from .core.roles import Role as Role, Selection as Selection
 from .reporting import figures as figures, tables as tables, wording as wording
-from .reporting.plugin import Report as Report
+from .reporting.sections import Report as Report
 from .results.comparisons import Comparison as Comparison
 from .results.results import Results as Results
 from .results.rows import Row as Row
 from .results.runs import Run as Run
-from .shipping.answering import Answer as Answer
 from .shipping.classifier import Classifier as Classifier, load_model as load_model
+from .shipping.runtime import Answer as Answer
 from .store.searches import Search as Search
 
 __version__: str

@@ -173,14 +173,14 @@ def origin(weight: Tensor, bias: Tensor) -> Tensor:
     return -torch.linalg.pinv(weight, rtol=1e-6) @ bias
 
 
-def minor_axes(covariance: Tensor, principal: float | None, images: int, notes: set[str]) -> Tensor:
+def minor_axes(covariance: Tensor, principal: float | None, samples: int, notes: set[str]) -> Tensor:
     """The axes outside the principal subspace. `principal` is its dimension or, below 1, its share of the features.
 
     None gives the rule of ViM's authors: 1,000 from 2,048 features on, 512 from 768 on, and otherwise half. We hold
-    that to a fifth of the `images`. More axes would fit their noise, and leave them smaller residuals than new images.
+    that to a fifth of the `samples`. More axes would fit their noise, and leave them smaller residuals than new images.
     """
     width = len(covariance)
-    usual = min(1000 if width >= 2048 else 512 if width >= 768 else width // 2, images // _SAMPLES_PER_FEATURE)
+    usual = min(1000 if width >= 2048 else 512 if width >= 768 else width // 2, samples // _SAMPLES_PER_FEATURE)
     asked = usual if principal is None else round(principal * width) if principal < 1 else principal
     major, minor = axes(covariance, round(asked))
     if principal is not None and major.shape[1] != asked:
@@ -208,9 +208,9 @@ def nearest(queries: Tensor, bank: Tensor, k: int) -> tuple[Tensor, Tensor]:
     return best.values, torch.cat(rows, 1).gather(1, best.indices)
 
 
-def neighbours(k: int, images: int, classes: int, notes: set[str]) -> int:
+def neighbours(k: int, samples: int, classes: int, notes: set[str]) -> int:
     """`k`, held to an eighth of a small class, with a note: a neighbour from another class says nothing."""
-    size = images // classes
+    size = samples // classes
     most = max(1, size // 8) if size < 200 else size
     if k > most:
         notes.add(f"k is {most}, not {k}, since a class has about {size:,} training samples.")

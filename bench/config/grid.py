@@ -17,7 +17,7 @@ from bench.config.readers import TEXT, assignments, flatten
 from bench.core.roles import Selection
 from bench.data.info import DataInfo
 from bench.data.kinds import InputKind, kind_named
-from bench.data.own.request import OwnData
+from bench.data.own.listing import OwnData
 
 Settings = Mapping[str, object]
 """Values under the keys of `--set`, such as `epochs`, `gan.width` or `ae-dnn.lam`."""

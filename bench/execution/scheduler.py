@@ -9,8 +9,7 @@ from bench.common.errors import BenchError
 from bench.common.words import counted
 from bench.execution.events import TOO_LARGE_ALONE, EpochEnded, Executor, Fault, FaultKind, Warned
 from bench.execution.progress import Progress
-from bench.planning.job import Job
-from bench.planning.queue import JobQueue
+from bench.planning.job import Job, JobQueue
 from bench.store.folder import Failure, Store
 
 ATTEMPTS = 4

@@ -1,11 +1,14 @@
-"""The process that runs one job. It writes files and reports through a pipe; it never talks to MLflow."""
+"""The process that runs one job. It writes files and its log, and reports through a pipe; it never talks to MLflow."""
 
 import ctypes
 import errno
+import faulthandler
 import os
 import signal
 import sys
 import textwrap
+import threading
+import time
 import traceback
 from collections.abc import Mapping
 from contextlib import suppress
@@ -17,13 +20,17 @@ import torch
 
 from bench.common.errors import BenchError, describe_disk_error
 from bench.execution.events import EpochEnded, Fault, FaultKind, Warned
-from bench.execution.logs import shorten, write_output_to
 from bench.execution.orphans import exit_with_coordinator
 from bench.plugins.loading import PluginFiles, describe_failure
 from bench.store.folder import Store
 from bench.store.provenance import cpu_name
 from bench.tasks.context import THREADS, Context, Task
 from bench.training.devices import exact, lacks_room
+
+# A longer log keeps its beginning and its end.
+MOST_BYTES = 1 << 20
+_KEPT = MOST_BYTES // 4
+_LOCK = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -124,3 +131,28 @@ def _disk_errno(error: BaseException) -> int | None:
         return errno.ENOSPC
     numbers = (errno.ENOSPC, errno.EDQUOT, errno.EROFS, errno.EACCES, errno.EFBIG)
     return next((number for number in numbers if os.strerror(number) in str(error)), None)
+
+
+def write_output_to(log: Path) -> None:
+    """Straight to the file, since a pipe would lose the last words of a crash."""
+    log.parent.mkdir(parents=True, exist_ok=True)
+    with log.open("ab") as file:
+        for descriptor in (1, 2):
+            os.dup2(file.fileno(), descriptor)
+    faulthandler.enable()
+    threading.Thread(target=_watch, args=[log], daemon=True).start()
+
+
+def shorten(log: Path) -> None:
+    with _LOCK, suppress(OSError), log.open("rb+") as file:
+        if file.seek(0, os.SEEK_END) > MOST_BYTES:
+            file.seek(-_KEPT, os.SEEK_END)
+            end = file.read(_KEPT)
+            file.truncate(file.seek(_KEPT))
+            file.write(b"\n[The middle of this log is left out, for its size.]\n" + end)
+
+
+def _watch(log: Path) -> None:
+    while True:
+        time.sleep(1)
+        shorten(log)

@@ -17,9 +17,8 @@ from bench.core.backbone import Backbone
 from bench.core.network import Network
 from bench.nets import hubs
 from bench.nets.backbones import BACKBONES
-from bench.nets.checkpoints import read_class_names
+from bench.nets.checkpoints import from_file, read_class_names
 from bench.nets.cut import Cut
-from bench.nets.fitting import from_file
 from bench.nets.names import HUBS
 from bench.nets.parts import Body, Head
 from bench.nets.plain import backbone_of, built, new_backbone, split

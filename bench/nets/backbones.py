@@ -4,8 +4,7 @@ from collections.abc import Callable
 
 from bench.core.backbone import Backbone
 from bench.nets.lenet import LeNet
-from bench.nets.mlp import Linear, Mlp, SkipMlp
-from bench.nets.pooled import ResNet18
+from bench.nets.pooled import Linear, Mlp, ResNet18, SkipMlp
 
 # Each is built from the sample's shape (C, H, W), the number of outputs and the dropout rate.
 BACKBONES: dict[str, Callable[[tuple[int, int, int], int, float], Backbone]] = {

@@ -15,8 +15,6 @@ class Cut:
     """Whether the head runs at each position of a map and its results are averaged. The features are then the mean."""
     output: int = 0
     """The place of the logits among the tensors that the module returns."""
-    is_guess: bool = False
-    """Whether another of those tensors could be the logits as well."""
     affine: bool = True
     plain: bool = True
     """Whether the logits are those of an ordinary `nn.Linear`, unchanged."""

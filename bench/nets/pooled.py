@@ -1,10 +1,14 @@
-"""Backbones whose body ends in one pooled vector: ResNet-18, and the head on a frozen network's features."""
+"""The plain backbones: a body with a head, ResNet-18, and the networks for vectors."""
 
+import math
+
+import torch
 from torch import Tensor, nn
 
 from bench.core.backbone import Backbone
 
 _SMALL_IMAGES = 64
+WIDTH, SKIP_WIDTH = 50, 64
 
 
 class Pooled(Backbone):
@@ -38,3 +42,39 @@ class ResNet18(Pooled):
         nn.init.kaiming_normal_(body.conv1.weight, mode="fan_out", nonlinearity="relu")
         width, body.fc = body.fc.in_features, nn.Identity()
         super().__init__(body, nn.Linear(width, outputs), dropout)
+
+
+class Mlp(Backbone):
+    """Two hidden layers of 50 ReLU units, each followed by dropout."""
+
+    def __init__(self, shape: tuple[int, int, int], outputs: int, dropout: float = 0.0) -> None:
+        super().__init__()
+        self.hidden = nn.ModuleList([nn.Linear(math.prod(shape), WIDTH), nn.Linear(WIDTH, WIDTH)])
+        self.drop = nn.Dropout(dropout)
+        self.head = nn.Linear(WIDTH, outputs)
+
+    def features(self, x: Tensor) -> Tensor:
+        x = x.flatten(1)
+        for layer in self.hidden:
+            x = self.drop(layer(x).relu())
+        return x
+
+
+class SkipMlp(Backbone):
+    """For vectors: the input beside a hidden layer of 64, so that a distance still sees what the classes ignore."""
+
+    def __init__(self, shape: tuple[int, int, int], outputs: int, dropout: float = 0.0) -> None:
+        super().__init__()
+        self.hidden, self.drop = nn.Linear(math.prod(shape), SKIP_WIDTH), nn.Dropout(dropout)
+        self.head = nn.Linear(math.prod(shape) + SKIP_WIDTH, outputs)
+
+    def features(self, x: Tensor) -> Tensor:
+        x = x.flatten(1)
+        return torch.cat([x, self.drop(self.hidden(x).relu())], 1)
+
+
+class Linear(Pooled):
+    """For vectors: the head alone."""
+
+    def __init__(self, shape: tuple[int, int, int], outputs: int, dropout: float = 0.0) -> None:
+        super().__init__(nn.Flatten(), nn.Linear(math.prod(shape), outputs), dropout)

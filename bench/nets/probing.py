@@ -86,10 +86,10 @@ def find_cut(module: nn.Module, network: Network, size: int, outputs: int) -> tu
         output = min(rivals, key=lambda place: bool(_AUXILIARY.search(layers[place])))
         remarks = (_guess(names, layers, output),) if len(rivals) > 1 else ()
         if found := rivals[output]:
-            return replace(found[0], is_guess=len(rivals) > 1), found[1], remarks
+            return *found, remarks
         if best.is_probabilities:
             raise _no_logits()
-        cut = replace(whole, shape=(best.width,), output=output, plain=False, is_guess=len(rivals) > 1)
+        cut = replace(whole, shape=(best.width,), output=output, plain=False)
         return cut, _head(nn.Identity(), cut, torch.ones(best.width), torch.zeros(best.width)), remarks
 
 

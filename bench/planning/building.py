@@ -20,7 +20,6 @@ from bench.planning.origins import FINETUNE, NO_FEATURES, origin_of
 from bench.planning.rows import ResolvedRow, Rows
 from bench.planning.trees import RowTree
 from bench.plugins.loading import describe_failure
-from bench.training.models import needs_one_network
 from bench.training.ood import SOURCE_NAMES
 
 _DEEPEST = 8
@@ -115,15 +114,13 @@ def _reasons_in_kind(tree: RowTree, kind: type[InputKind]) -> Iterator[str]:
 
 
 def _reasons_in_parents(tree: RowTree, size: int) -> Iterator[str]:
-    method = tree.row.method
-    assert isinstance(method, Derived)
     if len({parent.frozen_backbone for parent in tree.parents}) > 1:
         yield "Its parents take different inputs. Give them all the same frozen backbone, or none."
     given = [parent.row.name for parent in tree.parents if parent.has_given_network]
     if len(set(given)) < len(given):
         yield "Its members would all be the same given network. --set new_head=true trains a head for each."
     most = max(len(parent.origins) for parent in tree.parents)
-    if most > 1 and needs_one_network(method, len(tree.parents), most):
+    if most > 1 and trials.needs_one_network(tree):
         yield f"It reads one network, and its parent has {most}. Set its `of` to a trained row."
     # On a frozen network the head is a new one, and so is linear.
     cuts = [cut for each in tree.origins if not each.takes_features for cut in each.cuts(size)]

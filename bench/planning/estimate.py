@@ -5,8 +5,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from itertools import islice
 
-from bench.planning.job import Job
-from bench.planning.queue import JobQueue
+from bench.planning.job import Job, JobQueue
 from bench.tasks.work import Work
 
 Rates = Mapping[tuple[str, str], float]

@@ -29,7 +29,6 @@ _ENGINE = (
 _NO_EFFECT = (
     "core/metric",
     "core/blocks",
-    "tasks/probes",
     "tasks/timings",
     "tasks/work",
     "training/simulated",

@@ -24,13 +24,11 @@ from bench.core.blocks import Table
 from bench.legacy.table import PAGE_MARK
 from bench.plugins.registry import LoadedPlugin, Registry
 from bench.reporting.latex import escape
-from bench.reporting.plugin import Report, reports_in
-from bench.reporting.sections import Section, build_section, write_page
+from bench.reporting.sections import Report, Section, build_section, reports_in, write_page
 from bench.reporting.terminal import print_table
 from bench.reporting.wording import flag_notes, flagged
 from bench.results.comparisons import Comparison
-from bench.results.measures import Flag
-from bench.results.memo import measuring_code, write_memo
+from bench.results.measures import Flag, measuring_code, write_memo
 from bench.results.results import Results
 from bench.results.runs import Run, Status
 from bench.store.folder import REPORT_STATE

@@ -1,19 +1,24 @@
-"""Writes blocks as files, and as the sections of a page."""
+"""Report plugins, and how their blocks are written as files and as the sections of a page."""
 
 import errno
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
+from typing import ClassVar
 
 from bench.common.files import file_name
 from bench.common.words import listed
 from bench.core.blocks import Block, Figure, Note, Table, Text
+from bench.core.plugin import Plugin
 from bench.data.info import DataInfo
 from bench.plugins.loading import describe_failure
+from bench.plugins.registry import LoadedPlugin, Registry
 from bench.reporting.figures import ID_COLOUR, OOD_COLOUR, house_style, save_figure
 from bench.reporting.latex import escape, table_to_latex
 from bench.reporting.terms import glossary, terms_in
+from bench.results.comparisons import Comparison
+from bench.results.results import Results
 from bench.typesetting.layout import TableLayout, bar_heights
 from bench.typesetting.markdown import table_to_markdown
 
@@ -27,6 +32,27 @@ _TOPICS = {
     "data": "caveats on the data",
 }
 """The kinds of note that must not be missed, even where they are folded."""
+
+
+class Report(Plugin):
+    """One section of the report, under the heading `label`. Sections stand in rising `order`."""
+
+    order: ClassVar[int] = 100
+
+    def __init_subclass__(cls) -> None:
+        cls._required = ("build",) if cls.build_for is Report.build_for else ()
+
+    def build(self, results: Results) -> Iterable[Block]:
+        for comparison in results.comparisons:
+            yield from self.build_for(comparison)
+
+    def build_for(self, comparison: Comparison) -> Iterable[Block]:
+        """Define this in place of `build` where the section treats each pair alone."""
+        raise NotImplementedError
+
+
+def reports_in(registry: Registry) -> Mapping[str, LoadedPlugin[Report]]:
+    return registry.of("reports", Report)
 
 
 @dataclass

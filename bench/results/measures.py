@@ -1,21 +1,29 @@
-"""What is measured of a run: its metrics, and the signs that it has failed."""
+"""What is measured of a run: its metrics and the signs that it has failed. A report keeps them for the next one."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from enum import StrEnum
+from functools import cache
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from bench import metrics, stats
+from bench.common.checksums import read_checked, sha256, write_checked
+from bench.common.hashing import digest
 from bench.core.metric import Metric
 from bench.core.predictions import Predictions
 from bench.core.roles import Selection
 from bench.plugins.code import builtin_folder
-from bench.plugins.loading import classes_in
+from bench.plugins.loading import classes_in, code_of
 from bench.plugins.registry import Registry
 
 # A score that knows nothing lies this many standard deviations below 0.5 in 0.6% of validation sets.
 _CLEARLY = 2.5
+Memo = dict[str, list[Any]]
+"""The metrics that a report has computed, by the checksums of their predictions."""
+_MEMO_FILE = "report/.metrics.json"
 
 
 class Flag(StrEnum):
@@ -113,3 +121,19 @@ def _units(predictions: Predictions, rows: np.ndarray | slice = slice(None)) -> 
     if predictions.groups is None:
         return len(predictions.score[rows])
     return stats.effective_count(np.unique(predictions.groups[rows], return_counts=True)[1])
+
+
+def read_memo(out: Path) -> Memo:
+    stored = read_checked(out / _MEMO_FILE)
+    return stored["values"] if stored and stored.get("code") == measuring_code() else {}
+
+
+def write_memo(out: Path, memo: Memo) -> None:
+    write_checked(out / _MEMO_FILE, {"code": measuring_code(), "values": memo})
+
+
+@cache
+def measuring_code(*metrics: type[Metric]) -> str:
+    """A hash of the modules that measure a run, and of these plugins."""
+    modules = ("metrics", "curves", "stats", "results/measures", "results/runs")
+    return digest([sha256(Path(__file__).parents[1] / f"{name}.py") for name in modules], list(map(code_of, metrics)))

@@ -14,7 +14,7 @@ from bench.results.measures import collapse_of, score_fault
 from bench.results.rows import Row
 from bench.results.runs import Run
 from bench.shipping.verdicts import unknown_score
-from bench.store.predictions import load_predictions
+from bench.store.arrays import load_predictions
 
 KEPT_ACCURACY = 0.95
 # Within this of the best value, the simplest row wins.

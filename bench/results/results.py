@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING
 from bench.common.parallel import in_threads
 from bench.results.comparisons import Comparison, compare
 from bench.results.long_table import read_runs, to_frame
-from bench.results.measures import METRICS, Metrics
-from bench.results.memo import Memo, read_memo
+from bench.results.measures import METRICS, Memo, Metrics, read_memo
 from bench.results.runs import AnyRun, Run, Status
 from bench.results.view import View
 from bench.store.folder import Store

@@ -20,14 +20,21 @@ from bench.core.roles import Role, Selection
 from bench.data.info import DataInfo
 from bench.legacy.near_copies import NearCopies
 from bench.plugins.loading import describe_failure
-from bench.results.measures import METRICS, Flag, Measurement, Metrics, collapse_of, gravest, score_fault
-from bench.results.memo import Memo, measuring_code
+from bench.results.measures import (
+    METRICS,
+    Flag,
+    Measurement,
+    Memo,
+    Metrics,
+    collapse_of,
+    gravest,
+    measuring_code,
+    score_fault,
+)
 from bench.shipping.verdicts import KEEP, fit_thresholds, unknown_score, verdicts
+from bench.store.arrays import PREDICTIONS_FILE, load_pictures, load_predictions, load_samples
 from bench.store.folder import Address, Failure, Store
 from bench.store.manifest import RunSpec
-from bench.store.pictures import load_pictures
-from bench.store.predictions import PREDICTIONS_FILE, load_predictions
-from bench.store.samples import load_samples
 
 _OF_SWEEPS = ("nll", "auroc")
 """All that is measured of a row's cheaper settings."""

@@ -15,11 +15,10 @@ from bench.common.errors import BenchError, first_line
 from bench.common.files import expanded, paths_in
 from bench.common.words import listed
 from bench.plugins.registry import Registry
-from bench.shipping.answering import Answer, answer, limits_of
 from bench.shipping.bound import Bound
 from bench.shipping.drift import Drift, DriftWatch
 from bench.shipping.package import PROBE, VALIDATION, read_package
-from bench.shipping.runtime import Runtime, differing, seeded
+from bench.shipping.runtime import Answer, Runtime, answer, differing, limits_of, seeded
 from bench.shipping.verdicts import VERDICTS
 from bench.training.batches import PREDICTION_BATCH
 from bench.training.devices import devices_named, exact, exercise, lacks_room

@@ -17,7 +17,7 @@ from bench.core.predictions import Predictions
 from bench.data import splits
 from bench.legacy.export import upgraded_validation
 from bench.proportions import design_effect
-from bench.shipping.answering import Answer
+from bench.shipping.runtime import Answer
 from bench.shipping.verdicts import VERDICTS, Noise, Thresholds, clear_cuts
 
 _LEVEL, _LEAST_RISE, _LEAST_DISTANCE, _MOST_KEPT = 0.005, 0.02, 0.05, 10_000

@@ -15,14 +15,12 @@ from bench.shipping.candidate import Candidate, Strictness
 from bench.shipping.card import model_card
 from bench.shipping.drift import reference_of
 from bench.shipping.graph import write_graph
-from bench.shipping.package import ModelInfo
-from bench.shipping.replacing import check_free, drafted, move_in
+from bench.shipping.package import ModelInfo, check_free, drafted, move_in
 from bench.shipping.routes import RouteCheck, unequal_routes
 from bench.shipping.runtime import Runtime, differing
 from bench.shipping.verdicts import Noise
 from bench.training.predict import prediction_seed
-from bench.training.state import snapshot
-from bench.training.tensor_groups import Groups
+from bench.training.state import Groups, snapshot
 
 
 def write_model(

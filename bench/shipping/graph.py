@@ -6,7 +6,7 @@ import json
 import logging
 import warnings
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, redirect_stderr, redirect_stdout
+from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -16,10 +16,9 @@ from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
 from bench.common.errors import BenchError, first_line
-from bench.shipping.answering import answer, limits_of
 from bench.shipping.package import ModelInfo
 from bench.shipping.routes import RouteCheck, Values
-from bench.shipping.runtime import Runtime, seeded
+from bench.shipping.runtime import Runtime, answer, limits_of, seeded
 from bench.shipping.verdicts import VERDICTS
 
 _FIX = "Export it without --onnx."
@@ -41,10 +40,10 @@ def write_graph(check: RouteCheck, info: ModelInfo, path: Path) -> Values:
     runtime, x = check.runtime, check.samples[[0, -1, 0, -1]].contiguous()
     _check_exportable(runtime, info.kind.from_graph_input(x))
     graph, names = _Graph(runtime, info).eval(), [*runtime.outputs(info.kind.from_graph_input(x)), "verdict"]
-    for net in runtime.model.nets:
-        net.reference_layers = True
     try:
-        with _quiet():
+        with _quiet(), ExitStack() as contexts:
+            for net in runtime.model.nets:
+                contexts.enter_context(net.without_rewrites())
             import onnxruntime
 
             onnxruntime.disable_telemetry_events()
@@ -73,9 +72,6 @@ def write_graph(check: RouteCheck, info: ModelInfo, path: Path) -> Values:
         raise BenchError(
             f"this method's `predict` does what ONNX cannot, such as taking gradients ({cause}). {_FIX}"
         ) from None
-    finally:
-        for net in runtime.model.nets:
-            net.reference_layers = False
 
 
 class _Graph(nn.Module):

@@ -1,8 +1,12 @@
-"""The folder of an exported model: JSON and safetensors, and nothing that could run."""
+"""The folder of an exported model: JSON and safetensors, and nothing that could run. Replacing one loses nothing."""
 
+import filecmp
+import itertools
 import json
 import math
-from collections.abc import Sequence
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -20,7 +24,7 @@ from bench.proportions import LEVEL
 from bench.shipping.bound import Bound
 from bench.shipping.verdicts import Thresholds
 from bench.training.spec import ModelSpec
-from bench.training.tensor_groups import Groups, flattened, regrouped
+from bench.training.state import Groups, flattened, regrouped
 
 FORMAT = 4
 INFO, WEIGHTS, CARD, GRAPH = "model.json", "weights.safetensors", "README.md", "model.onnx"
@@ -28,6 +32,8 @@ PROBE = "probe"
 """The group of tensors with a few inputs, and the outputs that they had when the model was exported."""
 VALIDATION = "validation"
 """The group with the validation samples' uncertainties, which new ones are compared with."""
+# A folder is a model once it has the last of these.
+_FILES = (WEIGHTS, GRAPH, CARD, INFO)
 
 
 @dataclass(frozen=True)
@@ -97,3 +103,30 @@ def _info(stored: dict[str, Any]) -> ModelInfo:
         why = "its thresholds were edited, so its bound no longer holds. Undo that, or export again."
         return replace(info, bound=None, void_bound=why)
     return info
+
+
+def check_free(target: Path) -> None:
+    if target.exists() and not is_package(target) and (target.is_file() or any(target.iterdir())):
+        raise BenchError(f"{target} exists and is not an exported model, so it is left alone. Choose another --out.")
+
+
+@contextmanager
+def drafted(target: Path) -> Iterator[Path]:
+    (beside := target.resolve().parent).mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=beside, prefix=".export-") as temporary:
+        yield Path(temporary)
+
+
+def move_in(draft: Path, target: Path) -> Path | None:
+    """Returns the folder that an earlier export's files went to, if any differ. The user's own files stay."""
+    target.mkdir(exist_ok=True)
+    old, earlier = [name for name in _FILES if (target / name).exists()], None
+    if filecmp.cmpfiles(target, draft, old, shallow=False)[0] != old:
+        names = (f"{target.resolve().name}-earlier-{number}" for number in itertools.count(1))
+        earlier = next(each for name in names if not (each := draft.with_name(name)).exists())
+        earlier.mkdir()
+        for name in old:
+            (target / name).replace(earlier / name)
+    for name in (name for name in _FILES if (draft / name).exists()):
+        (draft / name).replace(target / name)
+    return earlier

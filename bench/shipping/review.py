@@ -12,8 +12,8 @@ from typing import TextIO
 from PIL import Image
 
 from bench.data.kinds import InputKind
-from bench.shipping.answering import Answer
 from bench.shipping.drift import DriftWatch
+from bench.shipping.runtime import Answer
 
 MOST_SHOWN = 500
 

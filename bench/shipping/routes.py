@@ -9,9 +9,8 @@ import torch
 from torch import Tensor
 
 from bench.common.errors import BenchError
-from bench.shipping.answering import answer, limits_of, one_minus_max
 from bench.shipping.package import ModelInfo
-from bench.shipping.runtime import Runtime, differing, seeded
+from bench.shipping.runtime import Runtime, answer, differing, limits_of, one_minus_max, seeded
 from bench.shipping.verdicts import VERDICTS, Noise, Thresholds
 from bench.training.batches import PREDICTION_BATCH
 

@@ -1,5 +1,6 @@
-"""An exported model in memory: from a batch to a prediction."""
+"""An exported model in memory, from a batch to its verdicts. `predict` runs this, and ONNX traces it."""
 
+import math
 import random
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -16,13 +17,19 @@ from bench.core.method import Method
 from bench.core.network import Network
 from bench.core.parameters import instantiate
 from bench.core.prediction import Prediction
+from bench.data.kinds import InputKind
 from bench.legacy.plugins import as_stored
 from bench.plugins.registry import LoadedPlugin, Registry
+from bench.shipping.verdicts import Thresholds
 from bench.training.batches import encode
 from bench.training.models import Model, assemble, frozen_body
 from bench.training.seeding import seed_everything
 from bench.training.spec import ModelSpec
-from bench.training.tensor_groups import Groups
+from bench.training.state import Groups
+
+# Beyond this a standardised value could overflow inside a network.
+_LARGEST = 1e6
+_MOST_UNCERTAIN = torch.finfo(torch.float32).max
 
 
 @dataclass(frozen=True)
@@ -84,3 +91,54 @@ def differing(got: Mapping[str, Tensor], expected: Mapping[str, Tensor]) -> list
         for name, values in expected.items()
         if name not in got or got[name].shape != values.shape or not torch.allclose(got[name], values, 1e-3, 1e-4)
     ]
+
+
+@dataclass(frozen=True)
+class Answer:
+    """What a model says of one sample. A value that its method lacks is None."""
+
+    file: str | None
+    label: str
+    probability: float
+    aleatoric: float | None
+    epistemic: float | None
+    score: float
+    verdict: str
+    """reliable, ambiguous or unknown."""
+    probs: tuple[float, ...]
+    """In the order of `Classifier.classes`."""
+    label_set: tuple[str, ...] | None = None
+    """A conformal row's prediction set."""
+
+
+def answer(runtime: Runtime, x: Tensor, kind: InputKind, limits: Tensor, by: Thresholds) -> dict[str, Tensor]:
+    """The fields of the method's `Prediction`, all finite, and each sample's place in `VERDICTS`.
+
+    `x` is a batch as the network takes it. `limits` has the thresholds of unknown and ambiguous in float64, since
+    ONNX would round Python's numbers to float32.
+    """
+    flat = x.flatten(1)
+    overflows = (~(flat.abs() < _LARGEST)).any(1)
+    is_broken = overflows | kind.out_of_range(flat)
+    prediction = runtime.predict(torch.where(x.abs() < _LARGEST, x, 0.0))
+    values = {name: each for name, each in vars(prediction).items() if each is not None}
+    for name, each in values.items():
+        if name != "sets":
+            is_finite = each.abs() < math.inf
+            is_finite = ~(~is_finite).any(1, keepdim=True) if name == "probs" else is_finite
+            values[name] = torch.where(is_finite, each, 1 / each.shape[1] if name == "probs" else _MOST_UNCERTAIN)
+            is_broken = is_broken | ~is_finite.flatten()
+    if "sets" in values:
+        values["sets"] = values["sets"] | overflows[:, None]
+    compared = values | {"one_minus_max": one_minus_max(values["probs"])}
+    unknown = is_broken | (compared[by.unknown_by].double() > limits[0])
+    ambiguous = compared[by.ambiguous_by].double() > limits[1]
+    return values | {"verdict": torch.maximum(2 * unknown.long(), ambiguous.long())}
+
+
+def limits_of(thresholds: Thresholds) -> Tensor:
+    return torch.tensor([thresholds.unknown, thresholds.ambiguous], dtype=torch.float64)
+
+
+def one_minus_max(probs: Tensor) -> Tensor:
+    return Prediction.from_members(probs[None]).score

@@ -10,8 +10,7 @@ from safetensors.torch import load, save
 
 from bench.common.files import atomic_file
 from bench.store.folder import Address, Store
-from bench.training.resuming import State
-from bench.training.tensor_groups import flattened, regrouped
+from bench.training.state import State, flattened, regrouped
 
 # An epoch that ends this long after the last save is saved, so what is lost is under a minute, or one long epoch.
 _SECONDS = 20.0

@@ -15,8 +15,7 @@ from bench.store.folder import Address, Store
 from bench.tasks.context import Context
 from bench.tasks.loader import HEAD_FILE, PRETRAINED_FILE, tensor_file
 from bench.training.spec import EncoderSpec, ModelSpec
-from bench.training.state import snapshot
-from bench.training.tensor_groups import flattened
+from bench.training.state import flattened, snapshot
 
 
 @dataclass(frozen=True)

@@ -18,9 +18,8 @@ from bench.core.predictions import Predictions
 from bench.core.roles import Role, Selection
 from bench.data.kinds import kind_named
 from bench.data.sets import AnySet, SampleSet, SetPart
+from bench.store.arrays import PICTURES, extreme_rows, save_pictures, save_predictions
 from bench.store.folder import Address, Draft
-from bench.store.pictures import COUNT as PICTURES, extreme_rows, save_pictures
-from bench.store.predictions import save_predictions
 from bench.tasks.context import Context
 from bench.tasks.loader import tensor_file
 from bench.tasks.outliers import Outliers

@@ -15,14 +15,13 @@ from bench.common.hashing import derive_seed
 from bench.data.kinds import kind_named
 from bench.data.sets import AnySet, SampleSet, write_rows
 from bench.nets.gan import LATENT_SIZE, GanTrainer, Generator
+from bench.store.arrays import PICTURES, save_pictures
 from bench.store.folder import Address
-from bench.store.pictures import COUNT as PICTURES, save_pictures
 from bench.tasks.context import Context
 from bench.training import ood
 from bench.training.batches import PREDICTION_BATCH, Batches, to_pixels
 from bench.training.recipe import GanRecipe
-from bench.training.resuming import Checkpoint, State
-from bench.training.state import capture, restore, snapshot
+from bench.training.state import Checkpoint, State, capture, restore, snapshot
 
 gan_seeds = partial(derive_seed, 0, 0, "gan")
 

@@ -1,25 +1,23 @@
 """Fitted models: a method together with the tensors that are stored for it."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
-from types import SimpleNamespace
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
 
 from bench.common.errors import BenchError
 from bench.core.backbone import Backbone
-from bench.core.derived import Basis, Derived, FitData, SeveralNetworks
+from bench.core.derived import Basis, Derived, FitData
 from bench.core.method import Method
 from bench.core.network import Network
 from bench.core.prediction import Prediction
 from bench.nets.backbones import BACKBONES
 from bench.nets.hubs import hub_network
-from bench.nets.mlp import Linear
 from bench.nets.names import HUBS
 from bench.nets.plain import given_backbone, new_backbone
-from bench.nets.pooled import Pooled
-from bench.training.batches import SPILL_BYTES, DeviceSamples
+from bench.nets.pooled import Linear
+from bench.training.batches import SPILL_BYTES
 from bench.training.seeding import Seeds, seed_everything
 from bench.training.spec import EncoderSpec, ModelSpec
 from bench.training.state import load_finished, snapshot
@@ -132,18 +130,3 @@ def frozen_body(
     body = build_body(encoder, networks)
     body.load_state_dict(tensors)
     return body.to(device).requires_grad_(False)
-
-
-def needs_one_network(method: Derived, parents: int, nets: int) -> bool:
-    """Tries it on parents that have this many tiny networks each. Any other failure there says nothing."""
-    images = DeviceSamples(torch.arange(64.0).sin().view(16, 1, 1, 4), torch.arange(16) % 2)
-    with torch.random.fork_rng([]), torch.no_grad():
-        members = [Pooled(nn.Flatten(), nn.Linear(4, 2), 0.0).eval() for _ in range(nets)]
-        parent = SimpleNamespace(nets=members, predict=lambda x: Prediction.from_logits(members[0](x)))
-        basis = Basis([parent] * parents, 2)
-        try:
-            state = method.derive(basis, FitData(images, images, images, images))
-            method.predict(replace(basis, state=state), next(images.batches()))
-        except Exception as error:
-            return isinstance(error, SeveralNetworks)
-    return False

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from bench.common.errors import BenchError
 from bench.core.method import Batch
 from bench.training.optimizers import make_optimizer
-from bench.training.resuming import Checkpoint
+from bench.training.state import Checkpoint
 from bench.training.trainer import Trained, Trainer
 
 _DRAWS = "the method draws random numbers, and each seed must have its own"

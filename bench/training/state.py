@@ -1,11 +1,42 @@
-"""Networks and optimisers as plain tensors, and back."""
+"""Networks and optimisers as plain named tensors, which is how checkpoints, fits and exports hold them."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, Protocol
 
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
+Groups = Mapping[str, Mapping[str, Tensor]]
 Parts = Mapping[str, nn.Module | Optimizer]
+
+
+def flattened(groups: Groups, separator: str) -> dict[str, Tensor]:
+    """No group's name may hold the separator."""
+    return {f"{group}{separator}{name}": each for group, named in groups.items() for name, each in named.items()}
+
+
+def regrouped(tensors: Mapping[str, Tensor], separator: str) -> dict[str, dict[str, Tensor]]:
+    """A group that was empty does not come back."""
+    groups: dict[str, dict[str, Tensor]] = {}
+    for key, tensor in tensors.items():
+        group, _, name = key.partition(separator)
+        groups.setdefault(group, {})[name] = tensor
+    return groups
+
+
+@dataclass(frozen=True)
+class State:
+    groups: Groups
+    """Named sets of tensors, such as a network's and its optimiser's."""
+    notes: Mapping[str, Any]
+
+
+class Checkpoint(Protocol):
+    def read(self) -> State | None: ...
+
+    def offer(self, state: Callable[[], State]) -> None:
+        """Called after each epoch; saves the state if it is time to."""
 
 
 def snapshot(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:

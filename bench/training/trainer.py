@@ -27,9 +27,8 @@ from bench.training.ood import Draws, OodSource
 from bench.training.optimizers import learning_rate, make_optimizer
 from bench.training.predict import predict_set
 from bench.training.recipe import Recipe
-from bench.training.resuming import Checkpoint, State
 from bench.training.seeding import Seeds, seed_everything
-from bench.training.state import Parts, capture, load_finished, restore, snapshot
+from bench.training.state import Checkpoint, Parts, State, capture, load_finished, restore, snapshot
 
 # The validation metric that each selection maximises, after multiplying by the sign.
 _CRITERIA = {

@@ -25,7 +25,7 @@ from bench.data.sources import SOURCES
 from bench.nets.backbones import BACKBONES
 from bench.planning.rows import RECIPE_KEYS, Rows
 from bench.plugins.registry import LoadedPlugin, Registry
-from bench.reporting.plugin import reports_in
+from bench.reporting.sections import reports_in
 from bench.reporting.terminal import print_table, warn_of_broken
 from bench.typesetting.layout import TableLayout
 from bench.workflows.studies.page import STUDIES

@@ -1,7 +1,7 @@
 """Chooses a run on validation data, and hands it to `shipping` with what its card must say."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import torch
@@ -12,6 +12,7 @@ from bench.common.errors import BenchError, canonical, choose
 from bench.common.files import as_typed, file_name
 from bench.common.words import counted, listed
 from bench.core.roles import Role, Selection
+from bench.legacy.plugins import must_be_tried
 from bench.plugins.registry import Registry
 from bench.reporting import wording
 from bench.results.comparisons import Comparison
@@ -24,9 +25,9 @@ from bench.results.view import chosen_selection
 from bench.shipping.candidate import Candidate, Strictness
 from bench.shipping.export import write_model
 from bench.shipping.package import ModelInfo
+from bench.store.arrays import extreme_rows, load_samples
 from bench.store.folder import Store
 from bench.store.manifest import Manifest
-from bench.store.samples import load_samples
 from bench.tasks.loader import PRETRAINED_FILE, check_unchanged, tensor_file
 
 
@@ -68,6 +69,8 @@ def export(out: Path, choice: Choice, target: Path | None, registry: Registry, *
     target = target or (out / "model" if recommended else out / "exports" / file_name(row.name))
     why = [f"{row.label} is the recommended row. {recommended.reason()}"] if recommended else []
     candidate = _candidate(run, row, selection, why)
+    if any(must_be_tried(registry.of_models[name].plugin, code) for name, code in run.spec.model.plugins().items()):
+        candidate = _with_stored_answers(candidate, run, selection)
     info, earlier = write_model(candidate, _tensors(run, selection), choice, target, registry, onnx=onnx)
     return Exported(target, run, candidate, info, earlier)
 
@@ -154,6 +157,16 @@ def _candidate(run: Run, row: Row, selection: Selection, why: Sequence[str]) -> 
         measured=measured,
         training=list(_training(run, row, selection)),
     )
+
+
+def _with_stored_answers(candidate: Candidate, run: Run, selection: Selection) -> Candidate:
+    """The pictures for the report are the only samples that such a run keeps."""
+    test, pictures = run.predictions(selection), run.pictures(selection, Role.TEST)
+    for name, rows in extreme_rows(test, ood=False).items():
+        if name in pictures:
+            return replace(candidate, stored_answers=(pictures[name], test.score[rows]))
+    caution = "An earlier release ran it, and its plugin is taken to be unchanged since. If not, run the grid again."
+    return replace(candidate, cautions=[caution, *candidate.cautions])
 
 
 def _cautions(run: Run, selection: str) -> Iterator[str]:

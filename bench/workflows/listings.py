@@ -9,9 +9,8 @@ from bench.common.spreadsheet import write_lines
 from bench.core.roles import Role
 from bench.data.own.pair import OwnPair
 from bench.data.pairs import PairData
-from bench.store import samples
+from bench.store.arrays import PICTURES, of_validation, save_samples
 from bench.store.folder import Store
-from bench.store.pictures import COUNT as PICTURES
 
 
 def write_listings(own: OwnPair, store: Store) -> None:
@@ -28,10 +27,10 @@ def write_listings(own: OwnPair, store: Store) -> None:
 
 def write_samples(data: PairData, own: OwnPair | None, store: Store) -> None:
     """Validation samples for an export to check itself on, and pairs of near-copies for the report."""
-    kept = samples.of_validation(data.sets[Role.VAL])
+    kept = of_validation(data.sets[Role.VAL])
     if own and (clusters := own.near_copies()):
         shown = (clusters[each] for each in np.unique(np.linspace(0, len(clusters) - 1, PICTURES).astype(int)))
         pairs = (np.array([data.sets[role].samples()[at] for role, at in each[:2]]) for each in shown)
         if pictures := [each for each in map(data.info.kind.preview, pairs) if each is not None]:
             kept["near-copies"] = np.array(pictures)
-    samples.save_samples(store, data.info.key, kept)
+    save_samples(store, data.info.key, kept)

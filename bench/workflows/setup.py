@@ -18,8 +18,8 @@ from bench.data.corruptions import with_corruptions
 from bench.data.download import DownloadError
 from bench.data.folder import DataFolder
 from bench.data.image_lists import AbsentSet
+from bench.data.own.listing import OwnData
 from bench.data.own.pair import OwnPair, declared, load_own
-from bench.data.own.request import OwnData
 from bench.data.pairs import PairData, downloads_for, load_pair, outline_without_train, placeholder_pair
 from bench.execution.machines import machines_for
 from bench.execution.runner import Runner
@@ -31,7 +31,7 @@ from bench.planning.rows import Rows
 from bench.planning.trees import RowTree
 from bench.plugins.registry import Registry
 from bench.reporting.build import chosen_sections
-from bench.reporting.plugin import reports_in
+from bench.reporting.sections import reports_in
 from bench.reporting.terminal import warn_of_broken
 from bench.results.view import View
 from bench.store.folder import Failure, Store

@@ -11,7 +11,7 @@ from PIL import Image
 import bench
 from bench.data.image_files import read_image
 from bench.data.kinds.images.reader import ImageReader
-from bench.data.own.request import OwnData
+from bench.data.own.listing import OwnData
 from bench.data.resizing import Resize
 from bench.data.sets import SetCache
 from bench.plugins.registry import Registry

@@ -10,8 +10,7 @@ import pytest
 from bench import BenchError
 from bench.data.kinds.vectors.files import numbers_in, read_vectors
 from bench.data.kinds.vectors.reader import VectorReader
-from bench.data.own.listing import Part
-from bench.data.own.request import OwnData
+from bench.data.own.listing import OwnData, Part
 from bench.data.sets import SetCache
 from tests.support import write
 

@@ -12,9 +12,9 @@ from scipy.special import softmax
 from bench import BenchError
 from bench.data.kinds.images import ImageKind
 from bench.data.kinds.vectors import VectorKind
+from bench.data.own.listing import OwnData
 from bench.data.own.near_copies import among_images, among_vectors
 from bench.data.own.pair import load_own
-from bench.data.own.request import OwnData
 from bench.data.resizing import Resize
 from bench.data.sets import SetCache
 

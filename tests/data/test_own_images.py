@@ -13,8 +13,8 @@ from PIL import Image
 
 from bench import BenchError
 from bench.data.kinds.images import ImageKind
+from bench.data.own.listing import OwnData
 from bench.data.own.pair import STEPS, load_own, recipe_for
-from bench.data.own.request import OwnData
 from bench.data.resizing import Resize
 from bench.data.sets import SetCache
 from tests.support import digit_folder, planned, write

@@ -17,8 +17,8 @@ from bench.data import splits
 from bench.data.kinds.images import ImageKind
 from bench.data.kinds.vectors import VectorKind
 from bench.data.own.columns import MISSING_FILE, NO_LABEL
+from bench.data.own.listing import OwnData
 from bench.data.own.pair import load_own
-from bench.data.own.request import OwnData
 from bench.data.resizing import Resize
 from bench.data.sets import SetCache
 from tests.support import digit_folder, planned

@@ -5,7 +5,7 @@ from functools import partial
 from sklearn.datasets import make_moons
 
 from bench.common.hashing import derive_seed
-from bench.nets.mlp import Mlp
+from bench.nets.pooled import Mlp
 from bench.training.batches import TrainingData
 from bench.training.recipe import Recipe
 from bench.training.trainer import Trainer

@@ -13,7 +13,7 @@ from torch.nn.functional import one_hot
 
 from bench import Batch, FitData, metrics, weights
 from bench.nets.lenet import LeNet
-from bench.nets.mlp import Mlp
+from bench.nets.pooled import Mlp
 from bench.training.batches import TrainingData
 from bench.training.predict import predict_set
 from bench.training.recipe import Recipe

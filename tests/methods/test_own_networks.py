@@ -17,8 +17,7 @@ from bench.common.hashing import derive_seed
 from bench.core.affine import NotAffine
 from bench.core.parameters import parameters_of
 from bench.nets.lenet import LeNet
-from bench.nets.mlp import Mlp
-from bench.nets.pooled import Pooled
+from bench.nets.pooled import Mlp, Pooled
 from bench.training.models import TrainedModel
 from bench.training.stacking import fit_together
 from tests.methods.moons import moons, trainer_of

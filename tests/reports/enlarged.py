@@ -11,10 +11,9 @@ from bench import Role
 from bench.common.hashing import digest
 from bench.core.predictions import Predictions
 from bench.data.info import SetInfo
+from bench.store.arrays import save_pictures, save_predictions
 from bench.store.folder import Store
 from bench.store.manifest import Manifest
-from bench.store.pictures import save_pictures
-from bench.store.predictions import save_predictions
 
 
 def invented(like, count, is_ood, random):

@@ -2,7 +2,7 @@
 
 from bench.core.blocks import Note, Table, Text
 from bench.plugins.registry import Registry
-from bench.reporting.plugin import reports_in
+from bench.reporting.sections import reports_in
 
 
 def blocks_of(results, section):

@@ -15,12 +15,12 @@ from bench.core.predictions import Predictions
 from bench.plugins.registry import Registry
 from bench.reporting import latex
 from bench.reporting.build import write_report
-from bench.reporting.plugin import reports_in
+from bench.reporting.sections import reports_in
 from bench.results.measures import Flag
 from bench.results.view import View
+from bench.store.arrays import save_predictions
 from bench.store.folder import Store
 from bench.store.manifest import Manifest
-from bench.store.predictions import save_predictions
 from bench.typesetting import markdown
 from tests.reports.facts import leader_in, stated
 from tests.support import cli, write

@@ -16,7 +16,7 @@ from bench.data.folder import DataFolder
 from bench.data.pairs import load_pair
 from bench.plugins.registry import Registry
 from bench.reporting.build import write_report
-from bench.reporting.plugin import reports_in
+from bench.reporting.sections import reports_in
 from bench.results.view import View
 from tests.reports.facts import leader_in, stated
 from tests.support import cli

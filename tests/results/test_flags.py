@@ -15,7 +15,7 @@ from bench.core.blocks import Figure, Table
 from bench.core.predictions import Predictions
 from bench.plugins.registry import Registry
 from bench.reporting.build import write_report
-from bench.reporting.plugin import reports_in
+from bench.reporting.sections import reports_in
 from bench.reporting.tables import search_table
 from bench.results.measures import BELOW_CHANCE, UPSIDE_DOWN, Flag, score_fault
 from bench.results.view import View

@@ -13,7 +13,7 @@ from bench.common.errors import BenchError
 from bench.config.grid import asked_grid, built_in_grids, load_grid
 from bench.plugins.registry import Registry
 from bench.reporting.build import write_report
-from bench.reporting.plugin import reports_in
+from bench.reporting.sections import reports_in
 from bench.results.view import View
 from bench.tracking.mlflow_log import _metrics
 from bench.workflows.export import Choice, export

@@ -14,12 +14,12 @@ from scipy.special import expit, softmax
 
 import bench
 from bench.data.kinds.vectors import VectorKind
+from bench.data.own.listing import OwnData
 from bench.data.own.pair import load_own
-from bench.data.own.request import OwnData
 from bench.data.resizing import Resize
 from bench.data.sets import SetCache
 from bench.plugins.registry import Registry
-from bench.shipping.printing import write_answers
+from bench.shipping.predict import write_answers
 from bench.workflows.export import Choice, export
 from tests.support import run
 

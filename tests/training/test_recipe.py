@@ -9,7 +9,7 @@ from torch import nn, optim
 
 from bench import Batch
 from bench.common.hashing import derive_seed
-from bench.nets.mlp import Mlp
+from bench.nets.pooled import Mlp
 from bench.training.augment import draw_shifts, shifted
 from bench.training.batches import DeviceSamples, TrainingData
 from bench.training.optimizers import learning_rate

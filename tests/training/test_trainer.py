@@ -10,7 +10,7 @@ from bench import Basis, Selection
 from bench.common.hashing import derive_seed
 from bench.nets.gan import Generator
 from bench.nets.lenet import LeNet
-from bench.nets.mlp import Mlp
+from bench.nets.pooled import Mlp
 from bench.store.checkpoint import CheckpointFile
 from bench.store.folder import Store
 from bench.training import ood

@@ -17,9 +17,8 @@ from bench.plugins.registry import Registry
 from bench.store.folder import Store
 from bench.store.searches import Trial, add_searches, check_searches
 from bench.workflows.tuning.grid_file import without_overrides, write_grid
-from bench.workflows.tuning.sampler import propose, rounds
 from bench.workflows.tuning.space import Space
-from bench.workflows.tuning.storage import OptunaStorage
+from bench.workflows.tuning.storage import OptunaStorage, propose, rounds
 from bench.workflows.tuning.tuner import Tuner
 from tests.support import digit_folder, planned, write
 

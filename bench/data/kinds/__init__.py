@@ -9,8 +9,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 
 from bench.common.stored import from_json
-from bench.data.own.listing import Reader
-from bench.data.own.request import OwnData
+from bench.data.own.listing import OwnData, Reader
 from bench.data.resizing import Resize
 from bench.data.sets import SampleArray, SetCache, Shape
 

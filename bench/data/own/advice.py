@@ -6,9 +6,8 @@ import numpy as np
 
 from bench.common.words import counted, some
 from bench.core.roles import Role
-from bench.data.own.listing import Part
+from bench.data.own.listing import OwnData, Part
 from bench.data.own.parts import ID_ROLES
-from bench.data.own.request import OwnData
 from bench.data.pairs import PairData
 
 _UNEQUAL = 5

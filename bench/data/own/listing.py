@@ -1,4 +1,4 @@
-"""What all readers of the user's data give: samples with their classes, before any split is drawn."""
+"""The user's data before any split is drawn: what the options say of it, and what a kind's reader gives."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -9,9 +9,29 @@ from typing import Generic, Protocol, TypeVar
 import numpy as np
 
 from bench.common.errors import BenchError
+from bench.common.files import plain_name
 from bench.data.sets import SampleSet, SetCache, Shape
 
 Kind = TypeVar("Kind", covariant=True)
+
+
+@dataclass(frozen=True)
+class OwnData:
+    path: Path
+    """A file or a folder. The other paths are of the same kind."""
+    ood: Sequence[Path] = ()
+    hold_out: Sequence[str] = ()
+    val_ood: Path | None = None
+    train_ood: Path | None = None
+    shifted: Sequence[Path] = ()
+    labels: Path | None = None
+    noun: str = "image"
+    """What its kind of input calls a sample."""
+
+    @property
+    def name(self) -> str:
+        path = self.path.resolve()
+        return plain_name(path if path.is_dir() else Path(path.stem)) or "images"
 
 
 class Source(Protocol):

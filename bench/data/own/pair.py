@@ -18,9 +18,8 @@ from bench.data.info import DataInfo, SetInfo
 from bench.data.kinds import InputKind
 from bench.data.own import advice
 from bench.data.own.columns import MISSING_FILE, NO_FILE, NO_LABEL
-from bench.data.own.listing import Part, Reader
+from bench.data.own.listing import OwnData, Part, Reader
 from bench.data.own.parts import HELD_OUT, Division, divide_held, divide_id, divide_ood, held_out, without_leaks
-from bench.data.own.request import OwnData
 from bench.data.own.units import with_units
 from bench.data.pairs import PairData, overlaps, sized_label
 from bench.data.resizing import Resize

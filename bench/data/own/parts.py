@@ -10,8 +10,7 @@ from bench.common.errors import BenchError, canonical, choose
 from bench.common.words import counted, listed, some
 from bench.core.roles import Role
 from bench.data import splits
-from bench.data.own.listing import Listing, Part
-from bench.data.own.request import OwnData
+from bench.data.own.listing import Listing, OwnData, Part
 from bench.data.own.spellings import respelt
 from bench.proportions import Pool
 

@@ -21,9 +21,8 @@ from bench.plugins.loading import classes_in
 from bench.training import ood
 from bench.training.batches import DeviceSamples, TrainingData
 from bench.training.models import DerivedModel, Model, TrainedModel, assemble, build_net, derive_state
-from bench.training.resuming import Checkpoint, State
 from bench.training.spec import ModelSpec
-from bench.training.state import snapshot
+from bench.training.state import Checkpoint, State, snapshot
 from bench.training.trainer import Trainer
 
 EPOCHS = 10

@@ -29,9 +29,8 @@ from bench.typesetting.layout import TableLayout
 from bench.workflows.setup import PairRows, Setup
 from bench.workflows.tuning.grid_file import check_replaceable, without_overrides, write_grid
 from bench.workflows.tuning.objective import OBJECTIVES, Objective
-from bench.workflows.tuning.sampler import propose, rounds
 from bench.workflows.tuning.space import Space, Values
-from bench.workflows.tuning.storage import OptunaStorage, open_storage
+from bench.workflows.tuning.storage import OptunaStorage, open_storage, propose, rounds
 
 GRID_FILE = "tuned.toml"
 SUFFIX = "-tuned"

@@ -12,8 +12,7 @@ from bench.core.network import INTERPOLATIONS
 from bench.data.image_files import files_under, read_image
 from bench.data.kinds import InputKind, Sample, Warn
 from bench.data.kinds.images.outliers import procedural_images
-from bench.data.own.listing import Reader
-from bench.data.own.request import OwnData
+from bench.data.own.listing import OwnData, Reader
 from bench.data.resizing import Resize
 from bench.data.sets import SetCache, Shape, to_shape
 

@@ -16,9 +16,8 @@ from bench.data.kinds.images import ImageKind
 from bench.data.kinds.images.decoded import Decoded, decode
 from bench.data.kinds.images.label_table import read_labelled
 from bench.data.kinds.images.layout import ClassFolder, read_layout, shifted_folders
-from bench.data.own.listing import Listing, Part, Reader
+from bench.data.own.listing import Listing, OwnData, Part, Reader
 from bench.data.own.near_copies import among_images
-from bench.data.own.request import OwnData
 from bench.data.resizing import Resize
 from bench.data.sets import SetCache, Shape
 

@@ -9,8 +9,7 @@ import numpy as np
 
 from bench.common.words import counted, some
 from bench.data.kinds import InputKind, Sample, Warn
-from bench.data.own.listing import Reader
-from bench.data.own.request import OwnData
+from bench.data.own.listing import OwnData, Reader
 from bench.data.resizing import Resize
 from bench.data.sets import SetCache, Shape
 

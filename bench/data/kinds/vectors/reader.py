@@ -19,10 +19,9 @@ from bench.data.kinds.vectors.files import is_array_file, read_vectors
 from bench.data.kinds.vectors.identifiers import KEEP, label_codes, numbered_columns
 from bench.data.kinds.vectors.scaling import fit_vectors
 from bench.data.own.columns import NO_LABEL, read_columns
-from bench.data.own.listing import Listing, Part, Reader
+from bench.data.own.listing import Listing, OwnData, Part, Reader
 from bench.data.own.near_copies import among_vectors
 from bench.data.own.parts import held_out
-from bench.data.own.request import OwnData
 from bench.data.own.spellings import respelt
 from bench.data.own.totals import totals_remarks
 from bench.data.sets import SampleSet, SetCache, Shape, array_digest
