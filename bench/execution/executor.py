@@ -31,7 +31,9 @@ PRELOAD = [
     "torch._dynamo",
     "bench.tasks.models",
     "bench.tasks.features",
+    "bench.tasks.given",
     "bench.tasks.timings",
+    "numpy.ma",
     "bench.execution.worker",
 ]
 _IF_USED = ("torchvision", "timm", "transformers.modeling_utils")
@@ -55,7 +57,8 @@ class LocalExecutor:
         self._unstarted: list[tuple[Job, Event]] = []
         self._processes: Any = multiprocessing.get_context("forkserver" if sys.platform == "linux" else "spawn")
         if sys.platform == "linux":
-            self._processes.set_forkserver_preload([*PRELOAD, *(name for name in _IF_USED if name in sys.modules)])
+            used = [name for name in sys.modules if name in _IF_USED or name.startswith("bench.data.kinds.")]
+            self._processes.set_forkserver_preload([*PRELOAD, *used])
 
     def start(self, job: Job, device: str) -> None:
         log = self.store.log_path(job.key, job.title)

@@ -19,6 +19,7 @@ from pathlib import Path
 import torch
 
 from bench.common.errors import BenchError, describe_disk_error
+from bench.core.parameters import defaults_of
 from bench.execution.events import EpochEnded, Fault, FaultKind, Warned
 from bench.execution.orphans import exit_with_coordinator
 from bench.plugins.loading import PluginFiles, describe_failure
@@ -26,6 +27,7 @@ from bench.store.folder import Store
 from bench.store.provenance import cpu_name
 from bench.tasks.context import THREADS, Context, Task
 from bench.training.devices import exact, lacks_room
+from bench.training.recipe import Recipe
 
 # A longer log keeps its beginning and its end.
 MOST_BYTES = 1 << 20
@@ -156,3 +158,7 @@ def _watch(log: Path) -> None:
     while True:
         time.sleep(1)
         shorten(log)
+
+
+# pydantic's first use takes longer than many a job, so the fork server does that once for all.
+defaults_of(Recipe)

@@ -86,8 +86,12 @@ class RowTree:
         has_passes = self.row.passes is not None
         return RowFamily.of(uses_ood=bool(self.ood_sources), has_passes=has_passes, is_derived=not self.origin)
 
+    @property
+    def _by_name(self) -> dict[str, "RowTree"]:
+        return {each.row.name: each for each in self.parents}
+
     def params(self) -> dict[str, Any]:
-        inherited = {f"{each.row.name}.{k}": v for each in self.parents for k, v in each.params().items()}
+        inherited = {f"{name}.{k}": v for name, each in self._by_name.items() for k, v in each.params().items()}
         # A grid can define a parent's name anew, so its method is part of what this row is.
         methods = {each.row.name: each.row.found.plugin.name for each in self.parents}
         return {**self.row.params, **inherited, **{f"{row}.method": m for row, m in methods.items() if m != row}}
@@ -101,5 +105,5 @@ class RowTree:
         if self.origin:
             return self.origin.recipe()
         first = self.parents[0].recipe()
-        others = ((each.row.name, key, value) for each in self.parents for key, value in each.recipe().items())
+        others = ((name, key, value) for name, each in self._by_name.items() for key, value in each.recipe().items())
         return first | {f"{name}.{key}": value for name, key, value in others if first.get(key) != value}

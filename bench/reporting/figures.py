@@ -14,6 +14,19 @@ if TYPE_CHECKING:
 
     from bench.results.rows import Row
 
+__all__ = [
+    "GREY",
+    "ID_COLOUR",
+    "OOD_COLOUR",
+    "WIDTH",
+    "canvas",
+    "colour_of",
+    "line_of",
+    "log_scale",
+    "panels",
+    "row_legend",
+    "style_of",
+]
 
 # Okabe and Ito's palette and part of Tol's muted one, both made to stay distinct under colour blindness.
 ID_COLOUR, OOD_COLOUR, GREY = "#0072b2", "#d55e00", "#8b949e"

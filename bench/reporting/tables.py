@@ -14,6 +14,8 @@ from bench.results.measures import BELOW_CHANCE, METRICS
 from bench.results.rows import Row
 from bench.store.searches import Search, Trial
 
+__all__ = ["means", "metric_cells", "metric_table", "row_table", "search_table", "trial_cell", "trial_notes"]
+
 _SPREAD = "Mean ± sample standard deviation over n seeds, which all share one split{gan}."
 _MARKS = {
     "best": "Bold is the best mean and underline the second; of rows with the very same values, the first is marked.",

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from bench.common.words import counted, duration as duration, grouped, listed, one as one, plural, some
+from bench.common.words import counted, duration, grouped, listed, one, plural, some
 from bench.core.blocks import Note
 from bench.core.roles import Selection
 from bench.legacy.table import distinct_devices
@@ -16,6 +16,33 @@ from bench.results.rows import Row
 from bench.results.runs import Status
 from bench.stats import Gap
 from bench.training.recipe import paper_recipe
+
+__all__ = [
+    "Note",
+    "absent_seeds",
+    "caption",
+    "caveats",
+    "counted",
+    "departures",
+    "duration",
+    "figure_caption",
+    "flag_notes",
+    "flagged",
+    "gap",
+    "grouped",
+    "interval",
+    "listed",
+    "mean_and_std",
+    "method_notes",
+    "number",
+    "one",
+    "pretraining",
+    "recipe_notes",
+    "replaced_weights",
+    "seeds_of",
+    "selections",
+    "some",
+]
 
 _MISFIT = "The given weights probably expect another normalisation (`mean` and `std`), or another order of the classes."
 _SWITCHES = {

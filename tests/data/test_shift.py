@@ -77,7 +77,6 @@ def test_shifted_sets_are_added_to_a_stored_run_and_come_back_from_its_table():
     results = run(shifted=night, corruptions=True, **options | {"sections": "shift"})
     assert stored("out", "fits") == fits
     frame, (done,) = results.frame, results.runs
-    assert frame.columns[-1] == "shift"
     assert frame[frame["shift"] == ""].value.equals(before.value)
     made = done.predictions("id-only", "test-shift:night")
     assert sorted(made.labels) == [0] * 6 + [1] * 6

@@ -90,7 +90,7 @@ def test_an_export_of_vectors_gives_its_answers():
 @versions("bundle", BUNDLE_FORMAT)
 def test_a_bundle_gives_its_images(folder):
     bundle = open_bundle(folder / "ramp_train.npz")
-    np.testing.assert_array_equal(next(bundle.chunks()).ravel(), np.arange(32))
+    np.testing.assert_array_equal(next(bundle._chunks(1 << 20)).ravel(), np.arange(32))
     assert (bundle.labels.tolist(), bundle.note) == ([0, 1], "a ramp")
 
 
