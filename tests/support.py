@@ -26,6 +26,7 @@ from bench.workflows.run import GridRun
 
 ROOT = Path(__file__).resolve().parents[1]
 SMALL_DEMO = {"seeds": 2, "epochs": 3, "set": {"gan.epochs": 1, "ensembles.members": 3, "dropout.passes": 4}}
+FAILED_SECTION = '<p class="failure">'
 SHORT = ["--seeds", 1, "--epochs", 1, "--tracking", "none", "--devices", "cpu", "--out", "out", "--sections", "poster"]
 
 

@@ -24,6 +24,7 @@ from bench.shipping.classifier import VoidBound
 from bench.shipping.package import FORMAT as EXPORT_FORMAT
 from bench.store.folder import FORMAT, Store
 from bench.workflows.tuning.storage import OptunaStorage
+from tests.support import FAILED_SECTION
 
 HERE = Path(__file__).parent
 
@@ -45,7 +46,7 @@ def test_a_run_folder_and_its_table_give_their_values_and_a_report(folder):
         np.testing.assert_allclose(frame.value[expected.index], expected, rtol=1e-9)
     results = bench.Results(out, view=View(sections=["poster", "tuning", "inference-time", "training-time"]))
     write_report(results, Registry(), Console(quiet=True))
-    assert "could not be built" not in (out / "report/index.html").read_text()
+    assert FAILED_SECTION not in (out / "report/index.html").read_text()
     assert "Every row had 2 trials" in (out / "report/tables/digits-searches.md").read_text()
 
 

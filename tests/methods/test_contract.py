@@ -18,7 +18,7 @@ from bench.plugins.registry import Registry
 from bench.store.folder import Store
 from bench.tasks.loader import Loader
 from bench.training.batches import DeviceSamples
-from tests.support import ROOT, cli, documented, run, stored, write
+from tests.support import FAILED_SECTION, ROOT, cli, documented, run, stored, write
 
 
 @pytest.mark.parametrize(
@@ -107,6 +107,6 @@ def test_the_documented_derived_method_pair_and_report_work():
         write(f"{kind}/{name.replace('-', '_')}.py", documented(name))
     results = run(methods="ordinary,margin", pairs="odd-digits", epochs=2, sections=None)
     assert set(results.frame.status) == {"done"}
-    assert "could not be built" not in (results.out / "report/index.html").read_text()
+    assert FAILED_SECTION not in (results.out / "report/index.html").read_text()
     assert set(results.frame.selection) == {"id-only"}
     assert "| Ordinary | 0 | 2 |" in (results.out / "report/tables/chosen-epochs.md").read_text()

@@ -13,7 +13,7 @@ from bench.reporting.build import write_report
 from bench.reporting.latex import escape
 from bench.results.view import View
 from tests.reports.enlarged import enlarged
-from tests.support import write
+from tests.support import FAILED_SECTION, write
 
 pytestmark = pytest.mark.slow
 
@@ -28,7 +28,7 @@ def report(small_demo):
         Registry(),
         Console(quiet=True),
     )
-    assert "could not be built" not in Path("out/report/index.html").read_text()
+    assert FAILED_SECTION not in Path("out/report/index.html").read_text()
     return Path("out/report").absolute()
 
 

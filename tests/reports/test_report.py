@@ -23,7 +23,7 @@ from bench.store.folder import Store
 from bench.store.manifest import Manifest
 from bench.typesetting import markdown
 from tests.reports.facts import leader_in, stated
-from tests.support import cli, write
+from tests.support import FAILED_SECTION, cli, write
 
 
 def invent(template, outcomes, sections=("poster",)):
@@ -125,6 +125,7 @@ def test_a_failing_report_plugin_costs_only_its_section_and_a_users_file_stays(s
     mine = write("out/report/tables/mine.tex", "mine")
     assert "0.900" in invent(small_demo.runs[0], [({}, 90)], ["poster", "bad"])
     assert "bad.py, line 4: ZeroDivisionError" in Path("out/report/index.html").read_text()
+    assert Path("out/report/index.html").read_text().count(FAILED_SECTION) == 1
     assert mine.read_text() == "mine"
 
 

@@ -19,7 +19,7 @@ from bench.reporting.build import write_report
 from bench.reporting.sections import reports_in
 from bench.results.view import View
 from tests.reports.facts import leader_in, stated
-from tests.support import cli
+from tests.support import FAILED_SECTION, cli
 
 RECIPE = json.dumps({"epochs": 50, "batch_size": 256, "lr": 1e-3, "weight_decay": 1e-3})
 WOBBLE = np.array([0.002, -0.001, 0.0, 0.001, -0.002])
@@ -37,7 +37,7 @@ def report_of(values, **view):
     ]
     pd.DataFrame(lines).to_csv("given.csv", index=False)
     write_report(Results(Path("out"), [Path("given.csv")], View(**view)), Registry(), Console(quiet=True))
-    assert "could not be built" not in Path("out/report/index.html").read_text()
+    assert FAILED_SECTION not in Path("out/report/index.html").read_text()
     return Path("out/report")
 
 
@@ -221,7 +221,7 @@ def test_every_section_is_built_and_nothing_is_remote(small_demo):
         "classes",
         "near-copies",
     }
-    assert "could not be built" not in page
+    assert FAILED_SECTION not in page
     assert "//" not in page
     assert page.count('<svg class="bars"') == 2 * 9
 

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support import digit_folder, run
+from tests.support import FAILED_SECTION, digit_folder, run
 
 
 @pytest.mark.slow
@@ -13,4 +13,4 @@ def test_a_small_folder_is_learned_and_its_report_says_what_is_missing():
     assert "auroc" not in set(results.frame.metric)
     assert results.frame.query("metric == 'accuracy'").value.item() >= 0.9
     assert all(option in page for option in ("--ood", "--hold-out"))
-    assert "could not be built" not in page
+    assert FAILED_SECTION not in page

@@ -19,7 +19,7 @@ from bench.planning.rows import Rows
 from bench.plugins.registry import Registry
 from bench.shipping.bound import NoBound
 from bench.workflows.export import Choice, export
-from tests.support import code_blocks, run
+from tests.support import FAILED_SECTION, code_blocks, run
 
 NAMES = ["zero", "my image", "<two>", "three", "four", "five"]
 SECTIONS = "findings,verdicts,classes,near-copies,pictures,protocol,exposure,more-metrics,differences,poster"
@@ -57,7 +57,7 @@ def test_the_export_is_the_row_that_the_report_names_by_the_score_that_it_uses(r
 
 def test_the_report_speaks_of_samples_and_keeps_the_users_names(results):
     html = (results.out / "report/index.html").read_text()
-    assert "could not be built" not in html
+    assert FAILED_SECTION not in html
     text = re.sub(r"<style>.*</style>|<[^>]*>", " ", html, flags=re.DOTALL)
     assert set(re.findall(r"\w* images?\b", text, re.IGNORECASE)) == {"my image"}
     assert not list(results.out.glob("*/*/pictures.safetensors"))
@@ -77,7 +77,7 @@ def test_a_bound_reaches_verdicts_on_new_rows_in_any_form(results, capsys):
         export(results.out, Choice("knn", max_error=0.001), Path("model"), Registry())
     assert not Path("model").exists()
     export(results.out, Choice("knn", max_error=0.05), Path("model"), Registry())
-    assert "at most 5% of the reliable answers are wrong" in Path("model/README.md").read_text()
+    assert bench.load_model("model").bound.max_error == 0.05
     model, new = bench.load_model("model"), pd.read_csv(home / "new.csv")
     answers = model.predict(home / "new.csv")
     assert answers[0].file.endswith("new.csv:2")

@@ -13,14 +13,14 @@ from bench.plugins.registry import Registry
 from bench.workflows.studies import points
 from bench.workflows.studies.causes import HELD_OUT, Causes
 from bench.workflows.studies.page import run_study
-from tests.support import cli, stored
+from tests.support import FAILED_SECTION, cli, stored
 
 
 def study(name, **options):
     study = run_study(name, Console(quiet=True), **{"out": "out", "devices": "cpu"} | options)
     (page,) = Path("out").glob(f"{name}*/index.html")
     assert not study.failures
-    assert "could not be built" not in page.read_text()
+    assert FAILED_SECTION not in page.read_text()
     return pd.read_csv(page.with_name(f"{name}.csv")), page.read_text()
 
 
