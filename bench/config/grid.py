@@ -12,11 +12,12 @@ from bench.common.errors import BenchError, canonical, choose
 from bench.common.files import expand_user, read_text
 from bench.common.words import listed, names_in
 from bench.config import readers
-from bench.config.options import KIND_OF_OPTION, OPTIONS, SETTING_OPTIONS, Options, flag
+from bench.config.options import INPUT_OPTIONS, OPTIONS, SETTING_OPTIONS, Options, flag
 from bench.config.readers import TEXT, assignments, flatten
 from bench.core.roles import Selection
 from bench.data.info import DataInfo
-from bench.data.kinds import InputKind, kind_named
+from bench.data.kinds import InputKind, all_kinds
+from bench.data.kinds.images import ImageKind
 from bench.data.own.listing import OwnData
 
 Settings = Mapping[str, object]
@@ -68,12 +69,12 @@ class Grid(Options):
 
     @property
     def kind(self) -> type[InputKind]:
-        return kind_named(next((KIND_OF_OPTION[option] for option in self.own_paths), "images"))
+        return next((each for each in all_kinds().values() if each.option in self.own_paths), ImageKind)
 
     def own(self) -> OwnData | None:
         if len(self.own_paths) > 1:
             raise BenchError(f"{listed(map(flag, self.own_paths))} cannot go together. Give one of them.")
-        kind, any_kind = self.kind, listed(map(flag, KIND_OF_OPTION), "or")
+        kind, any_kind = self.kind, listed(map(flag, INPUT_OPTIONS), "or")
         for name in ("labels", "image_size", "weights", "corruptions"):
             if getattr(self, name) and name not in kind.other_options:
                 raise BenchError(f"{flag(kind.option)} gives {kind.name}, so it cannot go with {flag(name)}.")
@@ -97,7 +98,7 @@ class Grid(Options):
     def with_options(self, **options: Any) -> "Grid":
         """The grid under a command's options. Those that are None were not given."""
         given = {name: value for name, value in options.items() if value is not None}
-        if "pairs" in given and (own := [*KIND_OF_OPTION.keys() & given, *self.own_paths]):
+        if "pairs" in given and (own := [*INPUT_OPTIONS.keys() & given, *self.own_paths]):
             raise BenchError(f"--{own[0]} takes the place of --pairs. Give one of them; two runs can share an --out.")
         overrides: dict[str, object] = {}
         for name in (name for name in SETTING_OPTIONS if name in given):
@@ -113,7 +114,7 @@ class Grid(Options):
 
 def asked_grid(grid: str | Path | None, **options: Any) -> Grid:
     """The grid that a command names, or else the usual one, under that command's options."""
-    is_own = any(map(options.get, KIND_OF_OPTION))
+    is_own = any(options.get(name) is not None for name in INPUT_OPTIONS)
     return load_grid(grid or ("own" if is_own else "demo")).with_options(**options)
 
 
@@ -184,7 +185,7 @@ def _parse(table: Mapping[str, Any], path: Path) -> Grid:
 
 def _own_paths(values: dict[str, Any]) -> dict[str, Path]:
     """Takes them out of `values`."""
-    return {option: values.pop(option) for option in KIND_OF_OPTION if option in values}
+    return {option: values.pop(option) for option in INPUT_OPTIONS if option in values}
 
 
 def _seeds_of_weights(values: dict[str, Any], earlier: Sequence[Path] = ()) -> dict[str, Any]:

@@ -102,22 +102,21 @@ class Options:
     sections: Sequence[str] = _names("Only these sections of the report.")
 
 
-def _kinds_of_input() -> Iterator[tuple[str, dict[str, Any]]]:
-    """Each kind's name and literal attributes. They are read from its source, since importing it takes NumPy."""
+def _kinds_of_input() -> Iterator[dict[str, Any]]:
+    """Each kind's literal attributes. They are read from its source, since importing it takes NumPy."""
     for path in sorted(Path(__file__).parents[1].glob("data/kinds/[!_.]*")):
         module = ast.parse((path / "__init__.py" if path.is_dir() else path).read_bytes())
         for body in (node.body for node in module.body if isinstance(node, ast.ClassDef)):
             assigned = {ast.unparse(line.targets[0]): line.value for line in body if isinstance(line, ast.Assign)}
             if "option" in assigned:
-                yield path.stem, {key: each.value for key, each in assigned.items() if isinstance(each, ast.Constant)}
+                yield {key: each.value for key, each in assigned.items() if isinstance(each, ast.Constant)}
 
 
-_KINDS = dict(_kinds_of_input())
-KIND_OF_OPTION: dict[str, str] = {each["option"]: name for name, each in _KINDS.items()}
-"""The options that name the user's own data, such as `images`."""
-OPTIONS: dict[str, Option] = {each.name: each.metadata["option"] for each in fields(Options)} | {
-    each["option"]: Option(readers.path, Path, each.get("metavar", "FILE"), each["help"]) for each in _KINDS.values()
+INPUT_OPTIONS = {
+    each["option"]: Option(readers.path, Path, each.get("metavar", "FILE"), each["help"]) for each in _kinds_of_input()
 }
+"""Those that name the user's own data, such as `images`."""
+OPTIONS: dict[str, Option] = {each.name: each.metadata["option"] for each in fields(Options)} | INPUT_OPTIONS
 
 # These change the recipe and the methods' parameters, so their values are checked when the rows are resolved.
 SETTING_OPTIONS = {

@@ -20,6 +20,7 @@ from bench.training.batches import DeviceSamples
 from bench.training.models import DerivedModel, Model, TrainedModel
 
 _CLASSES, _WIDTH, _SAMPLES = 3, 6, 48
+_MOST_MEMBERS = 5
 Change = Callable[[Pooled], Pooled]
 _OUTCOMES: dict[str, Prediction | Exception] = {}
 
@@ -84,7 +85,8 @@ def _fails_only(outcome: Prediction | Exception, tree: Tree) -> bool:
     return isinstance(outcome, Exception) and isinstance(_outcome(tree), Prediction)
 
 
-def _outcome(tree: Tree, change: Change = lambda net: net, labelled: int = _CLASSES) -> Prediction | Exception:
+def _outcome(tree: Tree, change: _MOST_MEMBERS = 5
+Change = lambda net: net, labelled: int = _CLASSES) -> Prediction | Exception:
     """Rows are resolved several times in one command, and tried once."""
     key = digest(
         [(each.row.found.plugin.name, each.row.found.code, each.row.params) for each in tree.lineage()],
@@ -112,7 +114,10 @@ def _tried(tree: Tree, change: Change, labelled: int) -> Prediction | Exception:
 def _fitted(tree: Tree, change: Change, data: FitData, x: Tensor) -> Model:
     method = tree.row.method
     if isinstance(method, Derived):
-        basis = Basis([_fitted(parent, change, data, x) for parent in tree.parents], _CLASSES)
+        # A few members show what a hundred would.
+        names = [parent.row.name for parent in tree.parents]
+        few = [parent for at, parent in enumerate(tree.parents) if names[:at].count(names[at]) < _MOST_MEMBERS]
+        basis = Basis([_fitted(parent, change, data, x) for parent in few], _CLASSES)
         return DerivedModel(method, replace(basis, state=method.derive(basis, data)))
     assert isinstance(method, Method)
     net = _network(method).eval()

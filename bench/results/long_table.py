@@ -128,7 +128,7 @@ def _data(line: Line, ood_sets: Mapping[str, str]) -> DataInfo:
     try:
         # A table has no preprocessing to make an instance from, and a report reads only what the class declares.
         kind = cast(InputKind, kind_named(line["input"] or InputKind.name))
-    except (ImportError, StopIteration):
+    except ValueError:
         raise line.error("input", "must be a kind of input, such as images or vectors") from None
     pair, of_paper = line["pair"], line["of_paper"] == "1"
     label, note = line["data_label"] or pair, line["data_note"]

@@ -67,7 +67,7 @@ def reasons(candidate: Candidate, info: ModelInfo) -> list[str]:
         f"The bound rests on {backing}, which chose nothing else. It holds for new {noun}s that are drawn as those "
         "were, with the same classes in the same shares, and it takes their labels as right. It is a bound on all "
         f"classes together, and not on each. {noun.capitalize()}s that share a source are taken to be in one group: "
-        "near-copies are looked for, and any other relatives must have been named in a column `group`.",
+        "near-copies are looked for, and any other relatives must have been named in a column called group.",
     ]
 
 

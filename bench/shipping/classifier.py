@@ -17,7 +17,7 @@ from bench.common.words import listed
 from bench.plugins.registry import Registry
 from bench.shipping.bound import Bound
 from bench.shipping.drift import Drift, DriftWatch
-from bench.shipping.package import PROBE, VALIDATION, read_package
+from bench.shipping.package import INFO, PROBE, VALIDATION, read_package
 from bench.shipping.runtime import Answer, Runtime, answer, differing, limits_of, seeded
 from bench.shipping.verdicts import VERDICTS
 from bench.training.batches import PREDICTION_BATCH
@@ -48,6 +48,7 @@ class Classifier:
         try:
             self._runtime = Runtime.of(spec, groups, registry, self._device)
             probe = dict(groups[PROBE])
+            self._stored_shape = probe["pixels"].shape[1:]
             x = self._info.kind.batch(probe.pop("pixels").to(self._device))
             with exact(self._device):
                 same = not changed or not differing(self._runtime.outputs(x), probe)
@@ -57,6 +58,9 @@ class Classifier:
             if not changed:
                 raise BenchError(f"the weights in {folder} do not fit its model.json. Export the model anew.") from None
             same = False
+        thresholds = self._info.thresholds
+        if lacking := {thresholds.unknown_by, thresholds.ambiguous_by} - {*groups[PROBE], "one_minus_max"}:
+            raise BenchError(f"{folder / INFO} names `{min(lacking)}`, which its method lacks. Undo that edit.")
         if not same:
             raise BenchError(
                 f"the code of {listed(sorted(changed))} has changed since {folder} was exported, and no longer gives "
@@ -94,6 +98,8 @@ class Classifier:
         # Random draws follow a sample's place in its batch, so there each goes alone, under a seed of its own.
         alone = self._runtime.model.stochastic
         while batch := list(islice(read, 1 if alone else PREDICTION_BATCH)):
+            for name in (name for name, sample in batch if sample.shape != self._stored_shape):
+                raise BenchError(f"{name} does not fit. This model takes {self._info.kind.describe(self._info.shape)}.")
             with self._on_device(), seeded(sample_seed(self._info.prediction_seed, batch[0][1]) if alone else 0):
                 answers = list(self._answers(*zip(*batch, strict=True)))
             yield from answers

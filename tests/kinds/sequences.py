@@ -9,11 +9,17 @@ from pathlib import Path
 
 import numpy as np
 
+from bench.common.files import paths_in
 from bench.data.kinds import InputKind
 from bench.data.own.listing import Listing, Reader
 from bench.data.sets import array_digest
 
 BASES = "ACGT"
+
+
+def lines_of(path):
+    """Each one's class, which may be empty, and its sequence."""
+    return [line.rpartition(" ")[::2] for line in path.read_text().splitlines()]
 
 
 def codes_of(sequence):
@@ -24,7 +30,7 @@ def codes_of(sequence):
 class Sequences(InputKind):
     length: int = 0
 
-    name, noun = "sequences", "sequence"
+    name, noun = "DNA", "sequence"
     option = "sequences"
     help = "A text file with a class and a DNA sequence on each line."
     about_outliers = "Procedural outliers are uniformly random sequences."
@@ -55,16 +61,17 @@ class Sequences(InputKind):
         return f"sequences of {self.length} bases"
 
     def read_new(self, given, shape, warn):
-        for each in given:
-            lines = each.read_text().split() if isinstance(each, Path) else [each]
-            yield from ((line, codes_of(line)[None, None]) for line in lines)
+        for path in paths_in(given):
+            yield from ((sequence, codes_of(sequence)[None, None]) for _, sequence in lines_of(path))
 
 
 class SequenceFile:
+    """A `Source`."""
+
     def __init__(self, path):
-        self.path, lines = path, [line.rpartition(" ") for line in path.read_text().splitlines()]
-        self.classes = np.array([name for name, _, _ in lines])
-        self.codes = np.stack([codes_of(sequence) for _, _, sequence in lines])
+        self.path, lines = path, lines_of(path)
+        self.classes = np.array([name for name, _ in lines])
+        self.codes = np.stack([codes_of(sequence) for _, sequence in lines])
         self.contents = np.array([zlib.crc32(each) for each in self.codes], "<u8")
         self.folder = Path(array_digest(self.codes))
 
@@ -76,6 +83,7 @@ class SequenceFile:
 
     def to_set(self, cache, rows, labels, shape, groups):
         codes = self.codes[rows]
+        # What names the cached copy, the rows, their labels, a row's C×H×W as it is stored, and its type.
         return cache.set_of(array_digest(codes), codes, labels, (codes.shape[1], 1, 1), "|i1", groups=groups)
 
 
@@ -89,4 +97,5 @@ class SequenceReader(Reader):
 
     def fit(self, train):
         length = train.listing.source.codes.shape[1]
+        # The C×H×W of one sample of `batch`.
         return Sequences(length), (len(BASES) * length, 1, 1)

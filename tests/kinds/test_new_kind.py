@@ -15,6 +15,8 @@ from tests.support import ROOT, write
 MOTIFS = {"promoter": "TATAATGC", "stop": "CCGGCCGG"}
 COMMANDS = """
     import shlex
+    import pytest
+    from bench import BenchError, load_model
     from bench.cli import app
 
     if __name__ == "__main__":
@@ -26,6 +28,10 @@ COMMANDS = """
             "predict model new.txt --out answers.csv",
         ):
             assert not app(shlex.split(line), standalone_mode=False)
+        assert len(load_model("model").predict("genes.txt")) == 400
+        for line in ("predict model short.txt", "run --sequences genes.txt --shifted genes.txt"):
+            with pytest.raises(BenchError):
+                app(shlex.split(line), standalone_mode=False)
 """
 
 
@@ -45,6 +51,7 @@ def test_a_kind_in_one_file_is_run_reported_exported_and_predicted_with(monkeypa
     unknown = ["GCACGATA" + sequence[8:] for sequence in genes(70, random)[1]]
     write("repeats.txt", "\n".join(unknown[:60]))
     classes, known = genes(40, random)
+    write("short.txt", "ACGT")
     write("new.txt", "\n".join([*known, *unknown[60:]]))
 
     monkeypatch.setenv("PYTHONPATH", str(Path("project").absolute()))
@@ -58,7 +65,7 @@ def test_a_kind_in_one_file_is_run_reported_exported_and_predicted_with(monkeypa
     assert "sequences of 24 bases" in page
     assert not json.loads(Path("out/report/.state.json").read_text())["failures"]
     assert list(Path("out/report/figures").glob("*.png"))
-    assert json.loads(Path("model/model.json").read_text())["preprocessing"] == {"kind": "sequences", "length": 24}
+    assert json.loads(Path("model/model.json").read_text())["preprocessing"] == {"kind": "DNA", "length": 24}
     answers = pd.read_csv("answers.csv")
     assert (answers.file.tolist(), answers["class"][:40].tolist()) == ([*known, *unknown[60:]], classes)
     assert (answers.verdict[:40] == "unknown").mean() < 0.2

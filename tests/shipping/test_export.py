@@ -199,6 +199,7 @@ def test_loading_runs_no_code_from_the_folder_and_notices_a_changed_method(train
             lambda content: content.replace(b'"unknown": ', b'"unknown": NaN, "was": '),
             "threshold",
         ),
+        ("model.json", lambda content: content.replace(b'_by": "score"', b'_by": "epistemic"'), "epistemic"),
         ("model.json", lambda content: content.replace(b'"lenet"', b'"mlp"'), "do not fit"),
         ("model.json", lambda content: b'{"format": 99}', "has format 99, newer than"),
     ],

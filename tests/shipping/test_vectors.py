@@ -170,3 +170,8 @@ def test_every_method_that_needs_no_pixels_runs_on_vectors():
     names = [name for name in names if not name.endswith("-gen")]
     results = run(features="known.csv", ood="strange.csv", train_ood="available.csv", methods=names, epochs=10)
     assert {each.spec.row: each.reason for each in results.runs if each.status != "done"} == {}
+
+
+def test_a_frame_in_place_of_a_path_is_refused():
+    with pytest.raises(bench.BenchError, match="--features"):
+        run(features=pd.DataFrame({"label": [0, 1], "x": [0.5, 1.5]}))

@@ -1,8 +1,10 @@
 """The kinds of input. Each module or folder beside this file holds one, and is all that the engine knows of it."""
 
 import importlib
+import pkgutil
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -30,7 +32,6 @@ class InputKind:
     """
 
     name: ClassVar[str] = "numbers"
-    """That of its module."""
     option: ClassVar[str] = ""
     metavar: ClassVar[str] = "FILE"
     help: ClassVar[str] = ""
@@ -107,7 +108,7 @@ class InputKind:
     # In an export
 
     def read_new(self, given: Any, shape: Shape, warn: Warn) -> Iterator[Sample]:
-        """The samples in whatever a user hands to `predict`."""
+        """The samples in whatever a user hands to `predict`. From the command line that is a list of paths."""
         raise NotImplementedError
 
     @staticmethod
@@ -146,14 +147,21 @@ class InputKind:
         """Raises a `ValueError` if an edit to `model.json` has left it unfit for a network of this input."""
 
 
+@cache
+def all_kinds() -> dict[str, type[InputKind]]:
+    for module in pkgutil.iter_modules(__path__):
+        importlib.import_module(f"{__name__}.{module.name}")
+    kinds = [InputKind]
+    for kind in kinds:
+        kinds += kind.__subclasses__()
+    return {kind.name: kind for kind in kinds}
+
+
 def kind_named(name: str) -> type[InputKind]:
-    module = importlib.import_module(__name__ if name == InputKind.name else f"{__name__}.{name}")
-    kinds = (each for each in vars(module).values() if isinstance(each, type) and issubclass(each, InputKind))
-    return next(each for each in kinds if each.name == name)
+    if name not in all_kinds():
+        raise ValueError(f"this version of bench has no kind of input named {name!r}")
+    return all_kinds()[name]
 
 
 def kind_from_json(stored: dict[str, Any]) -> InputKind:
-    try:
-        return from_json(kind_named(stored["kind"]), stored)
-    except (ImportError, StopIteration):
-        raise ValueError(f"this version of bench has no kind of input named {stored['kind']!r}") from None
+    return from_json(kind_named(stored["kind"]), stored)

@@ -137,7 +137,7 @@ class Reader(Generic[Kind]):
 
     def shifted(self, path: Path, classes: Collection[str]) -> Listing:
         """Further labelled samples of these classes."""
-        raise NotImplementedError
+        raise BenchError("this kind of input takes no shifted sets. Leave out --shifted.")
 
     def near_copies(self, parts: Iterable[np.ndarray], classes: int) -> np.ndarray:
         """A number for each sample, which it shares with its copies. By default only equal samples are copies."""
