@@ -85,8 +85,7 @@ def _fails_only(outcome: Prediction | Exception, tree: Tree) -> bool:
     return isinstance(outcome, Exception) and isinstance(_outcome(tree), Prediction)
 
 
-def _outcome(tree: Tree, change: _MOST_MEMBERS = 5
-Change = lambda net: net, labelled: int = _CLASSES) -> Prediction | Exception:
+def _outcome(tree: Tree, change: Change = lambda net: net, labelled: int = _CLASSES) -> Prediction | Exception:
     """Rows are resolved several times in one command, and tried once."""
     key = digest(
         [(each.row.found.plugin.name, each.row.found.code, each.row.params) for each in tree.lineage()],
