@@ -2,6 +2,8 @@
 
 import ast
 import importlib
+from collections.abc import Iterable
+from pathlib import Path
 from typing import Any
 
 from bench.common.checksums import sha256
@@ -37,6 +39,13 @@ def must_be_tried(plugin: type[Plugin], code: str) -> bool:
     if not code.startswith(_EARLIER) or is_shipped(plugin):
         return False
     return any(file.parent == builtin_folder("methods") for file in with_local_imports(files_of(plugin)))
+
+
+def edited_since(plugins: Iterable[type[Plugin]], time: float) -> Path | None:
+    """One of the user's own files of these plugins that was written after that time."""
+    files = (file for each in plugins for file in (*with_local_imports(files_of(each)), *data_files_of(each)))
+    own = (file for file in files if file.parent != builtin_folder("methods"))
+    return next((file for file in own if file.stat().st_mtime > time), None)
 
 
 def as_stored(plugin: Any, code: str) -> Any:

@@ -51,7 +51,7 @@ def write_model(
 
 def _check_answers(runtime: Runtime, info: ModelInfo, samples: np.ndarray, scores: np.ndarray) -> None:
     outputs = runtime.outputs(info.kind.batch(torch.from_numpy(samples)))
-    if not runtime.model.stochastic and differing(outputs, {"score": torch.from_numpy(scores)}):
+    if differing(outputs, {"score": torch.from_numpy(scores)}):
         raise BenchError(f"the code of {info.row} has changed, and no longer gives its values. Run the grid again.")
 
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import numpy as np
 import torch
 from safetensors.torch import load_file
 
@@ -12,7 +13,7 @@ from bench.common.errors import BenchError, canonical, choose
 from bench.common.files import as_typed, file_name
 from bench.common.words import counted, listed
 from bench.core.roles import Role, Selection
-from bench.legacy.plugins import must_be_tried
+from bench.legacy.plugins import edited_since, must_be_tried
 from bench.plugins.registry import Registry
 from bench.reporting import wording
 from bench.results.comparisons import Comparison
@@ -28,7 +29,7 @@ from bench.shipping.package import ModelInfo
 from bench.store.arrays import extreme_rows, load_samples
 from bench.store.folder import Store
 from bench.store.manifest import Manifest
-from bench.tasks.loader import PRETRAINED_FILE, check_unchanged, tensor_file
+from bench.tasks.loader import PRETRAINED_FILE, Loader, check_unchanged, tensor_file
 
 
 @dataclass(frozen=True)
@@ -69,8 +70,14 @@ def export(out: Path, choice: Choice, target: Path | None, registry: Registry, *
     target = target or (out / "model" if recommended else out / "exports" / file_name(row.name))
     why = [f"{row.label} is the recommended row. {recommended.reason()}"] if recommended else []
     candidate = _candidate(run, row, selection, why)
-    if any(must_be_tried(registry.of_models[name].plugin, code) for name, code in run.spec.model.plugins().items()):
-        candidate = _with_stored_answers(candidate, run, selection)
+    plugins = {registry.of_models[name].plugin: code for name, code in run.spec.model.plugins().items()}
+    if unproven := [plugin for plugin, code in plugins.items() if must_be_tried(plugin, code)]:
+        loader = Loader(run.store, registry.files, torch.device("cpu"))
+        stochastic = any(loader.method(each).stochastic for each in run.spec.model.lineage())
+        answers = None if stochastic else _stored_answers(run, selection)
+        if not answers and (file := edited_since(unproven, run.fit["finished"])):
+            raise BenchError(f"{file} has changed since {out} was run, or has been copied anew. Run the grid again.")
+        candidate = replace(candidate, stored_answers=answers)
     info, earlier = write_model(candidate, _tensors(run, selection), choice, target, registry, onnx=onnx)
     return Exported(target, run, candidate, info, earlier)
 
@@ -159,14 +166,11 @@ def _candidate(run: Run, row: Row, selection: Selection, why: Sequence[str]) -> 
     )
 
 
-def _with_stored_answers(candidate: Candidate, run: Run, selection: Selection) -> Candidate:
-    """The pictures for the report are the only samples that such a run keeps."""
+def _stored_answers(run: Run, selection: Selection) -> tuple[np.ndarray, np.ndarray] | None:
+    """The pictures for the report are the only samples that a run of an earlier release keeps."""
     test, pictures = run.predictions(selection), run.pictures(selection, Role.TEST)
-    for name, rows in extreme_rows(test, ood=False).items():
-        if name in pictures:
-            return replace(candidate, stored_answers=(pictures[name], test.score[rows]))
-    caution = "An earlier release ran it, and its plugin is taken to be unchanged since. If not, run the grid again."
-    return replace(candidate, cautions=[caution, *candidate.cautions])
+    extremes = extreme_rows(test, ood=False).items()
+    return next(((pictures[name], test.score[rows]) for name, rows in extremes if name in pictures), None)
 
 
 def _cautions(run: Run, selection: str) -> Iterator[str]:

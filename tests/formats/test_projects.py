@@ -4,6 +4,7 @@ Each has its plugins, a grid and a run folder for each case, and in `answers.jso
 """
 
 import json
+import os
 import re
 import shutil
 import tarfile
@@ -92,6 +93,21 @@ def test_a_plugin_that_was_edited_since_the_release_is_not_exported(folder, row,
     with pytest.raises(bench.BenchError, match="has changed"):
         command("export", folder, "--method", row, "--force")
     assert not list(Path(folder).glob("exports/*"))
+
+
+def test_where_no_answers_can_tell_a_plugin_is_exported_only_if_it_is_older_than_the_run():
+    unpack("out")
+    file = Path("methods/mine.py")
+    write(file, file.read_text().replace('name = "distance"\n', 'name = "distance"\n    stochastic = True\n'))
+    for each in Path("methods").glob("_*.py"):
+        os.utime(each, (0, 0))
+    os.utime(file, (later := bench.load("out").runs[1].fit["finished"] + 1, later))
+    with pytest.raises(bench.BenchError, match=r"mine\.py"):
+        command("export", "out", "--method", "distance", "--force")
+    assert not list(Path("out").glob("exports/*"))
+    os.utime(file, (0, 0))
+    command("export", "out", "--method", "distance", "--force")
+    assert bench.load_model("out/exports/distance").classes == ["0", "1", "2"]
 
 
 @pytest.mark.parametrize(("folder", "rows"), [("out", ["mine", "distance"]), ("given", ["margin", "neco"])])
