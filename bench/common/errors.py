@@ -53,3 +53,8 @@ def choose(kind: str, name: str, known: Collection[str], hint: str = "See `bench
 def first_line(error: object) -> str:
     """Of a library's message, which may run to pages. A line that ends in a colon goes on in the next."""
     return re.sub(r":\s*\n\s*", ": ", str(error).strip()).partition("\n")[0][:300]
+
+
+def type_of(value: object) -> str:
+    """For a message about a wrong type. The value itself may print as pages of numbers."""
+    return f"the class {value.__name__}" if isinstance(value, type) else f"a value of type {type(value).__name__}"

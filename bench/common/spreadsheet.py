@@ -2,7 +2,7 @@
 
 import csv
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, TextIO
@@ -28,6 +28,13 @@ def write_lines(lines: Iterable[Mapping[str, object]], stream: TextIO) -> None:
     writer = csv.writer(stream, lineterminator="\n")
     for number, line in enumerate(lines):
         writer.writerows([*([] if number else [line]), map(_guarded, line.values())])
+
+
+def read_written(path: Path) -> Iterator[dict[str, str]]:
+    """The lines that `write_lines` wrote."""
+    with path.open(encoding="utf-8", errors="replace", newline="") as stream:
+        for line in csv.DictReader(stream):
+            yield {column: str(cell).removeprefix("'") for column, cell in line.items()}
 
 
 def _guarded(cell: object) -> object:

@@ -8,10 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from bench.common import limits
-from bench.common.errors import BenchError, canonical, choose
+from bench.common.errors import BenchError, canonical, choose, type_of
 from bench.common.files import expand_user, read_text
 from bench.common.words import listed, names_in
 from bench.config import readers
+from bench.config.keywords import Objects, without_objects
 from bench.config.options import INPUT_OPTIONS, OPTIONS, SETTING_OPTIONS, Options, flag
 from bench.config.readers import TEXT, assignments, flatten
 from bench.core.roles import Selection
@@ -60,6 +61,8 @@ class Grid(Options):
     selections_given: bool = False
     """Whether the command, or the user's own file, named the selections."""
     is_own_file: bool = False
+    objects: Objects = field(default_factory=Objects)
+    """The plugins that were given as classes or instances."""
 
     def selections_on(self, data: Iterable[DataInfo]) -> list[Selection]:
         """A shipped grid leads with a selection that has seen OOD samples only on the paper's own pairs."""
@@ -114,8 +117,13 @@ class Grid(Options):
 
 def asked_grid(grid: str | Path | None, **options: Any) -> Grid:
     """The grid that a command names, or else the usual one, under that command's options."""
+    if not isinstance(grid, str | Path | None):
+        raise BenchError(
+            f"the grid is a name or a file, not {type_of(grid)}. For a model in memory, call bench.evaluate."
+        )
+    options, objects = without_objects(options)
     is_own = any(options.get(name) is not None for name in INPUT_OPTIONS)
-    return load_grid(grid or ("own" if is_own else "demo")).with_options(**options)
+    return replace(load_grid(grid or ("own" if is_own else "demo")).with_options(**options), objects=objects)
 
 
 def built_in_grids() -> dict[str, Grid]:

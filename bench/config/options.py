@@ -90,7 +90,11 @@ class Options:
         readers.joined, "LIST", "cpu, cuda, mps, or GPU numbers such as 0,1.  [default: every GPU, else cpu]", "auto"
     )
     workers: int | None = _number(
-        None, 1, 4096, "Jobs at once.  [default: one per core, or up to four per GPU]", local=True
+        None,
+        0,
+        4096,
+        "Jobs at once. With 0 they run in this process.  [default: one per core, or up to four per GPU]",
+        local=True,
     )
     stack: int = _number(1, 1, 1000, "Train up to N seeds or members of a row as one network.", local=True)
     job_timeout: float | None = _local(readers.seconds, "TIME", "Stop a job that runs longer, such as 90s, 30m or 2h.")

@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+import reprlib
 import tomllib
 import types
 import typing
@@ -95,7 +96,7 @@ class Parameter:
             if any(each["type"] in ("greater_than_equal", "less_than_equal") for each in error.errors()):
                 span = f"from {low:g} to {high:g}" if math.isfinite(high) else f"at least {low:g}"
                 raise BenchError(f"{key} must be {span}, not {value}.") from None
-            raise BenchError(f"{key} must be {_describe(self.kind)}, not {value!r}.") from None
+            raise BenchError(f"{key} must be {_describe(self.kind)}, not {reprlib.repr(value)}.") from None
 
 
 def parameters_of(owner: type) -> Mapping[str, Parameter]:

@@ -22,3 +22,5 @@ class Predictions:
     """A number that the samples of one group share, where the data has groups."""
     out_of_range: np.ndarray | None = None
     """bool: the vectors with a feature far outside its training range, where there are any."""
+    ids: np.ndarray | None = None
+    """Each sample's file or ID, or else its position in its set."""

@@ -12,6 +12,7 @@ from bench.common.words import counted
 from bench.config.grid import Grid
 from bench.execution.events import Executor, Fault, JobEnded
 from bench.execution.executor import LocalExecutor
+from bench.execution.in_process import InProcessExecutor
 from bench.planning.job import Job
 from bench.plugins.loading import PluginFiles
 from bench.store.folder import Store
@@ -30,18 +31,25 @@ class Machines:
     slots: Sequence[str]
     """The device of each job that may run at once."""
     job_timeout: float | None = None
+    in_process: bool = False
 
     def describe(self) -> str:
-        return f"{counted(len(self.slots), 'worker')} on {', '.join(dict.fromkeys(self.slots))}"
+        workers = "this process" if self.in_process else counted(len(self.slots), "worker")
+        return f"{workers} on {', '.join(dict.fromkeys(self.slots))}"
 
     def executor(self, store: Store, files: PluginFiles) -> Executor:
-        return LocalExecutor(store, files, self.job_timeout)
+        return InProcessExecutor(store, files) if self.in_process else LocalExecutor(store, files, self.job_timeout)
 
     def close(self) -> None:
         pass
 
 
 def machines_for(grid: Grid, say: Callable[[str], None]) -> Machines:
+    if grid.workers == 0:
+        if grid.ray or grid.job_timeout:
+            other = "--ray" if grid.ray else "--job-timeout"
+            raise BenchError(f"--workers 0 runs the jobs in this process, so it cannot go with {other}. Give one.")
+        return Machines(devices_named(grid.devices)[:1], in_process=True)
     if grid.ray:
         from bench.execution.ray import join_cluster
 

@@ -16,8 +16,8 @@ _QUIET_SECONDS = 30
 
 
 class Progress:
-    def __init__(self, console: Console, forecast: Forecast, noun: str = "jobs") -> None:
-        self._console, self._forecast, self._noun = console, forecast, noun
+    def __init__(self, console: Console, forecast: Forecast, noun: str = "jobs", has_bars: bool = False) -> None:
+        self._console, self._forecast, self._noun, self._has_bars = console, forecast, noun, has_bars
         self._count, self._ended = len(forecast.expected), 0
         self._last_line = time.monotonic()
         self._bars = rich.progress.Progress(
@@ -30,7 +30,7 @@ class Progress:
         )
         self._overall = self._new_bar(f"All {noun}", 1)
         self._running: dict[str, rich.progress.Task] = {}
-        self.shown = self._bars if console.is_interactive else nullcontext()
+        self.shown = self._bars if has_bars else nullcontext()
         """The bars are on the screen while this is entered."""
 
     def say(self, text: str) -> None:
@@ -47,14 +47,14 @@ class Progress:
             self._record(job, (epoch - 1) / job.epochs, None)
         self._record(job, epoch / job.epochs, bar.elapsed)
         self._bars.update(bar.id, completed=epoch, detail=f"epoch {epoch}/{job.epochs}")
-        if not self._console.is_interactive and time.monotonic() - self._last_line > _QUIET_SECONDS:
+        if not self._has_bars and time.monotonic() - self._last_line > _QUIET_SECONDS:
             self._line(f"{job.title}: epoch {epoch}/{job.epochs}")
 
     def finished(self, job: Job) -> None:
         seconds = self._remove_bar(job)
         self._end([job], seconds)
         self._end(job.covers)
-        if not self._console.is_interactive:
+        if not self._has_bars:
             self._line(f"{job.title}: {counted(job.epochs, 'epoch') if job.epochs else 'done'} in {duration(seconds)}")
 
     def retrying(self, job: Job, cause: str) -> None:

@@ -1,5 +1,6 @@
 """Runs what a plan lacks, and says beforehand how much that is."""
 
+import pickle
 import tempfile
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -31,6 +32,9 @@ class Runner:
         self.store, self.machines, self.files, self.console = store, machines, registry.files, console
         self.stack = stack
         self._rates: Rates = {}
+        if not machines.in_process:
+            # A class that cannot reach a worker is refused before any job starts.
+            pickle.dumps(self.files)
 
     def announce(
         self, title: str, jobs: Sequence[Job], cheaper: str = "", *, count: str = "--seeds", dry_run: bool = False
@@ -66,7 +70,11 @@ class Runner:
         alone: bool = False,
     ) -> list[Failure]:
         slots, executor = self.machines.slots[: 1 if alone else None], self.machines.executor(self.store, self.files)
-        progress = Progress(self.console, Forecast(jobs, expected_seconds(jobs, self._rates), len(slots)), noun)
+        # Bars would draw over a debugger's prompt.
+        has_bars = self.console.is_interactive and not self.machines.in_process
+        progress = Progress(
+            self.console, Forecast(jobs, expected_seconds(jobs, self._rates), len(slots)), noun, has_bars
+        )
         with progress.shown:
             return Scheduler(self.store, slots, executor, progress).run(jobs, on_done)
 

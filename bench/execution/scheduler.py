@@ -122,6 +122,6 @@ class Scheduler:
         for job in jobs:
             self.store.set_failure(job.key, None)
             for address in job.outputs:
-                if self.store.path(address).exists() and (damage := self.store.damage(address)):
+                if self.store.exists(address) and (damage := self.store.damage(address)):
                     aside = self.store.set_aside(address)
                     self.progress.say(f"warning: {damage} ({job.title}); moved to {aside}, and made again")

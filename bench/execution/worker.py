@@ -69,15 +69,14 @@ def work(given: WorkerInput, pipe: Connection) -> None:
     try:
         write_output_to(given.log)
         print(f"{given.title}, on {given.device}", flush=True)
-        mps = torch.device("mps") if given.device == "mps" else None
-        device = torch.device("cpu" if mps else given.device)
+        device, mps = devices_of(given.device)
         tune_process(device)
         provenance = {**given.software, "device": device_name(given.device), "threads": THREADS}
         with exact(device):
             given.task.run(Context(given.store, device, given.files, provenance, on_epoch, warn, mps))
     except BaseException as error:
         status = 1
-        pipe.send(_fault(error, given))
+        pipe.send(fault_of(error, given.files, given.store))
         traceback.print_exc()
     finally:
         with suppress(OSError):
@@ -86,6 +85,11 @@ def work(given: WorkerInput, pipe: Connection) -> None:
         shorten(given.log)
         # A thread that a plugin left running must not keep the slot.
         os._exit(status)
+
+
+def devices_of(name: str) -> tuple[torch.device, torch.device | None]:
+    """The job's device, and its accelerator."""
+    return (torch.device("cpu"), torch.device(name)) if name == "mps" else (torch.device(name), None)
 
 
 def device_name(device: str) -> str:
@@ -113,15 +117,16 @@ def keep_freed_memory() -> None:
         libc.mallopt(trim_threshold, 1 << 30)
 
 
-def _fault(error: BaseException, given: WorkerInput) -> Fault:
+def fault_of(error: BaseException, files: PluginFiles, store: Store) -> Fault:
     if isinstance(error, BenchError):
         return Fault(str(error))
     if lacks_room(error):
         return Fault("the GPU ran out of memory", FaultKind.DEVICE_MEMORY)
     passed = {Path(frame.filename) for frame in traceback.extract_tb(error.__traceback__)}
-    plugin = next((file for file in given.files.values() if file in passed), None)
+    paths = (each if isinstance(each, Path) else each.file for each in files.values())
+    plugin = next((file for file in paths if file in passed), None)
     if not plugin and (number := _disk_errno(error)):
-        return Fault(describe_disk_error(OSError(number, os.strerror(number), str(given.store.root))), FaultKind.DISK)
+        return Fault(describe_disk_error(OSError(number, os.strerror(number), str(store.root))), FaultKind.DISK)
     text = describe_failure(error, plugin) if plugin else f"{type(error).__name__}: {error}"
     # Libraries often end a message's first line with a colon, and give the cause below it.
     return Fault(textwrap.shorten(text[:2000], 500, placeholder=" …"))

@@ -6,6 +6,7 @@ from dataclasses import replace
 from bench.common import limits
 from bench.common.errors import BenchError
 from bench.common.words import listed
+from bench.config.grid import Settings
 from bench.core.derived import Derived
 from bench.core.pair import Pair
 from bench.core.parameters import parameters_of
@@ -33,9 +34,17 @@ class Unsupported(BenchError):
         self.reason = reason
 
 
-def row_tree(name: str, pair: type[Pair], rows: Rows, data: PairData | None = None, *, sweep: bool = True) -> RowTree:
+def row_tree(
+    name: str,
+    pair: type[Pair],
+    rows: Rows,
+    data: PairData | None = None,
+    *,
+    sweep: bool = True,
+    values: Settings | None = None,
+) -> RowTree:
     """Without `data`, what depends on its classes and channels is left open."""
-    row, info = rows.resolve(name, pair), data.info if data else None
+    row, info = rows.resolve(name, pair, values), data.info if data else None
     cheaper = [
         replace(row, label=f"{key}={value}", params={**row.params, key: parameter.read(value, key)})
         for key, parameter in parameters_of(row.found.plugin).items()

@@ -104,7 +104,8 @@ class Rows:
         self._own_resizes: dict[Architecture, Resize] = {}
         # A method that no grid names, such as `ae-dnn`, is offered through its rows alone.
         hidden = {row.method for row in shipped.values()} - self._in_grids
-        offered = [name for name in registry.methods if name not in hidden]
+        given = grid.objects.classes
+        offered = [name for name in registry.methods if name not in hidden or registry.methods[name].plugin in given]
         self.names = list(dict.fromkeys([*offered, *self.definitions]))
         self._scopes = [*registry.methods, *self.definitions]
         self._row_layers = {name: self._scoped(name, row.params) for name, row in self.definitions.items()}
@@ -160,11 +161,17 @@ class Rows:
             names += [name for name in self.names if name not in self._in_grids]
         return list(dict.fromkeys(map(self.choose, names)))
 
+    def variants(self, row: str) -> list[Mapping[str, Any]]:
+        """The values of each instance that stands for this row. Its name or its class has none."""
+        asked = self.grid.objects.params.items()
+        return [values for name, each in asked if canonical(name) == canonical(row) for values in each] or [{}]
+
     def method_of(self, row: str) -> LoadedPlugin[Parameterised]:
         return self.registry.methods[self.ancestry(row)[0]]
 
-    def resolve(self, name: str, pair: type[Pair]) -> ResolvedRow:
-        """Later wins: the method's default, the pair's value, the grid, `--set`."""
+    def resolve(self, name: str, pair: type[Pair], values: Settings | None = None) -> ResolvedRow:
+        """Later wins: the method's default, the pair's value, the grid, `--set`, an instance's `values`."""
+        last = self._last_layer | self._scoped(name, values) if values else self._last_layer
         ancestry, found, pair_layer = self.ancestry(name), self.method_of(name), self._pair_layer(pair)
         own_rows, for_pair = [row for row in ancestry if row in self.grid.rows], self._per_pair.get(pair.name, {})
         layers = [
@@ -174,12 +181,12 @@ class Rows:
             for_pair,
             # What `per_pair` says of a row by its name is more specific than the row's definition.
             *(self._row_layers[row] | {at: v for at, v in for_pair.items() if at[0] == row} for row in own_rows),
-            self._last_layer,
+            last,
         ]
         params, recipe = defaults_of(found.plugin), {key: each.default for key, each in RECIPE_KEYS.items()}
         known, origins = {**RECIPE_KEYS, **parameters_of(found.plugin)}, {}
         for layer in layers:
-            is_users = self.grid.is_own_file or layer is self._last_layer
+            is_users = self.grid.is_own_file or layer is last
             origin = "set by the user" if is_users else f"set by the grid {self.grid.name}"
             for wanted in ("", *ancestry):
                 for (scope, key), value in layer.items():
@@ -192,7 +199,7 @@ class Rows:
         stated = {self.grid.rows[row].tuning for row in own_rows} - {""}
         if stated:
             # A row's own `tuning` covers all its values, except those that `--set` has replaced.
-            tuned = [key for scope, key in self._last_layer if scope in ("", *ancestry)]
+            tuned = [key for scope, key in last if scope in ("", *ancestry)]
         tuning = frozenset(stated | {origins[key] for key in tuned if known[key].rules.search})
         gan = {key.removeprefix("gan."): recipe.pop(key) for key in list(recipe) if key.startswith("gan.")}
         label = (self.definitions[name].label if name in self.definitions else found.plugin.label) or name

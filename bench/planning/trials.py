@@ -1,6 +1,9 @@
 """Finds what a method needs of its network and data, by trying it on tiny ones with and without that."""
 
+import io
+import sys
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, redirect_stdout
 from dataclasses import replace
 from typing import Protocol
 
@@ -98,7 +101,7 @@ def _outcome(tree: Tree, change: Change = lambda net: net, labelled: int = _CLAS
 
 
 def _tried(tree: Tree, change: Change, labelled: int) -> Prediction | Exception:
-    with torch.random.fork_rng([]), torch.no_grad():
+    with torch.random.fork_rng([]), torch.no_grad(), _unobserved():
         torch.default_generator.manual_seed(0)
         samples = DeviceSamples(torch.rand(_SAMPLES, 4, 4, 1), torch.arange(_SAMPLES) % labelled)
         try:
@@ -108,6 +111,17 @@ def _tried(tree: Tree, change: Change, labelled: int) -> Prediction | Exception:
         except Exception as error:
             return error
     return prediction if is_finite else FloatingPointError()
+
+
+@contextmanager
+def _unobserved() -> Iterator[None]:
+    """A user's `print` and `breakpoint()` are meant for the real data."""
+    hook, sys.breakpointhook = sys.breakpointhook, lambda *_, **__: None
+    try:
+        with redirect_stdout(io.StringIO()):
+            yield
+    finally:
+        sys.breakpointhook = hook
 
 
 def _fitted(tree: Tree, change: Change, data: FitData, x: Tensor) -> Model:

@@ -53,6 +53,11 @@ def mathematics_digest(files: Sequence[Path]) -> str:
 
 
 @cache
+def whole_mathematics_digest() -> str:
+    return _digest_of_all(_PACKAGE / f"{name}.py" for name in _MATHEMATICS)
+
+
+@cache
 def engine_digest() -> str:
     """The fingerprint of the engine's code that can alter a stored result."""
     files = {file for pattern in _ENGINE for file in _PACKAGE.glob(f"{pattern}.py")}
@@ -162,3 +167,9 @@ def _files_of(module: str, start: Path, level: int = 0) -> Iterator[Path]:
 def builtin_folder(kind: str) -> Path:
     """Where the shipped plugins of a kind lie, in a wheel or in a checkout."""
     return _PACKAGE / PACKAGES[kind] if (_PACKAGE / "methods").is_dir() else _PACKAGE.parent / kind
+
+
+def is_engine(module: str) -> bool:
+    """The engine's code is no part of a plugin's, wherever in the engine it lies."""
+    package, _, rest = module.partition(".")
+    return package == "bench" and rest.partition(".")[0] not in PACKAGES.values()

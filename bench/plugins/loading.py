@@ -14,12 +14,14 @@ from bench.common.checksums import sha256
 from bench.common.hashing import digest
 from bench.common.packages import PACKAGES
 from bench.core.plugin import Plugin
-from bench.plugins.code import builtin_folder, code_digest, mathematics_digest, with_local_imports
+from bench.plugins.code import builtin_folder, code_digest, is_engine, mathematics_digest, with_local_imports
+from bench.plugins.objects import GivenPlugin
 
 KINDS = tuple(PACKAGES)
 PluginName = tuple[str, str]
 """The folder of its kind, such as `methods`, and its name. A method and a network may share a name."""
-PluginFiles = Mapping[PluginName, Path]
+PluginFiles = Mapping[PluginName, Path | GivenPlugin]
+"""Where a job finds each plugin."""
 
 _ENGINE = Path(__file__).resolve().parents[1]
 _loaded: dict[Path, tuple[str, types.ModuleType]] = {}
@@ -69,12 +71,6 @@ def data_files_of(plugin: type[Plugin]) -> list[Path]:
     owner = next(each for each in plugin.__mro__ if "data_files" in vars(each))
     names = [plugin.data_files] if isinstance(plugin.data_files, str | Path) else plugin.data_files
     return [(Path(inspect.getfile(owner)).parent / name).resolve() for name in names]
-
-
-def is_engine(module: str) -> bool:
-    """The engine's code is no part of a plugin's, wherever in the engine it lies."""
-    package, _, rest = module.partition(".")
-    return package == "bench" and rest.partition(".")[0] not in PACKAGES.values()
 
 
 def describe_failure(error: BaseException, file: Path) -> str:

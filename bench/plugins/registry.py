@@ -1,10 +1,10 @@
 """Finds the plugins: shipped, in the current directory, at `--plugins`, or behind an entry point."""
 
+import copy
 import importlib.metadata
 import importlib.util
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
@@ -15,16 +15,17 @@ from bench.core.network import INTERPOLATIONS, Network
 from bench.core.pair import Images, Pair
 from bench.core.parameters import defaults_of
 from bench.core.plugin import Parameterised, Plugin
-from bench.plugins.code import builtin_folder
+from bench.plugins.code import builtin_folder, is_engine
 from bench.plugins.loading import (
     KINDS,
+    PluginFiles,
     PluginName,
     classes_in,
     code_of,
     describe_failure,
-    is_engine,
     looks_like_plugin,
 )
+from bench.plugins.objects import GivenPlugin, code_of_class
 
 ENTRY_POINT_GROUP = "bench.plugins"
 
@@ -36,10 +37,22 @@ class LoadedPlugin(Generic[P]):
     plugin: type[P]
     file: Path
     code: str
+    given: GivenPlugin | None = None
+    """If it was given as a class, and not found in a file."""
+
+    @classmethod
+    def of(cls, plugin: type[P]) -> "LoadedPlugin[P]":
+        try:
+            if "name" not in vars(plugin):
+                raise TypeError(_lacks_name(plugin))
+            _check(plugin)
+            return cls(plugin, (given := GivenPlugin(plugin)).file, code_of_class(plugin), given)
+        except (TypeError, OSError) as error:
+            raise BenchError(f"the class {plugin.__name__} cannot be used: {error}") from None
 
     @property
     def shipped(self) -> bool:
-        return self.file.parent in map(builtin_folder, KINDS)
+        return not self.given and self.file.parent in map(builtin_folder, KINDS)
 
 
 class Registry:
@@ -51,7 +64,19 @@ class Registry:
         self.replaced: dict[str, Path] = {}
         """The files whose plugins take the place of shipped ones, by name."""
         self._found: dict[str, Mapping[str, LoadedPlugin[Any]]] = {}
+        self._given: Sequence[LoadedPlugin[Any]] = ()
         self._extra = [file for path in paths for file in _files_at(path)] + list(self._entry_point_files())
+
+    def with_plugins(self, given: Sequence[LoadedPlugin[Any]]) -> "Registry":
+        """Each takes the place of any other plugin of its kind and name."""
+        registry = copy.copy(self)
+        registry._given = [*self._given, *given]
+        return registry
+
+    def with_classes(self, classes: Iterable[type[Plugin]]) -> "Registry":
+        """A shipped class is found in its file as usual."""
+        own = (each for each in dict.fromkeys(classes) if not each.__module__.startswith("bench."))
+        return self.with_plugins(list(map(LoadedPlugin.of, own)))
 
     @property
     def methods(self) -> Mapping[str, LoadedPlugin[Parameterised]]:
@@ -73,18 +98,22 @@ class Registry:
         """The subclasses of `base` in the folders named `kind`, and in the files that were given."""
         if kind not in self._found:
             self._found[kind] = self._collect(kind, base)
-        return self._found[kind]
+        given = [each for each in self._given if issubclass(each.plugin, base)]
+        if not given:
+            return self._found[kind]
+        by_name = {canonical(each.plugin.name): each for each in (*self._found[kind].values(), *given)}
+        return {each.plugin.name: each for each in by_name.values()}
 
-    @cached_property
+    @property
     def of_models(self) -> dict[PluginName, LoadedPlugin[Any]]:
         """The plugins that a model can be made of."""
         kinds: dict[str, Mapping[str, LoadedPlugin[Any]]] = {"methods": self.methods, "backbones": self.networks}
         return {(kind, name): found for kind, plugins in kinds.items() for name, found in plugins.items()}
 
     @property
-    def files(self) -> dict[PluginName, Path]:
+    def files(self) -> PluginFiles:
         """What a worker may need."""
-        return {name: found.file for name, found in self.of_models.items()}
+        return {name: found.given or found.file for name, found in self.of_models.items()}
 
     def load_all(self) -> None:
         """Finds every broken file and every clash of names now, before any work is done."""
@@ -118,7 +147,7 @@ class Registry:
             classes = [each for each in classes_in(file) if issubclass(each, base)]
             named = [each for each in classes if "name" in vars(each)]
             if classes and not named and not any(each.__subclasses__() for each in classes):
-                raise TypeError(f'{classes[0].__name__} has no name. Add a line such as `name = "my-plugin"`.')
+                raise TypeError(_lacks_name(classes[0]))
             for each in named:
                 _check(each)
             return [LoadedPlugin(each, file, code_of(each)) for each in named]
@@ -143,6 +172,10 @@ def check_name(name: object, kind: str) -> None:
     """Names are listed with commas and set with `=`, so they can hold neither."""
     if not isinstance(name, str) or not name.strip() or not name.isprintable() or {",", "="} & set(name):
         raise BenchError(f"{name!r} cannot name a {kind}: use printable text without a comma or an equals sign.")
+
+
+def _lacks_name(plugin: type[Plugin]) -> str:
+    return f'{plugin.__name__} has no name. Add a line such as `name = "my-plugin"`.'
 
 
 def _check(plugin: type[Plugin]) -> None:

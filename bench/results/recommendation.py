@@ -138,7 +138,7 @@ def _contrasts(run: Run, selection: Selection) -> Iterator[tuple[str, str]]:
 
 def _auroc(run: Run, selection: Selection) -> float:
     def scores(address: str) -> np.ndarray:
-        return unknown_score(load_predictions(run.store.path(address)))
+        return unknown_score(load_predictions(run.store, address))
 
     return statistics.fmean(metrics.auroc(*map(scores, each)) for each in _contrasts(run, selection))
 

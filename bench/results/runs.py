@@ -32,7 +32,7 @@ from bench.results.measures import (
     score_fault,
 )
 from bench.shipping.verdicts import KEEP, fit_thresholds, unknown_score, verdicts
-from bench.store.arrays import PREDICTIONS_FILE, load_pictures, load_predictions, load_samples
+from bench.store.arrays import PICTURES_FILE, PREDICTIONS_FILE, load_predictions
 from bench.store.folder import Address, Failure, Store
 from bench.store.manifest import RunSpec
 
@@ -106,7 +106,7 @@ class Run:
     @cached_property
     def _damage(self) -> str:
         """What is wrong with a run that has been evaluated."""
-        evaluated = [address for address in self._needed if self.store.path(address).exists()]
+        evaluated = [address for address in self._needed if self.store.exists(address)]
         if not evaluated:
             return ""
         parts = [*evaluated, *(model.fit for model in self.spec.model.lineage()), *self.spec.generators]
@@ -130,7 +130,11 @@ class Run:
 
     def predictions(self, selection: str, role: str = Role.TEST) -> Predictions:
         """On the set `val`, `val-ood`, `test`, `test-ood:<name>` or `test-shift:<name>`."""
-        return load_predictions(self.store.path(self.spec.evaluations[Selection(selection)][Role(role)]))
+        made = load_predictions(self.store, self.spec.evaluations[Selection(selection)][Role(role)])
+        ids = self.store.ids(self.data, role)
+        # A shifted set may have changed since this run was evaluated.
+        is_listed = ids is not None and len(ids) == len(made.score) and (not Role(role).shift or role in self._shifted)
+        return replace(made, ids=np.array(ids) if is_listed else np.arange(len(made.score)))
 
     def near_copies(self, role: str) -> NearCopies | None:
         """Those of training samples in the set `val` or `test`. Only a run of format 2 can have any."""
@@ -142,7 +146,7 @@ class Run:
         """uint8, N×2×H×W×C: a few pairs of images that were taken for near-copies."""
         searches = (self.near_copies(role) for role in (Role.TEST, Role.VAL))
         older = (each.pictures for each in searches if each and each.pictures is not None)
-        return next(older, load_samples(self.store, self.spec.data).get("near-copies"))
+        return next(older, self.store.samples(self.spec.data).get("near-copies"))
 
     def without_copies(self, selection: str, role: str) -> Predictions:
         """`predictions` on the samples that are known to be no near-copies, if any were found."""
@@ -166,12 +170,12 @@ class Run:
 
     def pictures(self, selection: str, role: str) -> dict[str, np.ndarray]:
         """uint8 test images at the extremes: `trusted` of an OOD set; `aleatoric` and `epistemic` of the ID set."""
-        return load_pictures(self.store.path(self.spec.evaluations[Selection(selection)][Role(role)]))
+        return self.store.arrays(self.spec.evaluations[Selection(selection)][Role(role)], PICTURES_FILE)
 
     def training_pictures(self) -> dict[str, np.ndarray]:
         """`outliers` that it trained on, and `ordinary` samples of its GAN."""
-        folders = map(self.store.path, [self.spec.model.fit, *self.spec.generators[:1]])
-        return {name: images for folder in folders for name, images in load_pictures(folder).items()}
+        stored = (self.store.arrays(each, PICTURES_FILE) for each in (self.spec.model.fit, *self.spec.generators[:1]))
+        return {name: images for each in stored for name, images in each.items()}
 
     @cached_property
     def fit(self) -> dict[str, Any]:
@@ -247,7 +251,7 @@ class Run:
         """By the OOD set whose set-aside part shows the fault. What concerns every set is under the empty name."""
 
         def read(address: Address) -> Predictions:
-            made = load_predictions(self.store.path(address))
+            made = load_predictions(self.store, address)
             return replace(made, score=unknown_score(made)) if of_verdict else made
 
         own, second = self.spec.evaluations[Selection(selection)], self.spec.second_fit.get(Selection(selection), {})

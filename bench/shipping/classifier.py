@@ -18,11 +18,12 @@ from bench.plugins.registry import Registry
 from bench.shipping.bound import Bound
 from bench.shipping.drift import Drift, DriftWatch
 from bench.shipping.package import INFO, PROBE, VALIDATION, read_package
-from bench.shipping.runtime import Answer, Runtime, answer, differing, limits_of, seeded
+from bench.shipping.runtime import Answer, Runtime, answer, differing, limits_of
 from bench.shipping.verdicts import VERDICTS
 from bench.training.batches import PREDICTION_BATCH
 from bench.training.devices import devices_named, exact, exercise, lacks_room
 from bench.training.predict import sample_seed
+from bench.training.seeding import seeded
 
 Picture = str | os.PathLike[str] | Image.Image | np.ndarray
 

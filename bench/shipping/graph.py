@@ -18,8 +18,9 @@ from torch.overrides import TorchFunctionMode
 from bench.common.errors import BenchError, first_line
 from bench.shipping.package import ModelInfo
 from bench.shipping.routes import RouteCheck, Values
-from bench.shipping.runtime import Runtime, answer, limits_of, seeded
+from bench.shipping.runtime import Runtime, answer, limits_of
 from bench.shipping.verdicts import VERDICTS
+from bench.training.seeding import seeded
 
 _FIX = "Export it without --onnx."
 

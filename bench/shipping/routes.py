@@ -10,9 +10,10 @@ from torch import Tensor
 
 from bench.common.errors import BenchError
 from bench.shipping.package import ModelInfo
-from bench.shipping.runtime import Runtime, answer, differing, limits_of, one_minus_max, seeded
+from bench.shipping.runtime import Runtime, answer, differing, limits_of, one_minus_max
 from bench.shipping.verdicts import VERDICTS, Noise, Thresholds
 from bench.training.batches import PREDICTION_BATCH
+from bench.training.seeding import seeded
 
 Values = Mapping[str, Tensor]
 Route = Callable[[Tensor], Values]

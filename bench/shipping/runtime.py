@@ -1,13 +1,10 @@
 """An exported model in memory, from a batch to its verdicts. `predict` runs this, and ONNX traces it."""
 
 import math
-import random
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -23,7 +20,7 @@ from bench.plugins.registry import LoadedPlugin, Registry
 from bench.shipping.verdicts import Thresholds
 from bench.training.batches import encode
 from bench.training.models import Model, assemble, frozen_body
-from bench.training.seeding import seed_everything
+from bench.training.seeding import seeded
 from bench.training.spec import ModelSpec
 from bench.training.state import Groups
 
@@ -69,19 +66,6 @@ class Runtime:
             return {
                 name: each.detach().double().cpu() for name, each in vars(self.predict(x)).items() if each is not None
             }
-
-
-@contextmanager
-def seeded(seed: int) -> Iterator[None]:
-    """Leaves the caller's generators as they were."""
-    states = random.getstate(), np.random.get_state()
-    with torch.random.fork_rng(range(torch.cuda.device_count()) if torch.cuda.is_initialized() else []):
-        seed_everything(seed)
-        try:
-            yield
-        finally:
-            random.setstate(states[0])
-            np.random.set_state(states[1])
 
 
 def differing(got: Mapping[str, Tensor], expected: Mapping[str, Tensor]) -> list[str]:

@@ -1,44 +1,34 @@
 """The arrays that spare a report and an export the data set: predictions, a few pictures, and a few samples."""
 
 from collections.abc import Mapping
-from pathlib import Path
 
 import numpy as np
-from safetensors import SafetensorError
-from safetensors.numpy import load_file, save, save_file
 
 from bench.common.errors import BenchError
-from bench.common.files import atomic_file
 from bench.core.predictions import Predictions
 from bench.data import splits
 from bench.data.sets import SampleSet
-from bench.store.folder import Store
+from bench.store.folder import Address, Draft, Store
 
 PREDICTIONS_FILE = "predictions.safetensors"
 PICTURES = 10
-_PICTURES_FILE = "pictures.safetensors"
+PICTURES_FILE = "pictures.safetensors"
 _MOST, _MOST_BYTES = 1000, 4 << 20
 
 
-def save_predictions(folder: Path, predictions: Predictions) -> None:
-    arrays = {name: np.ascontiguousarray(array) for name, array in vars(predictions).items() if array is not None}
-    save_file(arrays, folder / PREDICTIONS_FILE)
+def save_predictions(draft: Draft, predictions: Predictions) -> None:
+    draft.save_arrays(PREDICTIONS_FILE, {name: each for name, each in vars(predictions).items() if each is not None})
 
 
-def load_predictions(folder: Path) -> Predictions:
-    try:
-        return Predictions(**load_file(folder / PREDICTIONS_FILE))
-    except (SafetensorError, FileNotFoundError):
-        raise BenchError(f"{folder / PREDICTIONS_FILE} is damaged. Run the grid again to remake it.") from None
+def load_predictions(store: Store, address: Address) -> Predictions:
+    if not (arrays := store.arrays(address, PREDICTIONS_FILE)):
+        raise BenchError(f"{store.path(address) / PREDICTIONS_FILE} is damaged. Run the grid again to remake it.")
+    return Predictions(**arrays)
 
 
-def save_pictures(folder: Path, pictures: Mapping[str, np.ndarray]) -> None:
+def save_pictures(draft: Draft, pictures: Mapping[str, np.ndarray]) -> None:
     """Each is uint8, N×H×W×C."""
-    save_file({name: np.ascontiguousarray(each[:PICTURES]) for name, each in pictures.items()}, folder / _PICTURES_FILE)
-
-
-def load_pictures(folder: Path) -> dict[str, np.ndarray]:
-    return load_file(folder / _PICTURES_FILE) if (folder / _PICTURES_FILE).is_file() else {}
+    draft.save_arrays(PICTURES_FILE, {name: each[:PICTURES] for name, each in pictures.items()})
 
 
 def extreme_rows(predictions: Predictions, *, ood: bool) -> dict[str, np.ndarray]:
@@ -53,20 +43,3 @@ def of_validation(validation: SampleSet) -> dict[str, np.ndarray]:
     inputs = validation.samples()
     rows = splits.cut(np.arange(validation.count), min(_MOST, max(8, _MOST_BYTES // inputs[:1].nbytes)))
     return {"rows": rows, "inputs": np.ascontiguousarray(inputs[rows])}
-
-
-def save_samples(store: Store, data_key: str, samples: Mapping[str, np.ndarray]) -> None:
-    with atomic_file(_path(store, data_key)) as draft:
-        draft.write_bytes(save(dict(samples)))
-
-
-def load_samples(store: Store, data_key: str) -> dict[str, np.ndarray]:
-    """Empty where the folder has none; the next run writes them."""
-    try:
-        return load_file(_path(store, data_key))
-    except (SafetensorError, FileNotFoundError):
-        return {}
-
-
-def _path(store: Store, data_key: str) -> Path:
-    return store.path(f"samples/{data_key}.safetensors")

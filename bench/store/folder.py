@@ -2,15 +2,27 @@
 
 import shutil
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import lru_cache
+from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from bench.common.checksums import altered, checksums, read_checked, write_checked
+import numpy as np
+import safetensors.numpy
+
+from bench.common.checksums import altered, checksums, read_checked, sha256, write_checked
 from bench.common.errors import BenchError
-from bench.common.files import atomic_folder, file_name, is_locked, locked, read_json, write_json
+from bench.common.files import atomic_file, atomic_folder, file_name, is_locked, locked, read_json, write_json
+from bench.common.spreadsheet import read_written
+from bench.common.words import grouped
+from bench.data.info import DataInfo
+from bench.data.sets import SampleSet, write_rows
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 FORMAT = 4
 REPORT_STATE = ".state.json"
@@ -33,6 +45,23 @@ class Draft:
 
     path: Path
     record: dict[str, Any]
+
+    def save_arrays(self, name: str, arrays: Mapping[str, np.ndarray]) -> None:
+        safetensors.numpy.save_file({key: np.ascontiguousarray(each) for key, each in arrays.items()}, self.path / name)
+
+    def save_tensors(self, name: str, tensors: Mapping[str, "Tensor"]) -> None:
+        from safetensors.torch import save_file
+
+        save_file(dict(tensors), self.path / name)
+
+    def save_set(self, batches: Iterator[np.ndarray], labels: np.ndarray) -> None:
+        """Samples as a set stores them, which `Store.sample_set` opens."""
+        first = next(batches)
+        write_rows(self.path, chain([first], batches), (len(labels), *first.shape[1:]), first.dtype.str)
+        np.save(self.path / "labels.npy", labels)
+
+    def duplicate(self, name: str, new_name: str) -> None:
+        shutil.copyfile(self.path / name, self.path / new_name)
 
 
 @dataclass(frozen=True)
@@ -75,6 +104,51 @@ class Store:
                 # safetensors makes its files private, whatever the umask says.
                 file.chmod(path.stat().st_mode & 0o666)
             write_checked(path / "record.json", draft.record | {"finished": time.time(), "files": checksums(path)})
+
+    def copy(self, address: Address, draft: Draft) -> None:
+        """Gives the draft that result's files."""
+        for name in self.record(address)["files"]:
+            shutil.copyfile(self.path(address) / name, draft.path / name)
+
+    def arrays(self, address: Address, name: str) -> dict[str, np.ndarray]:
+        """Empty if there is no such file."""
+        file = self.path(address) / name
+        try:
+            return safetensors.numpy.load_file(file) if file.is_file() else {}
+        except safetensors.SafetensorError:
+            raise BenchError(f"{file} is damaged. Run the grid again to remake it.") from None
+
+    def tensors(self, address: Address, name: str) -> dict[str, "Tensor"]:
+        from safetensors.torch import load_file
+
+        return load_file(self.path(address) / name)
+
+    def sample_set(self, address: Address, count: int, kind: str = "numbers") -> SampleSet:
+        return SampleSet(self.path(address), count, address, kind=kind)
+
+    def samples(self, data_key: str) -> dict[str, np.ndarray]:
+        """A few samples of that data. Empty where the folder has none; the next run writes them."""
+        try:
+            return self.arrays("samples", f"{data_key}.safetensors")
+        except BenchError:
+            return {}
+
+    def save_samples(self, data_key: str, samples: Mapping[str, np.ndarray]) -> None:
+        with atomic_file(self.path(f"samples/{data_key}.safetensors")) as draft:
+            draft.write_bytes(safetensors.numpy.save(dict(samples)))
+
+    def listing(self, folder: str, data: DataInfo) -> Path:
+        """A table with a line for each of the user's own samples."""
+        return self.path(f"{folder}/{file_name(data.pair)}-{data.key[:6]}.csv")
+
+    def ids(self, data: DataInfo, role: str) -> np.ndarray | None:
+        """The file or the line that each sample of a set came from, where that is known."""
+        path = self.listing("files", data)
+        return _listed_files(path, sha256(path)).get(role) if path.is_file() else None
+
+    def exists(self, address: Address) -> bool:
+        """Whether anything lies there, even if it is damaged."""
+        return self.path(address).exists()
 
     def is_intact(self, address: Address) -> bool:
         """Whether the result is there, with every file as it was written."""
@@ -122,3 +196,9 @@ class Store:
 
     def _failure_path(self, job_key: str) -> Path:
         return self.path(f"failures/{job_key}.json")
+
+
+@lru_cache(maxsize=4)
+def _listed_files(path: Path, _checksum: str) -> dict[str, np.ndarray]:
+    by_set = grouped((line.get("set", ""), line.get("file", "")) for line in read_written(path))
+    return {role: np.array(files, object) for role, files in by_set.items()}

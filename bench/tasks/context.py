@@ -9,7 +9,7 @@ from typing import Protocol
 import numpy as np
 import torch
 
-from bench.data.sets import AnySet, GeneratedSet, SampleSet, SetPart
+from bench.data.sets import AnySet, GeneratedSet, SetPart
 from bench.plugins.loading import PluginFiles
 from bench.store.checkpoint import CheckpointFile
 from bench.store.folder import Address, Draft, Store
@@ -43,10 +43,10 @@ class Context:
         if isinstance(samples, SetPart):
             return self.batches(samples.whole, features).subset(samples.rows)
         if isinstance(samples, GeneratedSet):
-            samples = SampleSet(self.store.path(samples.address), samples.count, samples.address, kind=samples.kind)
+            samples = self.store.sample_set(samples.address, samples.count, samples.kind)
         on_host = Batches.of(samples, self.device)
         if features:
-            stored = SampleSet(self.store.path(features), samples.count, features).samples()[:]
+            stored = self.store.sample_set(features, samples.count).samples()[:]
             return SamplesWithFeatures(on_host.stored, on_host.labels, on_host.kind, features=stored)
         fits = isinstance(on_host.stored, np.ndarray) and has_room_for(on_host.stored.nbytes, self.device)
         return DeviceSamples.of(samples, self.device) if fits else on_host

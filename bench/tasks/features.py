@@ -1,18 +1,14 @@
 """The task that stores a network's features of a set."""
 
-import shutil
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
-from itertools import chain
-from pathlib import Path
 
-import numpy as np
 from torch import Tensor
 
 from bench.core.roles import Selection
-from bench.data.sets import AnySet, write_rows
-from bench.store.folder import Address
+from bench.data.sets import AnySet
+from bench.store.folder import Address, Draft
 from bench.tasks.context import Context
 from bench.tasks.loader import tensor_file
 from bench.training.batches import encode
@@ -37,18 +33,15 @@ class StoreFeatures:
                 continue
             with context.writing(address) as draft:
                 if same == address:
-                    self._compute(context, selection, draft.path)
+                    self._compute(context, selection, draft)
                 else:
-                    for file in store.path(same).glob("*.npy"):
-                        shutil.copyfile(file, draft.path / file.name)
+                    store.copy(same, draft)
                 draft.record.update(spec={"fit": weights, "images": self.samples.fingerprint})
 
-    def _compute(self, context: Context, selection: Selection, folder: Path) -> None:
+    def _compute(self, context: Context, selection: Selection, draft: Draft) -> None:
         samples, features = context.batches(self.samples), partial(encode, self._body(context, selection))
-        batches = (values.cpu().numpy() for values, _ in samples.stream(features))
-        first = next(batches)
-        write_rows(folder, chain([first], batches), (len(samples), 1, 1, first.shape[1]), "<f4")
-        np.save(folder / "labels.npy", samples.labels.cpu().numpy())
+        batches = (values.float().cpu().numpy() for values, _ in samples.stream(features))
+        draft.save_set((each.reshape(len(each), 1, 1, -1) for each in batches), samples.labels.cpu().numpy())
 
     def _body(self, context: Context, selection: Selection) -> Callable[[Tensor], Tensor]:
         if isinstance(self.network, ModelSpec):

@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 
 import torch
-from safetensors.torch import load_file, save_file
 from torch import Tensor
 
 from bench.common.errors import BenchError
@@ -39,7 +38,7 @@ class StoreWeights:
         encoder, weights = self.encoder, self.weights
         if store.is_intact(encoder.weights):
             return
-        if store.path(encoder.weights).exists():
+        if store.exists(encoder.weights):
             store.set_aside(encoder.weights)
         body, head = self.architecture.load(
             encoder.shape[1], weights.file, None, weights.key, keeps_head=self.keeps_head
@@ -51,9 +50,9 @@ class StoreWeights:
                 "and give the file with --weights."
             )
         with store.writing(encoder.weights) as draft:
-            save_file(snapshot(body.state_dict()), draft.path / PRETRAINED_FILE)
+            draft.save_tensors(PRETRAINED_FILE, snapshot(body.state_dict()))
             if head:
-                save_file(snapshot(head.state_dict()), draft.path / HEAD_FILE)
+                draft.save_tensors(HEAD_FILE, snapshot(head.state_dict()))
             draft.record.update(spec={"backbone": encoder.backbone})
 
 
@@ -68,11 +67,10 @@ class Adopt:
     """The head's output for each class, unless they are in that order already."""
 
     def run(self, context: Context) -> None:
-        folder = context.store.path(self.weights)
-        head = load_file(folder / HEAD_FILE)
+        body, head = (context.store.tensors(self.weights, name) for name in (PRETRAINED_FILE, HEAD_FILE))
         # Those of a `Head`'s own layer are under `layer`, and need not have a row for each class.
         head |= {name: each[list(self.outputs)] for name, each in head.items() if self.outputs and "." not in name}
-        tensors = flattened({"body": load_file(folder / PRETRAINED_FILE), "head": head}, ".")
+        tensors = flattened({"body": body, "head": head}, ".")
         _store_fit(context, self.model, self.selections, tensors)
 
 
@@ -94,5 +92,5 @@ def _store_fit(
 ) -> None:
     with context.writing(model.fit) as draft:
         for selection in selections:
-            save_file(dict(tensors), draft.path / tensor_file(selection))
+            draft.save_tensors(tensor_file(selection), tensors)
         draft.record.update(spec=asdict(model), history=[], chosen={})

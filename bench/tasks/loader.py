@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from safetensors.torch import load_file
 from torch import Tensor, nn
 
 from bench.common.errors import BenchError
@@ -17,6 +16,7 @@ from bench.core.parameters import instantiate
 from bench.core.plugin import Parameterised
 from bench.legacy.plugins import as_stored, has_code
 from bench.plugins.loading import PluginFiles, PluginName, classes_in
+from bench.plugins.objects import GivenPlugin
 from bench.plugins.registry import Registry
 from bench.store.folder import Address, Store
 from bench.training.models import Model, assemble, build_net, frozen_body
@@ -62,22 +62,22 @@ class Loader:
 
     def model(self, spec: ModelSpec, selection: str) -> Model:
         file = tensor_file(selection)
-        return assemble(
-            spec, self.method, self.network, lambda fit: load_file(self.store.path(fit) / file), self.device
-        )
+        return assemble(spec, self.method, self.network, lambda fit: self.store.tensors(fit, file), self.device)
 
     def pretrained(self, address: Address) -> dict[str, Tensor]:
-        return load_file(self.store.path(address) / PRETRAINED_FILE)
+        return self.store.tensors(address, PRETRAINED_FILE)
 
     def encoder(self, encoder: EncoderSpec) -> nn.Module:
         return frozen_body(encoder, self.network, self.pretrained(encoder.weights), self.device)
 
     def _plugin(self, key: PluginName, code: str, base: type) -> Any:
+        if isinstance(file := self.files[key], GivenPlugin):
+            return file.plugin
         if key not in self._plugins:
-            classes = (each for each in classes_in(self.files[key]) if issubclass(each, base))
+            classes = (each for each in classes_in(file) if issubclass(each, base))
             plugin = next((each for each in classes if vars(each).get("name") == key[1]), None)
             if not plugin or not has_code(plugin, code):
-                raise BenchError(f"{self.files[key]} has been edited since this job was planned. Run the grid again.")
+                raise BenchError(f"{file} has been edited since this job was planned. Run the grid again.")
             self._plugins[key] = plugin
         return self._plugins[key]
 

@@ -1,14 +1,11 @@
 """The tasks that fit and evaluate a model. Those that fit are given no test set."""
 
-import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
-from safetensors.torch import save_file
 
 from bench.common.hashing import derive_seed
 from bench.core.backbone import Backbone
@@ -77,9 +74,9 @@ class Train:
     def save(self, trainer: Trainer, trained: Trained, draft: Draft) -> None:
         if trainer.ood and kind_named(self.model.kind).has_pixels:
             pictures = next(trainer.ood([PICTURES], trainer.seeds("pictures")))
-            save_pictures(draft.path, {"outliers": to_pixels(pictures)})
+            save_pictures(draft, {"outliers": to_pixels(pictures)})
         for selection, weights in trained.weights.items():
-            save_file(weights, draft.path / tensor_file(selection))
+            draft.save_tensors(tensor_file(selection), weights)
         spec = asdict(self.model) | {"recipe": asdict(self.recipe), "seed": self.seed, "member": self.member}
         draft.record.update(spec=spec, history=trained.history, chosen=trained.chosen)
         if trainer.method.keeps_last_epoch:
@@ -101,11 +98,11 @@ class Derive:
         method, notes, warnings = loader.method(self.model), set[str](), set[str]()
         assert isinstance(method, Derived)
         with context.writing(self.model.fit) as draft:
-            made: dict[tuple[str, ...], Path] = {}
+            made: dict[tuple[str, ...], str] = {}
             for selection in self.selections:
-                file, parents = draft.path / tensor_file(selection), _weights(context, self.model.parents, selection)
+                file, parents = tensor_file(selection), _weights(context, self.model.parents, selection)
                 if parents in made:
-                    shutil.copyfile(made[parents], file)
+                    draft.duplicate(made[parents], file)
                     continue
                 basis = loader.basis(self.model, selection)
                 data = _training_data(context, self.sets, self.features.get(selection, {}))
@@ -113,7 +110,7 @@ class Derive:
                 val_ood = data.val_ood if selection == Selection.PAPER else None
                 outliers = context.batches(self.outliers) if self.outliers else None
                 allowed = _WatchedData(data.train, data.val or data.train, val_ood, outliers)
-                save_file(derive_state(method, basis, allowed, seeds), file)
+                draft.save_tensors(file, derive_state(method, basis, allowed, seeds))
                 notes |= basis.notes
                 warnings |= basis.warnings
                 if not allowed.read_val_ood:
@@ -173,8 +170,7 @@ class Evaluate:
                         self._predict(model, inputs, role, draft)
                     else:
                         draft.record["notes"] = context.store.record(self.addresses[same][role]).get("notes", [])
-                        for file in context.store.path(self.addresses[same][role]).glob("*.safetensors"):
-                            shutil.copyfile(file, draft.path / file.name)
+                        context.store.copy(self.addresses[same][role], draft)
                     spec = {"fit": self.model.fit, "params": self.model.params, "images": self.sets[role].fingerprint}
                     draft.record.update(spec=spec | {"selection": selection})
 
@@ -186,11 +182,11 @@ class Evaluate:
         samples, kind = self.sets[role], kind_named(self.sets[role].kind)
         if model.stochastic and Role.CALIBRATION in self.sets and not kind.equal_samples_are_copies:
             self._answer_repeats_as_shipped(model, inputs, role, predictions)
-        save_predictions(draft.path, replace(predictions, **samples.extras()))
+        save_predictions(draft, replace(predictions, **samples.extras()))
         extremes = extreme_rows(predictions, ood=role.is_ood) if role.stage == Role.TEST and not role.shift else {}
         shown = {name: kind.preview(samples.samples()[rows]) for name, rows in extremes.items()}
         if pictures := {name: each for name, each in shown.items() if each is not None}:
-            save_pictures(draft.path, pictures)
+            save_pictures(draft, pictures)
         draft.record["notes"] = sorted(model.basis.notes) if isinstance(model, DerivedModel) else []
 
     def _answer_repeats_as_shipped(self, model: Model, inputs: Batches, role: Role, made: Predictions) -> None:

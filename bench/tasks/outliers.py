@@ -4,16 +4,14 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from itertools import chain
 
 import numpy as np
 import torch
-from safetensors.torch import load_file, save_file
 
 from bench.common.errors import BenchError
 from bench.common.hashing import derive_seed
 from bench.data.kinds import kind_named
-from bench.data.sets import AnySet, SampleSet, write_rows
+from bench.data.sets import AnySet, SampleSet
 from bench.nets.gan import LATENT_SIZE, GanTrainer, Generator
 from bench.store.arrays import PICTURES, save_pictures
 from bench.store.folder import Address
@@ -23,6 +21,7 @@ from bench.training.batches import PREDICTION_BATCH, Batches, to_pixels
 from bench.training.recipe import GanRecipe
 from bench.training.state import Checkpoint, State, capture, restore, snapshot
 
+_GENERATOR_FILE = "generator.safetensors"
 gan_seeds = partial(derive_seed, 0, 0, "gan")
 
 
@@ -39,11 +38,11 @@ class TrainGan:
     def run(self, context: Context) -> None:
         with context.resuming(self.address) as (draft, checkpoint):
             generator, history = self.fit(context.batches(self.train), context.on_epoch, checkpoint)
-            save_file(snapshot(generator.state_dict()), draft.path / "generator.safetensors")
+            draft.save_tensors(_GENERATOR_FILE, snapshot(generator.state_dict()))
             # The pictures are from the prior, with the classes in turn.
             latents = torch.randn(PICTURES, LATENT_SIZE, generator=torch.Generator().manual_seed(gan_seeds("pictures")))
             labels = torch.arange(PICTURES, device=context.device) % self.classes
-            save_pictures(draft.path, {"ordinary": to_pixels(generator.frozen()(latents.to(context.device), labels))})
+            save_pictures(draft, {"ordinary": to_pixels(generator.frozen()(latents.to(context.device), labels))})
             schedule = {name: getattr(self.recipe, name) for name in ("width", "epochs", "batch_size")}
             draft.record.update(spec=schedule | {"train": self.train.fingerprint}, history=history)
 
@@ -75,7 +74,7 @@ class FreshOutliers:
 
     def source(self, context: Context) -> ood.OodSource:
         generator = Generator(self.gan.channels, self.gan.classes, self.gan.recipe.width)
-        generator.load_state_dict(load_file(context.store.path(self.gan.address) / "generator.safetensors"))
+        generator.load_state_dict(context.store.tensors(self.gan.address, _GENERATOR_FILE))
         labels = torch.from_numpy(self.gan.train.labels()).to(context.device)
         return ood.generated(generator.to(context.device), labels, self.ood_factor)
 
@@ -103,8 +102,7 @@ class DrawBank:
             count = self.fresh.gan.train.count
             sizes = [min(PREDICTION_BATCH, count - start) for start in range(0, count, PREDICTION_BATCH)]
             batches = self.fresh.source(context)(sizes, gan_seeds("bank"))
-            write_rows(draft.path, chain.from_iterable(map(to_pixels, batches)), self.fresh.gan.train.samples().shape)
-            np.save(draft.path / "labels.npy", np.full(count, -1))
+            draft.save_set(map(to_pixels, batches), np.full(count, -1))
             draft.record.update(spec={"gan": self.fresh.gan.address, "ood_factor": self.fresh.ood_factor})
 
 
@@ -118,6 +116,5 @@ class DrawProcedural:
         with context.writing(self.address) as draft:
             train = self.train.samples()
             batches = kind_named(self.train.kind).outliers(train, self.count, derive_seed(0, 0, "procedural"))
-            write_rows(draft.path, chain.from_iterable(batches), (self.count, *train.shape[1:]), train.dtype.str)
-            np.save(draft.path / "labels.npy", np.full(self.count, -1))
+            draft.save_set(iter(batches), np.full(self.count, -1))
             draft.record.update(spec={"train": self.train.fingerprint})

@@ -6,7 +6,6 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from safetensors.torch import load_file
 
 from bench import __version__
 from bench.common.errors import BenchError, canonical, choose
@@ -26,7 +25,7 @@ from bench.results.view import chosen_selection
 from bench.shipping.candidate import Candidate, Strictness
 from bench.shipping.export import write_model
 from bench.shipping.package import ModelInfo
-from bench.store.arrays import extreme_rows, load_samples
+from bench.store.arrays import extreme_rows
 from bench.store.folder import Store
 from bench.store.manifest import Manifest
 from bench.tasks.loader import PRETRAINED_FILE, Loader, check_unchanged, tensor_file
@@ -138,7 +137,7 @@ def _tensors(run: Run, selection: str) -> dict[str, dict[str, torch.Tensor]]:
     files |= {model.encoder.weights: PRETRAINED_FILE} if model.encoder else {}
     if damage := next(filter(None, map(store.damage, files)), ""):
         raise BenchError(f"in {store.root}, {damage}. Run the grid again to remake it.")
-    return {address: load_file(store.path(address) / name) for address, name in files.items()}
+    return {address: store.tensors(address, name) for address, name in files.items()}
 
 
 def _candidate(run: Run, row: Row, selection: Selection, why: Sequence[str]) -> Candidate:
@@ -158,7 +157,7 @@ def _candidate(run: Run, row: Row, selection: Selection, why: Sequence[str]) -> 
         seed=spec.seed,
         data=data,
         predictions={role: run.without_copies(selection, role) for role in roles},
-        samples=load_samples(run.store, spec.data),
+        samples=run.store.samples(spec.data),
         why=why,
         cautions=list(_cautions(run, selection)),
         measured=measured,

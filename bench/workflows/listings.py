@@ -4,19 +4,18 @@ from collections.abc import Iterable, Mapping
 
 import numpy as np
 
-from bench.common.files import atomic_file, file_name
+from bench.common.files import atomic_file
 from bench.common.spreadsheet import write_lines
 from bench.core.roles import Role
 from bench.data.own.pair import OwnPair
 from bench.data.pairs import PairData
-from bench.store.arrays import PICTURES, of_validation, save_samples
+from bench.store.arrays import PICTURES, of_validation
 from bench.store.folder import Store
 
 
 def write_listings(own: OwnPair, store: Store) -> None:
     def write(folder: str, lines: Iterable[Mapping[str, object]]) -> None:
-        path = store.path(f"{folder}/{file_name(own.data.info.pair)}-{own.data.info.key[:6]}.csv")
-        with atomic_file(path) as draft, draft.open("w", encoding="utf-8") as stream:
+        with atomic_file(store.listing(folder, own.data.info)) as draft, draft.open("w", encoding="utf-8") as stream:
             write_lines(lines, stream)
 
     write("files", own.lines())
@@ -33,4 +32,4 @@ def write_samples(data: PairData, own: OwnPair | None, store: Store) -> None:
         pairs = (np.array([data.sets[role].samples()[at] for role, at in each[:2]]) for each in shown)
         if pictures := [each for each in map(data.info.kind.preview, pairs) if each is not None]:
             kept["near-copies"] = np.array(pictures)
-    save_samples(store, data.info.key, kept)
+    store.save_samples(data.info.key, kept)

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import product
 
 from rich.console import Console
 
@@ -58,7 +59,7 @@ class Setup:
     def __init__(self, grid: Grid, console: Console, *, download: bool = True) -> None:
         self.grid, self.console = grid, console
         self.store = Store(grid.run_folder().resolve())
-        self.registry = Registry(grid.plugins)
+        self.registry = Registry(grid.plugins).with_classes(grid.objects.classes)
         self.manifest = Manifest.read(self.store, may_be_new=True)
         """As it was before this command."""
         self._swept = [Rows(each, self.registry) for each in grid.swept()]
@@ -170,7 +171,8 @@ class Setup:
         trees, left_out = list[RowTree](), {}
         for name in self._names:
             try:
-                variants = [row_tree(name, pair, rows, data) for rows in self._swept]
+                asked = product(self._swept, self.rows.variants(name))
+                variants = [row_tree(name, pair, rows, data, values=values) for rows, values in asked]
                 trees += {digest(each.params(), each.recipe()): each for each in variants}.values()
             except Unsupported as error:
                 if self.grid.methods_given:

@@ -43,8 +43,8 @@ def enlarged(template, out, sizes, seeds, ood_sets=1, rows=None):
                     f"evaluations/{digest(pair, number, seed, selection, role)}"
                 )
                 with store.writing(evaluations[selection][role]) as draft:
-                    save_predictions(draft.path, invented(run.predictions(selection), count, role.is_ood, random))
-                    save_pictures(draft.path, run.pictures(selection, "test-ood:digits-8-9" if role.is_ood else "test"))
+                    save_predictions(draft, invented(run.predictions(selection), count, role.is_ood, random))
+                    save_pictures(draft, run.pictures(selection, "test-ood:digits-8-9" if role.is_ood else "test"))
             name = (
                 {"row": f"{old.row}-{number}", "label": f"{old.label}, take {number}"} if number >= len(firsts) else {}
             )

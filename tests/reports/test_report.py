@@ -33,7 +33,7 @@ def invent(template, outcomes, sections=("poster",)):
         labels = np.arange(100) % 2
         answers = np.zeros(100, int) if right is None else np.where(np.arange(100) < right, labels, 1 - labels)
         with store.writing(f"evaluations/{index}") as draft:
-            save_predictions(draft.path, Predictions(labels, np.eye(2)[answers], np.arange(100.0)))
+            save_predictions(draft, Predictions(labels, np.eye(2)[answers], np.arange(100.0)))
         sets = dict.fromkeys(template.spec.evaluations["paper"], f"evaluations/{index}")
         runs.append(replace(template.spec, evaluations={"paper": sets}, **changes))
     shutil.copytree(template.store.path(template.spec.model.fit), store.path(template.spec.model.fit))

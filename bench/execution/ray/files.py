@@ -16,6 +16,7 @@ from bench.data.sets import SampleSet
 from bench.planning.job import Job
 from bench.plugins.code import with_local_imports
 from bench.plugins.loading import PluginFiles, PluginName, classes_in, data_files_of
+from bench.plugins.objects import GivenPlugin
 from bench.store.folder import Store
 from bench.training.spec import EncoderSpec, ModelSpec, network_plugin
 
@@ -35,7 +36,7 @@ class JobFiles:
     job: Job
     by_path: Mapping[str, JobFile]
     """By their path in the job's folder on the node."""
-    plugins: Mapping[PluginName, str]
+    plugins: Mapping[PluginName, str | GivenPlugin]
     """The path there of each plugin's file. Shipped ones are sent too, since a user may have edited them."""
     timeout: float | None
 
@@ -55,11 +56,14 @@ class JobUploader:
         for samples in _sets_in(job):
             arrays = (file for file in samples.folder.glob("*.npy") if file.stem != "hashes")
             files |= {f"{_set_place(samples)}/{file.name}": file for file in arrays}
-        plugins = {}
+        plugins: dict[PluginName, str | GivenPlugin] = {}
         needed = [key for model in models for key in model.plugins()]
         needed += [name for each in parts if isinstance(each, EncoderSpec) for name in network_plugin(each)]
         for number, key in enumerate(key for key in dict.fromkeys(needed) if key in self._files):
-            sources = {f"plugins/{number}/{place}": file for place, file in _sources(self._files[key]).items()}
+            if isinstance(source := self._files[key], GivenPlugin):
+                plugins[key] = source
+                continue
+            sources = {f"plugins/{number}/{place}": file for place, file in _sources(source).items()}
             plugins[key] = next(iter(sources))
             files |= sources
         by_path = {place: self._upload(file) for place, file in files.items()}

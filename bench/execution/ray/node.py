@@ -74,10 +74,10 @@ def run_job(job_files: JobFiles, device: str) -> Iterator[Message]:
             yield None
         node = ray.get_runtime_context().get_node_id()[:12]
         yield LogChunk("".join(f"node {node} received {place}\n" for place in unpacking.result()).encode())
-        files = {name: store.path(place) for name, place in job_files.plugins.items()}
+        files = {name: store.path(at) if isinstance(at, str) else at for name, at in job_files.plugins.items()}
         executor, import_path = LocalExecutor(store, files, job_files.timeout), list(sys.path)
         # A plugin may import helpers from its project, which is the current directory of the command.
-        sys.path += [str(file.parent.parent) for file in files.values()]
+        sys.path += [str(file.parent.parent) for file in files.values() if isinstance(file, Path)]
         try:
             executor.start(job := moved(job_files.job, store.root), device)
             yield from _follow(job, executor, store)
