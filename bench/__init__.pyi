@@ -6,7 +6,7 @@ from . import (
     stats as stats,
     weights as weights,
 )
-from .api import load as load, run as run
+from .api import evaluate as evaluate, load as load, run as run
 from .common.errors import BenchError as BenchError
 from .core.backbone import Backbone as Backbone
 from .core.blocks import Cell as Cell, Column as Column, Figure as Figure, Table as Table, Text as Text

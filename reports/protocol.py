@@ -38,7 +38,7 @@ def sentences(comparison: Comparison, rows: list[Row]) -> Iterator[str]:
         uses = (
             f"{each.count:,} of {each.origin} for {purposes.get(role) or OOD_USES[role.stage]}"
             for role, each in data.sets.items()
-            if used.get(role, True) and not role.shift and role.stage != Role.CALIBRATION
+            if each.count and used.get(role, True) and not role.shift and role.stage != Role.CALIBRATION
         )
         yield f"The ID task has {data.classes} classes."
         yield f"We use {data.kind.describe(data.shape)}: {wording.listed(uses)}."

@@ -8,7 +8,7 @@ import shutil
 import socket
 import unicodedata
 import uuid
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -16,7 +16,7 @@ from urllib.parse import quote
 
 from filelock import FileLock, Timeout
 
-from bench.common.errors import BenchError
+from bench.common.errors import BenchError, type_of
 from bench.common.hashing import digest
 
 
@@ -90,11 +90,9 @@ def expand_user(path: str | Path) -> Path:
 
 
 def expanded(path: str | Path) -> Path:
+    if not isinstance(path, str | os.PathLike):
+        raise BenchError(f"a folder or a file is given by its path, and not as {type_of(path)}.")
     return expand_user(path).resolve()
-
-
-def paths_in(given: Sequence[str | Path] | str | Path | None) -> list[Path]:
-    return list(map(expanded, [given] if isinstance(given, str | Path) else given or ()))
 
 
 def as_typed(path: Path) -> str:

@@ -86,6 +86,10 @@ class StreamedSet(SampleSet):
     root: Path
     resize: Resize
 
+    @property
+    def is_streamed(self) -> bool:
+        return True
+
     def samples(self) -> SampleArray:
         return ImageFiles(self.root, np.load(self.folder / "names.npy", mmap_mode="r"), self.resize)
 

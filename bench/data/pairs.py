@@ -51,7 +51,7 @@ class PairData:
     @cached_property
     def lacks_classes(self) -> bool:
         """Whether a class has no training sample, as where a given model knows more classes than the data has."""
-        return self.info.is_own and len(np.unique(self.sets[Role.TRAIN].labels())) < self.info.classes
+        return self.info.is_own and 0 < len(np.unique(self.sets[Role.TRAIN].labels())) < self.info.classes
 
     def without_calibration(self) -> "PairData":
         """The data that a study gets, which exports nothing."""

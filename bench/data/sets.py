@@ -5,7 +5,7 @@ import shutil
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, ClassVar, Protocol
 
 import numpy as np
 from PIL import Image
@@ -66,6 +66,14 @@ class SampleSet:
     fingerprint: str
     kind: str = field(default="images", kw_only=True)
     """The name of its kind of input."""
+
+    is_live: ClassVar[bool] = False
+    """Whether its samples come from the user's own loader, which is asked for none that a method does not read."""
+
+    @property
+    def is_streamed(self) -> bool:
+        """Whether it may be too large to be held as one array."""
+        return False
 
     def samples(self) -> SampleArray:
         """Copy-on-write, so processes share the pages and torch accepts the array as writable."""

@@ -12,6 +12,7 @@ from bench.core.plugin import Plugin
 from bench.nets.names import HUBS
 from bench.plugins.code import builtin_folder, tree_as_json, with_local_imports
 from bench.plugins.loading import code_of, data_files_of, files_of, is_shipped
+from bench.plugins.objects import GIVEN
 
 # It starts the codes of those formats, so that they are still known once their folder is saved in today's.
 _EARLIER = "earlier:"
@@ -30,7 +31,8 @@ def marked(model: dict[str, Any]) -> dict[str, Any]:
 def has_code(plugin: type[Plugin], code: str) -> bool:
     """Whether it is the plugin that a stored model was made with. A shipped one reads all that its releases stored."""
     if not code.startswith(_EARLIER):
-        return code == code_of(plugin)
+        # A class that was given as such has another code in a file, so an export tries its answers.
+        return code.startswith(GIVEN) or code == code_of(plugin)
     return is_shipped(plugin) or must_be_tried(plugin, code) or code == _EARLIER + _earlier_code_of(plugin)
 
 

@@ -39,6 +39,8 @@ class Traits:
     fault: str
     """Why no row can use it, if none can."""
     remarks: tuple[str, ...] = ()
+    gives_probabilities: bool = False
+    """If so, its logits are their logarithms."""
 
 
 @dataclass(frozen=True)
@@ -63,6 +65,8 @@ class Architecture:
     plugin: LoadedPlugin[Network] | None = None
     folder: Path | None = None
     """Where a Hugging Face model lies, if not on the hub."""
+    checksum: str = ""
+    """That of the weights of a model that was given in memory."""
 
     @classmethod
     def named(cls, written: str, registry: Registry) -> "Architecture":

@@ -24,10 +24,7 @@ class Body(nn.Module):
         self.remarks = remarks
         for name in ("mean", "std"):
             self.register_buffer(name, torch.tensor(getattr(network, name), dtype=torch.float32).view(-1, 1, 1))
-        if cut.layer:
-            head = net.get_submodule(cut.layer)
-            for name in [name for name, each in net.named_modules(remove_duplicate=False) if each is head]:
-                net.set_submodule(name, _Stop(head))
+        stop_at_head(net, cut)
 
     def normalised(self, x: Tensor) -> Tensor:
         x = ((x.flip(1) if self.bgr else x) - self.mean) / self.std
@@ -37,11 +34,7 @@ class Body(nn.Module):
         count, width = x.shape[0], math.prod(self.cut.shape)
         # A graph is traced once for every size of batch, so it always pads.
         pads = self.cut.pads and (torch.compiler.is_exporting() or count == 1)
-        try:
-            features = tensors_in(self.net(self.normalised(torch.cat([x, x[:1]]) if pads else x)))[self.cut.output]
-        except _Reached as reached:
-            (features,) = reached.args
-        features = (pooled(features) if self.cut.pools else features).reshape(-1, width)
+        features = features_at(self.net, self.normalised(torch.cat([x, x[:1]]) if pads else x), self.cut)
         # A hook may have made several versions of the batch, as RankFeat's does.
         return features.reshape(-1, count + 1, width)[:, :count].flatten(0, 1) if pads else features
 
@@ -57,6 +50,22 @@ class Head(nn.Module):
     def forward(self, features: Tensor) -> Tensor:
         outputs = self.layer(features.reshape(-1, *self.shape)).reshape(*features.shape[:-1], self.mix.shape[1])
         return nn.functional.linear(outputs, self.mix, self.shift)
+
+
+def stop_at_head(net: nn.Module, cut: Cut) -> None:
+    if cut.layer:
+        head = net.get_submodule(cut.layer)
+        for name in [name for name, each in net.named_modules(remove_duplicate=False) if each is head]:
+            net.set_submodule(name, _Stop(head))
+
+
+def features_at(net: nn.Module, x: object, cut: Cut) -> Tensor:
+    """N×D, from a module that stops at its head."""
+    try:
+        features = tensors_in(net(x))[cut.output]
+    except _Reached as reached:
+        (features,) = reached.args
+    return (pooled(features) if cut.pools else features).reshape(-1, math.prod(cut.shape))
 
 
 def tensors_in(output: object) -> list[Tensor]:

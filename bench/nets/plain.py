@@ -17,6 +17,13 @@ from bench.nets.pooled import Pooled
 from bench.nets.probing import example_images, find_cut, probing
 
 
+class ReadyNetwork(Network):
+    """One that is already built and cut, and has its weights."""
+
+    def backbone(self, cut: Cut, classes: int) -> Pooled:
+        raise NotImplementedError
+
+
 def built(network: Network, outputs: int) -> nn.Module:
     if not isinstance(module := network.build(outputs), nn.Module):
         raise BenchError(f"`build` of {network.name} must return a torch.nn.Module, not {type(module).__name__}.")
@@ -41,6 +48,8 @@ def new_backbone(network: Network, size: int, outputs: int, dropout: float) -> P
 
 def given_backbone(network: Network, cut: Cut, classes: int) -> Pooled:
     """What takes the tensors of `split`'s parts."""
+    if isinstance(network, ReadyNetwork):
+        return network.backbone(cut, classes)
     module = network.build(cut.outputs)
     head: nn.Module = nn.Linear(math.prod(cut.shape), classes)
     if not cut.affine:
@@ -70,13 +79,13 @@ def split(
             with probing(body), probing(cut_body):
                 same = agree(body(x).nan_to_num(), cut_body(x).nan_to_num(), 1e-4)
             if same:
-                return body, _as_linear(head, cut)
+                return body, as_linear(head, cut)
             if keeps_head:
                 cut_body.cut = replace(cut, plain=False)
-                return cut_body, _as_linear(head, cut)
+                return cut_body, as_linear(head, cut)
         if not keeps_head:
             return body, None
-    return Body(module, network, cut, remarks), _as_linear(head, cut) if cut.affine else head
+    return Body(module, network, cut, remarks), as_linear(head, cut) if cut.affine else head
 
 
 def _timm_body(network: Timm) -> Body:
@@ -84,11 +93,11 @@ def _timm_body(network: Timm) -> Body:
     return Body(net, network, Cut(0, (cast(int, getattr(net, "head_hidden_size", None) or net.num_features),)))
 
 
-def _as_linear(head: Head, cut: Cut) -> nn.Linear:
+def as_linear(head: Head, cut: Cut) -> nn.Linear:
     if cut.plain:
         return _with_bias(cast(nn.Linear, head.layer))
     with probing(head):
-        weight, bias = cast(tuple[Tensor, Tensor], affine_map(head, head.in_features))
+        weight, bias = cast(tuple[Tensor, Tensor], affine_map(head, head.in_features, head.mix.device))
         linear = nn.Linear(head.in_features, head.out_features)
     linear.load_state_dict({"weight": weight, "bias": bias})
     return linear
@@ -97,5 +106,5 @@ def _as_linear(head: Head, cut: Cut) -> nn.Linear:
 def _with_bias(head: nn.Linear) -> nn.Linear:
     """Methods read `head.bias`, so a head without one gets a constant zero."""
     if head.bias is None:
-        head.bias = nn.Parameter(torch.zeros(head.out_features), requires_grad=False)
+        head.bias = nn.Parameter(head.weight.new_zeros(head.out_features), requires_grad=False)
     return head

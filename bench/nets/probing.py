@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -50,30 +50,39 @@ def probing(module: nn.Module) -> Iterator[None]:
 
 
 def find_cut(module: nn.Module, network: Network, size: int, outputs: int) -> tuple[Cut, Head, tuple[str, ...]]:
-    """The head is a layer whose outputs decide the logits. Where there is none, the whole module is the body."""
+    """`cut_on` for a module that takes images."""
     with probing(module):
         x = Body(module, network, Cut(outputs, ())).normalised(example_images(len(network.mean), size))
-        contiguous = False
         try:
-            returned, calls = _traced(module, x)
+            module(x)
         except RuntimeError:
-            x, contiguous = x.contiguous(), True
-            returned, calls = _traced(module, x)
+            cut, head, remarks = cut_on(module, x.contiguous(), network.head, outputs)
+            return replace(cut, contiguous=True), head, remarks
+    return cut_on(module, x, network.head, outputs)
+
+
+def cut_on(module: nn.Module, x: Any, head: str, outputs: int) -> tuple[Cut, Head, tuple[str, ...]]:
+    """The head is a layer whose outputs decide the logits. Where there is none, the whole module is the body.
+
+    `x` is a batch that has a length and can be sliced, and `head` the layer that the user has named, if any.
+    """
+    with probing(module):
+        returned, calls = _traced(module, x)
         logits, names = _rows_among(returned, len(x)), [name for name, _ in named_tensors_in(module(x))]
-        whole = Cut(outputs, (), contiguous=contiguous, pads=_mishandles_one(module, x, returned, calls))
+        whole = Cut(outputs, (), pads=_mishandles_one(module, x, returned, calls))
 
         def cut_for(place: int) -> tuple[Cut, Head] | None:
-            layers = _candidates(module, network, calls, logits[place].shape[1])
+            layers = _candidates(module, head, calls, logits[place].shape[1])
             cuts = (_cut_at(module, x, replace(whole, layer=name, output=place), logits[place]) for name in layers)
             return next(filter(None, cuts), None)
 
         ranks = {place: _rank(each, outputs, names[place]) for place, each in logits.items()}
         places = sorted(ranks, key=ranks.__getitem__)
-        if network.head:
+        if head:
             # A named head also says which of several outputs is meant.
             if found := next(filter(None, map(cut_for, places)), None):
                 return *found, ()
-            raise BenchError(f"its logits are not the outputs of {network.head!r}. Correct `head`, or leave it out.")
+            raise BenchError(f"its logits are not the outputs of {head!r}. Correct `head`, or leave it out.")
         best = ranks[places[0]]
         auxiliary = [place for place in places if ranks[place].is_auxiliary and not ranks[place].has_other_width]
         if best.is_auxiliary or (auxiliary and best.has_other_width and best.lacks_main_name):
@@ -93,18 +102,18 @@ def find_cut(module: nn.Module, network: Network, size: int, outputs: int) -> tu
         return cut, _head(nn.Identity(), cut, torch.ones(best.width), torch.zeros(best.width)), remarks
 
 
-def dependence_on_batch(net: nn.Module, x: Tensor) -> str:
-    """Why an image's outputs are not its own alone; empty if they are."""
+def dependence_on_batch(net: nn.Module, x: Any) -> str:
+    """Why a sample's outputs are not its own alone; empty if they are."""
     with probing(net):
         together, again, *apart = (net(each).nan_to_num() for each in (x, x, x[:1], x[1:3]))
     if not agree(again, together, 1e-3):
         return (
-            "In eval mode, the network answers the same image differently each time. Look for noise or a dropout that "
+            "In eval mode, the network answers the same sample differently each time. Look for noise or a dropout that "
             "ignores the mode, and give `F.dropout` the argument `training=self.training`."
         )
     if not agree(torch.cat(apart), together[:3], 1e-3):
         return (
-            "In eval mode, the network's answer to an image depends on the rest of its batch. Look for a batch norm "
+            "In eval mode, the network's answer to a sample depends on the rest of its batch. Look for a batch norm "
             "with `track_running_stats=False`, or a mean over dimension 0. A batch norm needs stored statistics."
         )
     return ""
@@ -134,7 +143,7 @@ def _mishandles_one(module: nn.Module, x: Tensor, returned: list[Tensor], calls:
 def _rows_among(returned: list[Tensor], count: int) -> dict[int, Tensor]:
     """Those that may be the logits, as N×K by their place."""
     rows = {
-        place: each.reshape(count, -1)
+        place: each.reshape(count, -1).cpu()
         for place, each in enumerate(returned)
         if each.is_floating_point() and each.shape[:1] == (count,) and each.shape[2:].numel() == 1
     }
@@ -168,11 +177,11 @@ def _guess(names: list[str], layers: dict[int, str], used: int) -> str:
     )
 
 
-def _candidates(module: nn.Module, network: Network, calls: list[_Call], width: int) -> list[str]:
+def _candidates(module: nn.Module, head: str, calls: list[_Call], width: int) -> list[str]:
     """Linear layers and convolutions from the last one back, then other layers from the innermost out."""
     layers = dict(module.named_modules(remove_duplicate=False))
-    if network.head:
-        return [choose("layer", network.head, list(layers)[1:], "Correct `head`, or leave it out.")]
+    if head:
+        return [choose("layer", head, list(layers)[1:], "Correct `head`, or leave it out.")]
     runs = Counter(name for name, _ in calls)
     fitting = [name for name, shape in calls if runs[name] == 1 and width in (*shape[1:], shape[1:].numel())]
     linear = [name for name in fitting if isinstance(layers[name], (nn.Linear, *_CONVOLUTIONS))]
@@ -187,14 +196,14 @@ def _cut_at(module: nn.Module, x: Tensor, cut: Cut, usual: Tensor) -> tuple[Cut,
 
     def substitute(_layer: nn.Module, inputs: tuple[Tensor, ...], output: Tensor) -> Tensor:
         noise = torch.rand(output.shape, generator=torch.Generator().manual_seed(0))
-        probe = (1 + noise) * torch.tensor(_PROBES).view(-1, *[1] * (output.ndim - 1))
+        probe = (1 + noise) * torch.tensor(_PROBES * len(output))[: len(output)].view(-1, *[1] * (output.ndim - 1))
         seen.extend([inputs[0], output, probe.clone()])
-        return probe
+        return probe.to(output)
 
     # A layer that cannot be run in this way is no head.
     with suppress(RuntimeError, TypeError, ValueError, IndexError, AttributeError):
         with layer.register_forward_hook(substitute):
-            logits = tensors_in(module(x))[cut.output].reshape(len(x), width)
+            logits = tensors_in(module(x))[cut.output].reshape(len(x), width).cpu()
         features, own, probe = seen
         pools = own[0].numel() != width
         shape = (features.shape[1], *[1] * (features.ndim - 2)) if pools else tuple(features.shape[1:])
@@ -203,14 +212,15 @@ def _cut_at(module: nn.Module, x: Tensor, cut: Cut, usual: Tensor) -> tuple[Cut,
         if not (is_vector or isinstance(layer, (nn.Linear, *_CONVOLUTIONS))) or not (after := _after(probe, logits)):
             return None
         # The head alone, on the features, must give what the whole module gave.
-        alone = layer(features.view(-1, *shape)).reshape(usual.shape) * after[0] + after[1]
+        alone = layer(features.view(-1, *shape)).reshape(usual.shape).cpu() * after[0] + after[1]
         got, expected = (each.log_softmax(1) if width > 1 else each for each in (alone, usual))
         if not agree(got.nan_to_num(), expected.nan_to_num(), 1e-3):
             return None
         cut = replace(cut, shape=shape, pools=pools)
         head = _head(layer, cut, *after)
         plain = is_plain_linear(layer) and head.mix.equal(torch.eye(width)) and not head.shift.any()
-        return replace(cut, plain=plain, affine=plain or bool(affine_map(head, head.in_features))), head
+        affine = plain or bool(affine_map(head.to(features.device), head.in_features, features.device))
+        return replace(cut, plain=plain, affine=affine), head
     return None
 
 

@@ -17,7 +17,7 @@ from bench.data.kinds import InputKind
 from bench.data.pairs import PairData
 from bench.data.resizing import IMAGE_SIZE
 from bench.planning import trials
-from bench.planning.origins import FINETUNE, NO_FEATURES, origin_of
+from bench.planning.origins import FINETUNE, NO_FEATURES, ONLY_PROBABILITIES, origin_of
 from bench.planning.rows import ResolvedRow, Rows
 from bench.planning.trees import RowTree
 from bench.plugins.loading import describe_failure
@@ -85,7 +85,7 @@ def _tree(row: ResolvedRow, pair: type[Pair], rows: Rows, data: DataInfo | None,
 
 
 def _reasons_against(tree: RowTree, pair: type[Pair], rows: Rows, data: DataInfo | None) -> Iterator[str]:
-    row, kind, size = tree.row, rows.grid.kind, rows.resize(pair).size
+    row, kind, size = tree.row, type(data.kind) if data else rows.grid.kind, rows.resize(pair).size
     yield from _reasons_in_kind(tree, kind)
     if tree.frozen_backbone and getattr(row.method, "needs_pixels", False):
         yield f"It needs the pixels, and a frozen backbone gives it features. {FINETUNE}"
@@ -103,7 +103,7 @@ def _reasons_against(tree: RowTree, pair: type[Pair], rows: Rows, data: DataInfo
         yield f"LeNet takes only 32×32 images, not {size}×{size}. Use --backbone resnet18 or timm/NAME."
     if row.pretrained and rows.resize(pair, row.architecture) != rows.resize(pair):
         yield f"{name} takes other pixels than the grid's backbone. Run it with --backbone on its own."
-    if network and data and data.shape[0] > len(network.mean):
+    if network and data and not kind.needs_model and data.shape[0] > len(network.mean):
         yield f"{name} takes grey images, and these have colour. Give it a `mean` of three channels."
     if row.ood == "gen" and size != IMAGE_SIZE:
         yield f"The GAN makes only 32×32 images, not {size}×{size}. The -syn rows work at any size."
@@ -113,7 +113,7 @@ def _reasons_against(tree: RowTree, pair: type[Pair], rows: Rows, data: DataInfo
 def _reasons_in_kind(tree: RowTree, kind: type[InputKind]) -> Iterator[str]:
     recipe, method = tree.row.recipe, tree.row.method
     if not kind.has_pixels and (getattr(method, "needs_pixels", False) or getattr(method, "needs_maps", False)):
-        yield f"It needs pixels, and --{kind.option} gives {kind.name}."
+        yield f"It needs the pixels of images, and these samples are {kind.name}."
     if tree.origin and kind.backbones and recipe.backbone not in kind.backbones:
         yield f"{recipe.backbone} takes images. For --{kind.option}, use --backbone {listed(kind.backbones, 'or')}."
     if not kind.has_pixels and tree.origin and recipe.augments:
@@ -131,6 +131,9 @@ def _reasons_in_parents(tree: RowTree, size: int) -> Iterator[str]:
     most = max(len(parent.origins) for parent in tree.parents)
     if most > 1 and trials.needs_one_network(tree):
         yield f"It reads one network, and its parent has {most}. Set its `of` to a trained row."
+    traits = [found for each in tree.origins for found in each.traits(size)]
+    if any(each.gives_probabilities for each in traits) and trials.reads_logits(tree):
+        yield ONLY_PROBABILITIES
     # On a frozen network the head is a new one, and so is linear.
     cuts = [cut for each in tree.origins if not each.takes_features for cut in each.cuts(size)]
     if not all(cut.has_features for cut in cuts) and trials.reads_features(tree):
@@ -147,5 +150,6 @@ def _reasons_in_data(tree: RowTree, data: PairData) -> Iterator[str]:
         yield "It needs training samples of every class that the model can answer. Add some for the other classes."
     if isinstance(train := data.sets[Role.TRAIN], AbsentSet) and tree.needs_train:
         yield f"It needs the training images, but {train.reason}"
-    if (halvings := sum(each.halves_val for each in tree.lineage())) and data.sets[Role.VAL].count < 2**halvings:
+    halvings = sum(each.halves_val for each in tree.lineage())
+    if halvings and 0 < data.sets[Role.VAL].count < 2**halvings:
         yield f"Too few validation {data.info.noun}s are there both to choose its parent and to calibrate. Give more."

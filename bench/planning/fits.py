@@ -118,8 +118,11 @@ def inputs(
     """What a model takes for these sets, which those jobs make: the samples, or a `frozen` network's features."""
     if not frozen:
         return dict(sets), list(makers)
-    taken, jobs = {}, []
+    taken, jobs = dict[Role, AnySet](), []
     for role, samples in sets.items():
+        if not samples.count:
+            taken[role] = samples
+            continue
         _, job = frozen.storing(samples, role)
         taken[role] = _in_place_of(samples, job.outputs[0])
         jobs.append(replace(job, needs=[*job.needs, *makers]))

@@ -29,6 +29,7 @@ NO_FEATURES = (
     "It reads the features, and no single layer of this network turns them into its logits. Put the steps from the "
     "features to the logits into one submodule."
 )
+ONLY_PROBABILITIES = "It needs logits or features, and this model gives only probabilities."
 FINETUNE = "--set finetune=true trains the whole network instead."
 
 
@@ -61,7 +62,8 @@ class Origin:
     def recipe(self) -> dict[str, Any]:
         """As reports state it."""
         row = self.row
-        given = {"weights": digest(list(map(sha256, row.weights)))[:8]} if row.weights else {}
+        checksum = digest(list(map(sha256, row.weights))) if row.weights else row.architecture.checksum
+        given = {"weights": checksum[:8]} if checksum else {}
         given |= {"weights_key": row.recipe.weights_key} if row.recipe.weights_key else {}
         if not self.trains:
             return {"backbone": row.recipe.backbone, **given, "trained": False}
@@ -161,6 +163,8 @@ class Frozen(FromScratch):
 
     def reasons_against(self, tree: trials.Tree, size: int) -> Iterator[str]:
         yield from Origin.reasons_against(self, tree, size)
+        if any(each.gives_probabilities for each in self.traits(size)):
+            yield ONLY_PROBABILITIES
         if not all(cut.has_features for cut in self.cuts(size)):
             yield NO_FEATURES
         if self.row.recipe.augments:

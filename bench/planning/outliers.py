@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from bench.core.roles import Role
-from bench.data.image_lists import StreamedSet
 from bench.data.pairs import PairData
 from bench.data.sets import AnySet, GeneratedSet
 from bench.planning import keys
@@ -35,7 +34,7 @@ def plan_outliers(source: str, data: PairData, recipe: GanRecipe, frozen: Featur
         return _stored(data.sets[Role.TRAIN_OOD], frozen)
     train, info = data.sets[Role.TRAIN], data.info
     if source == "syn":
-        count = min(train.count, _MOST_BESIDE_STREAMED) if isinstance(train, StreamedSet) else train.count
+        count = min(train.count, _MOST_BESIDE_STREAMED) if train.is_streamed else train.count
         bank = GeneratedSet(keys.address("banks", train.fingerprint), max(count, _FEWEST_PROCEDURAL), train.kind)
         task, seconds = DrawProcedural(bank.address, train, bank.count), 2e-7 * bank.count * info.shape[1] ** 2
         title = f"draw the procedural {info.noun}s of {info.pair}"

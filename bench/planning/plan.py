@@ -65,7 +65,8 @@ def check_size(trees: Iterable[RowTree], repeats: int) -> None:
 
 def _request(data: PairData, asked: Sequence[Selection], seed: int, number: int) -> FitRequest:
     """With the selections that the data allows. Timing, tuning and an export need `id-only`, so it is always there."""
-    wanted = dict.fromkeys([*asked, Selection.ID_ONLY] if Role.VAL in data.sets else [Selection.LAST])
+    has_val = Role.VAL in data.sets and data.sets[Role.VAL].count
+    wanted = dict.fromkeys([*asked, Selection.ID_ONLY] if has_val else [Selection.LAST])
     selections = tuple(each for each in wanted if Role.VAL_OOD in data.sets or not each.sees_ood)
     return FitRequest(
         data, {role: data.sets[role] for role in FIT_ROLES if role in data.sets}, selections, seed, number
@@ -108,7 +109,7 @@ def _run(tree: RowTree, request: FitRequest, sweep_of: str = "") -> tuple[RunSpe
     cheaper = f", {row.label}" if sweep_of else ""
     stages = (Role.TEST,) if sweep_of else (Role.VAL, Role.CALIBRATION, Role.TEST)
     every = request.data.sets.items()
-    sets = {role: each for role, each in every if role.stage in stages and not (sweep_of and role.shift)}
+    sets = {role: each for role, each in every if role.stage in stages and each.count and not (sweep_of and role.shift)}
     taken, makers = inputs(sets, fit.frozen)
     addresses = {
         selection: {
@@ -178,7 +179,7 @@ def _derive(tree: RowTree, parents: Sequence[Fit], request: FitRequest) -> Fit:
     models = tuple(each.model for each in parents)
     model = replace(first.model, method=own.method, code=own.code, params=own.params, fit=own.fit, parents=models)
     sets, makers = inputs(request.sets, first.frozen)
-    read = {role: each for role, each in request.sets.items() if role != Role.TRAIN or reads_all_train}
+    read = {role: each for role, each in request.sets.items() if each.count and (role != Role.TRAIN or reads_all_train)}
     features, storing = first.stored_features(read if tree.reads_data and tree.reads_features else {})
     stored = outliers.source.samples if isinstance(outliers.source, StoredOutliers) else None
     fitted = replace(model, params=row.fit_params)

@@ -49,7 +49,7 @@ class ResolvedRow:
 
     @property
     def pretrained(self) -> bool:
-        return bool(self.weights) or self.architecture.from_hub
+        return bool(self.weights or self.architecture.checksum) or self.architecture.from_hub
 
     def checkpoint(self, number: int) -> Weights:
         """What the seed at this place starts from."""
@@ -85,7 +85,8 @@ class ResolvedRow:
 class Rows:
     """The rows that a grid can name. Making it checks every name, key and value in the grid."""
 
-    def __init__(self, grid: Grid, registry: Registry) -> None:
+    def __init__(self, grid: Grid, registry: Registry, given: Sequence[Architecture] = ()) -> None:
+        """`given` has the networks that no name could build."""
         self.grid, self.registry = grid, registry
         shipped = {name: row for name, row in built_in_rows().items() if row.method in registry.methods}
         grids = built_in_grids()
@@ -100,12 +101,12 @@ class Rows:
             taken.add(canonical(name))
         self.shipped, self.definitions = shipped, {**shipped, **grid.rows}
         self._in_grids = {name for each in grids.values() for name in each.methods} - {*own, *grid.rows}
-        self._architectures = {name: Architecture(name) for name in BACKBONES}
+        self._architectures = {each.name: each for each in (*map(Architecture, BACKBONES), *given)}
         self._own_resizes: dict[Architecture, Resize] = {}
         # A method that no grid names, such as `ae-dnn`, is offered through its rows alone.
         hidden = {row.method for row in shipped.values()} - self._in_grids
-        given = grid.objects.classes
-        offered = [name for name in registry.methods if name not in hidden or registry.methods[name].plugin in given]
+        classes = grid.objects.classes
+        offered = [name for name in registry.methods if name not in hidden or registry.methods[name].plugin in classes]
         self.names = list(dict.fromkeys([*offered, *self.definitions]))
         self._scopes = [*registry.methods, *self.definitions]
         self._row_layers = {name: self._scoped(name, row.params) for name, row in self.definitions.items()}

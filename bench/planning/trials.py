@@ -4,8 +4,8 @@ import io
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
-from dataclasses import replace
-from typing import Protocol
+from dataclasses import fields, replace
+from typing import Any, Protocol
 
 import torch
 from torch import Tensor, nn
@@ -47,12 +47,17 @@ def reads_weights(tree: Tree) -> bool:
 
 def reads_features(tree: Tree) -> bool:
     """Whether the logits alone do not do for it."""
-    usual, blind = _outcome(tree), _outcome(tree, _logits_alone)
-    if not isinstance(usual, Prediction) or not isinstance(blind, Prediction):
-        return True
-    return not all(
-        a is b or a.allclose(b, 1e-4, 1e-6) for a, b in zip(vars(usual).values(), vars(blind).values(), strict=True)
-    )
+    return _differs(tree, _logits_alone)
+
+
+def reads_logits(tree: Tree) -> bool:
+    """Whether the probabilities alone do not do for it."""
+    return _differs(tree, _probabilities_alone)
+
+
+def reads_set(tree: Tree, name: str) -> bool:
+    """Whether it fails without that field of `FitData`. Without `val` there is no `val_ood` either."""
+    return _fails_only(_outcome(tree, without=name), tree)
 
 
 def needs_every_class(tree: Tree) -> bool:
@@ -83,29 +88,46 @@ def changes_head(method: object) -> bool:
             return False
 
 
+def _differs(tree: Tree, change: Change) -> bool:
+    usual, changed = _outcome(tree), _outcome(tree, change)
+    if not isinstance(usual, Prediction):
+        # A class from a notebook is being written, and its author is better served by its own error.
+        return not tree.row.found.given
+    if not isinstance(changed, Prediction):
+        return True
+    both = zip(vars(usual).values(), vars(changed).values(), strict=True)
+    return not all(a is b or a.allclose(b, 1e-4, 1e-6) for a, b in both)
+
+
 def _fails_only(outcome: Prediction | Exception, tree: Tree) -> bool:
     """A method that fails on the usual tiny network too has shown nothing."""
     return isinstance(outcome, Exception) and isinstance(_outcome(tree), Prediction)
 
 
-def _outcome(tree: Tree, change: Change = lambda net: net, labelled: int = _CLASSES) -> Prediction | Exception:
+def _outcome(
+    tree: Tree, change: Change = lambda net: net, labelled: int = _CLASSES, without: str = ""
+) -> Prediction | Exception:
     """Rows are resolved several times in one command, and tried once."""
     key = digest(
         [(each.row.found.plugin.name, each.row.found.code, each.row.params) for each in tree.lineage()],
         change.__name__,
         labelled,
+        without,
     )
     if key not in _OUTCOMES:
-        _OUTCOMES[key] = _tried(tree, change, labelled)
+        _OUTCOMES[key] = _tried(tree, change, labelled, without)
     return _OUTCOMES[key]
 
 
-def _tried(tree: Tree, change: Change, labelled: int) -> Prediction | Exception:
+def _tried(tree: Tree, change: Change, labelled: int, without: str) -> Prediction | Exception:
     with torch.random.fork_rng([]), torch.no_grad(), _unobserved():
         torch.default_generator.manual_seed(0)
         samples = DeviceSamples(torch.rand(_SAMPLES, 4, 4, 1), torch.arange(_SAMPLES) % labelled)
+        sets: Any = {
+            each.name: None if without and each.name.startswith(without) else samples for each in fields(FitData)
+        }
         try:
-            model = _fitted(tree, change, FitData(samples, samples, samples, samples), next(samples.batches()))
+            model = _fitted(tree, change, FitData(**sets), next(samples.batches()))
             prediction = model.predict(next(samples.batches()))
             is_finite = all(each.isfinite().all() for each in vars(prediction).values() if each is not None)
         except Exception as error:
@@ -157,4 +179,10 @@ def _logits_alone(net: Pooled) -> Pooled:
     outputs = net.head.out_features
     net.body = nn.Sequential(*net.body.children(), net.head)
     net.add_module("head", Head(nn.Identity(), (outputs,), torch.eye(outputs), torch.zeros(outputs)))
+    return net
+
+
+def _probabilities_alone(net: Pooled) -> Pooled:
+    net = _logits_alone(net)
+    net.body.append(nn.LogSoftmax(1))  # type: ignore[operator]
     return net

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 from bench.common.errors import BenchError, canonical
-from bench.common.files import expand_user
+from bench.common.files import expand_user, expanded
 from bench.core.metric import Metric
 from bench.core.network import INTERPOLATIONS, Network
 from bench.core.pair import Images, Pair
@@ -30,6 +30,7 @@ from bench.plugins.objects import GivenPlugin, code_of_class
 ENTRY_POINT_GROUP = "bench.plugins"
 
 P = TypeVar("P", bound=Plugin)
+Plugins = Sequence[str | Path | type[Plugin]] | str | Path | type[Plugin] | None
 
 
 @dataclass(frozen=True)
@@ -66,6 +67,15 @@ class Registry:
         self._found: dict[str, Mapping[str, LoadedPlugin[Any]]] = {}
         self._given: Sequence[LoadedPlugin[Any]] = ()
         self._extra = [file for path in paths for file in _files_at(path)] + list(self._entry_point_files())
+
+    @classmethod
+    def having(cls, plugins: Plugins, *, look_here: bool = True) -> "Registry":
+        """With the files and the classes of a keyword `plugins`."""
+        given = [] if plugins is None else list(plugins) if isinstance(plugins, list | tuple) else [plugins]
+        given = [type(each) if isinstance(each, Plugin) else each for each in given]
+        classes = [each for each in given if isinstance(each, type) and issubclass(each, Plugin)]
+        paths: list[Any] = [each for each in given if not any(each is plugin for plugin in classes)]
+        return cls(list(map(expanded, paths)), look_here=look_here).with_classes(classes)
 
     def with_plugins(self, given: Sequence[LoadedPlugin[Any]]) -> "Registry":
         """Each takes the place of any other plugin of its kind and name."""

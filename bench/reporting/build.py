@@ -52,26 +52,28 @@ def write_report(
     always: bool = False,
     show: Sequence[str] = ("poster", "shift"),
     named: bool = True,
+    folder: Path | None = None,
 ) -> str:
     """Prints the tables of the sections `show`, the first even if the page lacks it, and returns the report's key.
 
     A report that is current is left as it is; `always` rebuilds one that has a user's own section. An empty section
-    gets a warning only if the user `named` it.
+    gets a warning only if the user `named` it. With a `folder`, it is called from the user's own program, which is
+    never forked.
     """
     if not results.all_runs:
         raise BenchError(f"no run has been asked for in {results.out}. After `bench tune`, run its tuned.toml first.")
     known = reports_in(registry)
     plugins = [known[name] for name in set(results.view.sections or known)]
     plugins.sort(key=lambda found: (found.plugin.order, found.plugin.name))
-    folder, key = results.out / "report", _key(results, plugins)
+    is_command, folder, key = folder is None, folder or results.out / "report", _key(results, plugins)
     # A user's section may read anything, so its key cannot tell whether it is current.
     always = always and not all(found.shipped for found in plugins)
     state, files = read_json(folder / REPORT_STATE), read_json(folder / _WRITTEN) or []
     if always or not state or state["key"] != key or not files or altered(folder, state.get("files", {})):
         (folder / REPORT_STATE).unlink(missing_ok=True)
-        state = _rebuild(results, plugins, folder) | {"key": key}
+        state = _rebuild(results, plugins, folder, may_fork=is_command) | {"key": key}
         state["files"] = {name: sha256(folder / name) for name in read_json(folder / _WRITTEN)}
-        write_memo(results.out, results.memo)
+        write_memo(folder, results.memo)
         write_json(folder / REPORT_STATE, state)
     if show[0] in known and show[0] not in state["tables"]:
         for block in known[show[0]].plugin().build(results):
@@ -143,13 +145,15 @@ def _key(results: Results, plugins: Sequence[LoadedPlugin[Report]]) -> str:
     return digest(runs, data, asdict(results.view), list(map(asdict, results.searches)), code)
 
 
-def _rebuild(results: Results, plugins: Sequence[LoadedPlugin[Report]], folder: Path) -> dict[str, Any]:
+def _rebuild(
+    results: Results, plugins: Sequence[LoadedPlugin[Report]], folder: Path, *, may_fork: bool
+) -> dict[str, Any]:
     with replacing(folder) as draft:
         in_threads(Run.measure, (run for run in results.all_runs if isinstance(run, Run)))
         write_frame(results.frame, draft / "results.csv")
         calls = [partial(_section, found, results, draft) for found in plugins]
         # A user's section may depend on this process, and one with few tables is not worth a fork.
-        may_fork = len(calls) > 3 and all(each.shipped for each in plugins)
+        may_fork &= len(calls) > 3 and all(each.shipped for each in plugins)
         sections = in_processes(calls) if may_fork else [call() for call in calls]
         filled = [(section, found) for section, found in zip(sections, plugins, strict=True) if section.blocks]
         for index, (section, found) in enumerate(filled):

@@ -108,12 +108,15 @@ class Comparison:
             return stats.Gap(unpaired, 0, np.nan, np.nan)
         over_seeds = stats.paired([ours[seed] for seed in seeds], [theirs[seed] for seed in seeds])
         one, other = ([run for run in row.stored if run.spec.seed in seeds] for row in (first, second))
+        stored = len(one) == len(other) == len(seeds)
+        over_samples = sample_margin(one, other, metric, selection, self.weights(ood_set)) if stored else np.nan
+        return stats.Gap(over_seeds.mean, len(seeds), over_seeds.high - over_seeds.mean, over_samples)
+
+    def weights(self, ood_set: str) -> dict[str, float]:
+        """The share of each OOD set in the mean that a group or `all_ood` stands for."""
         names = self.data.ood_summary if ood_set == EVERY_OOD else [ood_set]
         groups = [self.data.groups.get(name, [name]) for name in names]
-        weights = {name: 1 / len(groups) / len(group) for group in groups for name in group}
-        stored = len(one) == len(other) == len(seeds)
-        over_samples = sample_margin(one, other, metric, selection, weights) if stored else np.nan
-        return stats.Gap(over_seeds.mean, len(seeds), over_seeds.high - over_seeds.mean, over_samples)
+        return {name: 1 / len(groups) / len(group) for group in groups for name in group}
 
     def _table(self, metric: str, selection: str, ood_set: str) -> list[list[float]]:
         found = [row.by_seed(metric, selection, ood_set) if row.can_lead(selection) else {} for row in self.rows]

@@ -30,6 +30,17 @@ def sample_margin(
     return stats.bootstrap_margin(our_terms, their_terms)
 
 
+def own_margin(runs: Sequence[Run], metric: str, selection: str, weights: Mapping[str, float]) -> float:
+    """As `sample_margin`, for one row's own value. ECE has none, since it is biased upwards."""
+    if metric not in ("auroc", "accuracy", "nll"):
+        return np.nan
+    roles = [Role.TEST, *(map(Role.ood_test, weights) if metric == "auroc" else ())]
+    groups = [runs[0].predictions(selection, role).groups for role in roles]
+    if metric == "auroc":
+        return stats.delong_margin(_placements(runs, selection, weights), groups)
+    return stats.delong_margin([np.mean([terms(run.predictions(selection), metric)[:, 0] for run in runs], 0)], groups)
+
+
 def terms(test: Predictions, metric: str) -> np.ndarray:
     """N×M values whose absolute column means add up to the metric."""
     right = test.probs.argmax(1) == test.labels

@@ -23,7 +23,7 @@ from bench.plugins.registry import Registry
 _CLEARLY = 2.5
 Memo = dict[str, list[Any]]
 """The metrics that a report has computed, by the checksums of their predictions."""
-_MEMO_FILE = "report/.metrics.json"
+_MEMO_FILE = ".metrics.json"
 
 
 class Flag(StrEnum):
@@ -124,12 +124,12 @@ def _units(predictions: Predictions, rows: np.ndarray | slice = slice(None)) -> 
 
 
 def read_memo(out: Path) -> Memo:
-    stored = read_checked(out / _MEMO_FILE)
+    stored = read_checked(out / "report" / _MEMO_FILE)
     return stored["values"] if stored and stored.get("code") == measuring_code() else {}
 
 
-def write_memo(out: Path, memo: Memo) -> None:
-    write_checked(out / _MEMO_FILE, {"code": measuring_code(), "values": memo})
+def write_memo(report: Path, memo: Memo) -> None:
+    write_checked(report / _MEMO_FILE, {"code": measuring_code(), "values": memo})
 
 
 @cache

@@ -1,16 +1,20 @@
 """What run folders hold, as one long table and as runs with their predictions."""
 
-from collections.abc import Sequence
+import html
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from bench.common.errors import choose
 from bench.common.parallel import in_threads
+from bench.common.words import names_in
 from bench.results.comparisons import Comparison, compare
 from bench.results.long_table import read_runs, to_frame
 from bench.results.measures import METRICS, Memo, Metrics, read_memo
 from bench.results.runs import AnyRun, Run, Status
-from bench.results.view import View
+from bench.results.summary import summary
+from bench.results.view import View, chosen_selection
 from bench.store.folder import Store
 from bench.store.manifest import Manifest
 from bench.store.searches import read_searches
@@ -27,16 +31,47 @@ class Results:
     ) -> None:
         self.out, self.metrics = out, metrics or METRICS
         self.memo = {key: each for folder in dict.fromkeys([*sources, out]) for key, each in read_memo(folder).items()}
-        self._given = [run for source in sources or [out] for run in _runs_in(source, self.memo, self.metrics)]
         folders = (source for source in sources or [out] if source.is_dir())
         self.searches = [search for folder in folders for search in read_searches(Store(folder))]
-        self.all_runs = _merged(self._given)
+        self._hold([run for source in sources or [out] for run in _runs_in(source, self.memo, self.metrics)], view)
+
+    def _hold(self, runs: Sequence[AnyRun], view: View | None) -> None:
+        self._given, self.all_runs = runs, _merged(runs)
         self.runs = [run for run in self.all_runs if isinstance(run, Run) and not run.spec.sweep_of]
         self._whole = list(compare(self.all_runs, self.metrics))
         self.view = (view or View()).checked(self._whole, list(self.metrics))
 
     def __repr__(self) -> str:
         return f"<Results of {self.out}: {self.progress}>"
+
+    def _repr_html_(self) -> str:
+        notes = "".join(f"<p>{html.escape(each)}</p>" for each in self._notes())
+        return self.table().to_html(float_format="{:.3f}".format, na_rep="") + notes
+
+    def _notes(self) -> Iterator[str]:
+        for comparison in self.comparisons:
+            if len(comparison.rows) > 1 and (found := comparison.recommendation):
+                yield f"Recommended: {found.row.name}{found.row.suffix}. {found.reason()}"
+            yield from dict.fromkeys(
+                f"{row.name}: {note}" for row in comparison.rows for run in row.stored for note in run.notes
+            )
+            yield from comparison.data.caveats()
+
+    def table(self, metrics: Sequence[str] | str = (), selection: str = "") -> "pd.DataFrame":
+        """A line for each row, from the best in the first of the `metrics`, which also gets its 95% interval."""
+        names = [
+            choose("metric", str(each), self.metrics)
+            for each in names_in([metrics] if isinstance(metrics, str) else metrics)
+        ]
+        known = list(dict.fromkeys(name for each in self.comparisons for name in each.selections))
+        return summary(
+            self.comparisons, names, chosen_selection(selection, known, "These results have") if selection else None
+        )
+
+    @property
+    def left_out(self) -> dict[str, str]:
+        """The rows that could not run, each with the reason."""
+        return {name: reason for each in self.comparisons for name, reason in each.data.left_out.items()}
 
     @property
     def progress(self) -> str:

@@ -1,5 +1,6 @@
 """A row of a table: the seeds of one method with one setting."""
 
+from bench.core.roles import Role
 import math
 import statistics
 from collections.abc import Sequence
@@ -97,7 +98,7 @@ class Row:
     def shipped(self, selection: str) -> Run:
         """The seed that `export` takes. It is chosen as the epoch was."""
         # Conformal sets keep their coverage only if their calibration samples chose nothing.
-        if self.values("set_size", selection):
+        if len(self.stored) == 1 or self.values("set_size", selection) or Role.VAL not in self.runs[0].data.sets:
             return self.stored[0]
         return max(self.stored, key=lambda run: run.validation_score(selection))
 

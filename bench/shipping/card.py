@@ -2,7 +2,7 @@
 
 import shlex
 from collections.abc import Iterator, Sequence
-from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -11,6 +11,8 @@ from bench.common.words import counted, listed
 from bench.core.blocks import Column, Table
 from bench.core.predictions import Predictions
 from bench.core.roles import Role
+from bench.nets.plain import ReadyNetwork
+from bench.plugins.registry import LoadedPlugin
 from bench.shipping.candidate import Candidate
 from bench.shipping.package import ModelInfo
 from bench.shipping.verdicts import Rate, Thresholds, rates, unknown_score
@@ -24,6 +26,11 @@ _VALUES = {
     "one_minus_max": "value 1 − max p",
 }
 _FEW_SAMPLES = 100
+_GROUPS_IN_FILES = "near-copies are looked for, and any other relatives must have been named in a column called group."
+_GROUPS_IN_MEMORY = (
+    "equal samples count as one, and any other relatives must have been named under the key group. The model itself "
+    "must not have been trained or chosen on these samples."
+)
 
 
 def rates_table(candidate: Candidate, thresholds: Thresholds) -> Table:
@@ -67,15 +74,15 @@ def reasons(candidate: Candidate, info: ModelInfo) -> list[str]:
         f"The bound rests on {backing}, which chose nothing else. It holds for new {noun}s that are drawn as those "
         "were, with the same classes in the same shares, and it takes their labels as right. It is a bound on all "
         f"classes together, and not on each. {noun.capitalize()}s that share a source are taken to be in one group: "
-        "near-copies are looked for, and any other relatives must have been named in a column called group.",
+        + (_GROUPS_IN_MEMORY if candidate.data.kind.needs_model else _GROUPS_IN_FILES),
     ]
 
 
-def model_card(candidate: Candidate, info: ModelInfo, plugins: Sequence[Path], *, onnx: bool) -> str:
+def model_card(candidate: Candidate, info: ModelInfo, plugins: Sequence[LoadedPlugin[Any]], *, onnx: bool) -> str:
     limits, noun = info.thresholds, info.kind.noun
     about_input, graph_input = info.kind.card(info.shape)
     graph = (
-        f"`model.onnx` takes such {noun}s as `x` (float32, {graph_input}). It gives `probs`, `score`, the "
+        f"`model.onnx` takes such {noun}s as {graph_input}. It gives `probs`, `score`, the "
         "method's other values, and `verdict`: 0 for reliable, 1 for ambiguous and 2 for unknown."
     )
     parts = [
@@ -101,13 +108,22 @@ def model_card(candidate: Candidate, info: ModelInfo, plugins: Sequence[Path], *
     return "\n\n".join(parts) + "\n"
 
 
-def _usage(info: ModelInfo, plugins: Sequence[Path]) -> Iterator[str]:
+def _usage(info: ModelInfo, plugins: Sequence[LoadedPlugin[Any]]) -> Iterator[str]:
     """Only the files' names are given, since the card travels to other machines."""
-    options = "".join(f" --plugins {shlex.quote(file.name)}" for file in plugins)
-    yield f"```sh\nbench predict THIS_FOLDER {info.kind.placeholder}{options}\n```"
-    if plugins:
+    files = sorted({found.file.name for found in plugins if not found.given})
+    classes = [found.plugin.__name__ for found in plugins if found.given and not issubclass(found.plugin, ReadyNetwork)]
+    if info.kind.needs_model or classes:
+        arguments = ", model" * info.kind.needs_model
+        arguments += f", plugins=[{', '.join([*map(repr, files), *classes])}]" if files or classes else ""
+        yield f"```python\nbench.load_model(THIS_FOLDER{arguments}).predict(samples)\n```"
+    else:
+        options = "".join(f" --plugins {shlex.quote(name)}" for name in files)
+        yield f"```sh\nbench predict THIS_FOLDER {info.kind.placeholder}{options}\n```"
+    if info.kind.needs_model:
+        yield f"`model` is the {escape(info.model.input.backbone)} that was evaluated. A module may have any weights."
+    if files or classes:
         yield (
-            f"This folder holds no code, and the model needs {escape(listed(file.name for file in plugins))}. Bring "
+            f"This folder holds no code, and the model needs {escape(listed([*files, *classes]))}. Bring "
             "that code, with any local modules that it imports, and give each file's path to `--plugins`, or to "
             "`plugins=` of `bench.load_model`."
         )

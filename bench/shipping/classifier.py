@@ -1,20 +1,20 @@
 """Scores new samples with an exported model."""
 
-import os
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from itertools import compress, islice
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
-from PIL import Image
 
 from bench.common.errors import BenchError, first_line
-from bench.common.files import expanded, paths_in
+from bench.common.files import expanded
 from bench.common.words import listed
-from bench.plugins.registry import Registry
+from bench.plugins.registry import Plugins, Registry
 from bench.shipping.bound import Bound
 from bench.shipping.drift import Drift, DriftWatch
 from bench.shipping.package import INFO, PROBE, VALIDATION, read_package
@@ -25,8 +25,6 @@ from bench.training.devices import devices_named, exact, exercise, lacks_room
 from bench.training.predict import sample_seed
 from bench.training.seeding import seeded
 
-Picture = str | os.PathLike[str] | Image.Image | np.ndarray
-
 
 class VoidBound(UserWarning):
     """A model's card states a bound on its errors that does not hold."""
@@ -35,13 +33,20 @@ class VoidBound(UserWarning):
 class Classifier:
     """An exported model. `bench.load_model` makes one."""
 
-    def __init__(self, folder: Path, plugins: Sequence[Path], device: str) -> None:
+    def __init__(self, folder: Path, registry: Registry, device: str, model: Any = None) -> None:
         self._info, groups = read_package(folder)
         if self._info.void_bound:
             warnings.warn(f"{folder}: {self._info.void_bound}", VoidBound, stacklevel=3)
         self._device, spec, self._validation = torch.device(device), self._info.model, groups.get(VALIDATION)
-        # From inside the model's folder, ./methods would be the model's own.
-        registry = Registry(plugins, look_here=not (Path.cwd() / "methods").is_relative_to(folder.resolve()))
+        self._read = partial(self._info.kind.read_new, shape=self._info.shape)
+        if self._info.kind.needs_model:
+            from bench.shipping import live
+
+            with seeded(0):
+                given, registry = live.restored(model, self._info, groups, registry, self._device)
+            self._read = partial(live.samples_in, model=given, kind=self._info.kind)
+        elif model is not None:
+            raise BenchError(f"the model in {folder} has its own network. Load it without one.")
         loaded = registry.of_models
         changed = {key[1] for key, code in spec.plugins().items() if key in loaded and loaded[key].code != code}
         with self._on_device():
@@ -82,20 +87,17 @@ class Classifier:
         """Those that a model of vectors takes, in their order. None for a model of images."""
         return list(getattr(self._info.kind, "columns", ())) or None
 
-    def predict(
-        self, images: Picture | Iterable[Picture], *, on_skip: Callable[[str], None] = warnings.warn
-    ) -> list[Answer]:
+    def predict(self, images: Any, *, on_skip: Callable[[str], None] = warnings.warn) -> list[Answer]:
         """An answer for each file, Pillow image or uint8 array, and for each readable image under a folder.
 
         A model of vectors takes files of them, DataFrames and N×D arrays.
+        One from `bench.evaluate` takes any set of samples that that does.
         """
         return list(self.stream(images, on_skip=on_skip))
 
-    def stream(
-        self, images: Picture | Iterable[Picture], *, on_skip: Callable[[str], None] = warnings.warn
-    ) -> Iterator[Answer]:
+    def stream(self, images: Any, *, on_skip: Callable[[str], None] = warnings.warn) -> Iterator[Answer]:
         """As `predict`, but it reads a batch at a time, and keeps nothing."""
-        read = self._info.kind.read_new(images, self._info.shape, on_skip)
+        read = self._read(images, warn=on_skip)
         # Random draws follow a sample's place in its batch, so there each goes alone, under a seed of its own.
         alone = self._runtime.model.stochastic
         while batch := list(islice(read, 1 if alone else PREDICTION_BATCH)):
@@ -150,8 +152,11 @@ class Classifier:
             )
 
 
-def load_model(
-    folder: str | Path, *, plugins: Sequence[str | Path] | str | Path | None = None, device: str = "cpu"
-) -> Classifier:
-    """A model that `bench export` wrote. No code from its folder is run; `plugins` names your own method's file."""
-    return Classifier(expanded(folder), paths_in(plugins), devices_named(device)[0])
+def load_model(folder: str | Path, model: Any = None, *, plugins: Plugins = None, device: str = "cpu") -> Classifier:
+    """An exported model. No code from its folder is run.
+
+    `plugins` has your own method's file or class, and `model` the module or estimator that `bench.evaluate` was given.
+    """
+    # From inside the model's folder, ./methods would be the model's own.
+    look_here = not (Path.cwd() / "methods").is_relative_to(path := expanded(folder))
+    return Classifier(path, Registry.having(plugins, look_here=look_here), devices_named(str(device))[0], model)

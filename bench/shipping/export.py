@@ -9,12 +9,13 @@ import torch
 
 from bench.common.errors import BenchError, disk_errors
 from bench.core.roles import Role
+from bench.data.kinds.in_memory import TensorInputs
 from bench.plugins.registry import Registry
-from bench.shipping import package
+from bench.shipping import live, package
 from bench.shipping.candidate import Candidate, Strictness
 from bench.shipping.card import model_card
 from bench.shipping.drift import reference_of
-from bench.shipping.graph import write_graph
+from bench.shipping.graph import prepend_model, write_graph
 from bench.shipping.package import ModelInfo, check_free, drafted, move_in
 from bench.shipping.routes import RouteCheck, unequal_routes
 from bench.shipping.runtime import Runtime, differing
@@ -34,6 +35,10 @@ def write_model(
         strictness.thresholds(candidate, {}),
     )
     info = ModelInfo(candidate.row, data.class_names, data.kind, thresholds, seed, model, strictness.bound)
+    given = None
+    if data.kind.needs_model:
+        given, registry = live.on_cpu(info, registry)
+        tensors = {**tensors, **live.tensors_of(given)}
     runtime = Runtime.of(model, tensors, registry, torch.device("cpu"))
     if candidate.stored_answers:
         _check_answers(runtime, info, *candidate.stored_answers)
@@ -41,18 +46,20 @@ def write_model(
     probe = {**runtime.outputs(data.kind.batch(examples)), "pixels": examples}
     with disk_errors(), drafted(target) as draft:
         info, noise = _settled(candidate, strictness, runtime, info, draft / package.GRAPH if onnx else None)
+        if onnx and given and not isinstance(data.kind, TensorInputs):
+            prepend_model(given, runtime, info, draft / package.GRAPH)
         validation = reference_of(candidate.predictions[Role.VAL], info.thresholds, noise)
         groups = {**tensors, package.PROBE: probe, package.VALIDATION: validation}
         package.write_package(draft, info, {name: snapshot(each) for name, each in groups.items()})
-        own = {found.file for name in model.plugins() if not (found := registry.of_models[name]).shipped}
-        (draft / package.CARD).write_text(model_card(candidate, info, sorted(own), onnx=onnx), encoding="utf-8")
+        own = [found for name in model.plugins() if not (found := registry.of_models[name]).shipped]
+        (draft / package.CARD).write_text(model_card(candidate, info, own, onnx=onnx), encoding="utf-8")
         return info, move_in(draft, target)
 
 
 def _check_answers(runtime: Runtime, info: ModelInfo, samples: np.ndarray, scores: np.ndarray) -> None:
     outputs = runtime.outputs(info.kind.batch(torch.from_numpy(samples)))
     if differing(outputs, {"score": torch.from_numpy(scores)}):
-        raise BenchError(f"the code of {info.row} has changed, and no longer gives its values. Run the grid again.")
+        raise BenchError(f"the code of {info.row} has changed, and no longer gives its values. Run it again.")
 
 
 def _settled(

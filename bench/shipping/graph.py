@@ -16,9 +16,13 @@ from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
 from bench.common.errors import BenchError, first_line
+from bench.data.kinds.in_memory import ModelInputs
+from bench.live.inputs import Inputs
+from bench.live.models import GivenModel, GivenModule
+from bench.nets.parts import features_at
 from bench.shipping.package import ModelInfo
-from bench.shipping.routes import RouteCheck, Values
-from bench.shipping.runtime import Runtime, answer, limits_of
+from bench.shipping.routes import RouteCheck, Values, unequal_routes
+from bench.shipping.runtime import Runtime, answer, differing, limits_of
 from bench.shipping.verdicts import VERDICTS
 from bench.training.seeding import seeded
 
@@ -73,6 +77,59 @@ def write_graph(check: RouteCheck, info: ModelInfo, path: Path) -> Values:
         raise BenchError(
             f"this method's `predict` does what ONNX cannot, such as taking gradients ({cause}). {_FIX}"
         ) from None
+
+
+def prepend_model(model: GivenModel, runtime: Runtime, info: ModelInfo, path: Path) -> None:
+    """Puts a model in memory before the graph at `path`, which takes its features."""
+    if not isinstance(model, GivenModule) or not model.example:
+        raise BenchError(f"an estimator has no ONNX graph here. {_FIX}")
+    assert isinstance(info.kind, ModelInputs)
+    example, names = model.prepared(model.example), info.kind.graph_inputs
+    try:
+        with _quiet():
+            import onnx
+            import onnxruntime
+
+            traced = tuple(example[[0, -1, 0]].values)
+            sizes = tuple(dict.fromkeys(range(each.ndim), torch.export.Dim.AUTO) for each in traced)
+            program = torch.onnx.export(
+                _Features(model).eval(),
+                traced,
+                dynamo=True,
+                input_names=names,
+                output_names=["features"],
+                dynamic_shapes=(sizes,),
+                verbose=False,
+            )
+            assert program is not None
+            rest = onnx.compose.add_prefix(onnx.load(path), "bench/", rename_outputs=False)
+            onnx.save(onnx.compose.merge_models(program.model_proto, rest, [("features", "bench/x")]), path)
+            session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
+            for inputs in (example, example[:1]):
+                fed = {name: each.numpy() for name, each in zip(names, inputs.values, strict=True)}
+                got = session.run(["probs", "score"], {each.name: fed[each.name] for each in session.get_inputs()})
+                expected = runtime.outputs(model.features(inputs)[:, :, None, None])
+                found = {
+                    name: torch.from_numpy(each).double() for name, each in zip(("probs", "score"), got, strict=True)
+                }
+                if wrong := differing(found, {name: expected[name] for name in found}):
+                    raise unequal_routes(f"`{wrong[0]}` is not the same in ONNX as in PyTorch", onnx=True)
+    except (BenchError, OSError):
+        raise
+    except Exception as error:
+        raise BenchError(f"the model does what ONNX cannot ({first_line(error.__cause__ or error)}). {_FIX}") from None
+
+
+class _Features(nn.Module):
+    def __init__(self, model: GivenModule) -> None:
+        super().__init__()
+        self.body, self.layout, self.cut = model.body, model.layout, model.cut
+
+    def forward(self, *values: Tensor) -> Tensor:
+        # A graph is traced once for every size of batch, so it always pads.
+        padded = [torch.cat([each, each[:1]]) if self.cut.pads else each for each in values]
+        features = features_at(self.body, Inputs(self.layout, padded), self.cut)
+        return (features[:-1] if self.cut.pads else features)[:, :, None, None]
 
 
 class _Graph(nn.Module):

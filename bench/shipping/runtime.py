@@ -24,8 +24,6 @@ from bench.training.seeding import seeded
 from bench.training.spec import ModelSpec
 from bench.training.state import Groups
 
-# Beyond this a standardised value could overflow inside a network.
-_LARGEST = 1e6
 _MOST_UNCERTAIN = torch.finfo(torch.float32).max
 
 
@@ -42,7 +40,7 @@ class Runtime:
             if name not in known:
                 raise BenchError(
                     f"this model needs the {kind} {name!r}, which is not loaded. An export holds no code: "
-                    f"give that {kind}'s file with --plugins."
+                    f"give that {kind}'s file with --plugins, or in Python its class with plugins=."
                 )
             return known[name].plugin
 
@@ -54,7 +52,8 @@ class Runtime:
 
         # Making a network draws its first weights, which must not move the caller's random numbers on.
         with seeded(0):
-            encoder = frozen_body(spec.encoder, network, groups[spec.encoder.weights], device) if spec.encoder else None
+            frozen = spec.encoder
+            encoder = frozen_body(frozen, network, groups.get(frozen.weights, {}), device) if frozen else None
             return cls(assemble(spec, method_of, network, lambda fit: groups.get(fit, {}), device), encoder)
 
     def predict(self, x: Tensor) -> Prediction:
@@ -102,9 +101,9 @@ def answer(runtime: Runtime, x: Tensor, kind: InputKind, limits: Tensor, by: Thr
     ONNX would round Python's numbers to float32.
     """
     flat = x.flatten(1)
-    overflows = (~(flat.abs() < _LARGEST)).any(1)
+    overflows = (~(flat.abs() < kind.largest_value)).any(1)
     is_broken = overflows | kind.out_of_range(flat)
-    prediction = runtime.predict(torch.where(x.abs() < _LARGEST, x, 0.0))
+    prediction = runtime.predict(torch.where(x.abs() < kind.largest_value, x, 0.0))
     values = {name: each for name, each in vars(prediction).items() if each is not None}
     for name, each in values.items():
         if name != "sets":

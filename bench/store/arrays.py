@@ -6,7 +6,9 @@ import numpy as np
 
 from bench.common.errors import BenchError
 from bench.core.predictions import Predictions
+from bench.core.roles import Role
 from bench.data import splits
+from bench.data.kinds import kind_named
 from bench.data.sets import SampleSet
 from bench.store.folder import Address, Draft, Store
 
@@ -36,6 +38,13 @@ def extreme_rows(predictions: Predictions, *, ood: bool) -> dict[str, np.ndarray
     kinds = {kind: getattr(predictions, kind) for kind in ("aleatoric", "epistemic")}
     keys = {"trusted": predictions.score} if ood else {kind: -each for kind, each in kinds.items() if each is not None}
     return {name: np.argsort(key, kind="stable")[:PICTURES] for name, key in keys.items()}
+
+
+def pictures_of(predictions: Predictions, samples: SampleSet, role: Role) -> dict[str, np.ndarray]:
+    """Those of a test set's `extreme_rows`, if its samples can be shown."""
+    extremes = extreme_rows(predictions, ood=role.is_ood) if role.stage == Role.TEST and not role.shift else {}
+    shown = {name: kind_named(samples.kind).preview(samples.samples()[rows]) for name, rows in extremes.items()}
+    return {name: each for name, each in shown.items() if each is not None}
 
 
 def of_validation(validation: SampleSet) -> dict[str, np.ndarray]:

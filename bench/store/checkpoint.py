@@ -30,7 +30,7 @@ class CheckpointFile:
         """What the attempts before this one spent on the epochs that are kept."""
 
     def read(self) -> State | None:
-        if not (path := self._store.path(self._address)).is_file():
+        if not self._store.is_lasting or not (path := self._store.path(self._address)).is_file():
             return None
         content = path.read_bytes()
         if hashlib.sha256(content[_DIGEST_BYTES:]).digest() != content[:_DIGEST_BYTES]:
@@ -43,7 +43,7 @@ class CheckpointFile:
         return State({name: groups.get(name, {}) for name in head["groups"]}, head["notes"])
 
     def offer(self, state: Callable[[], State]) -> None:
-        if (now := perf_counter()) - self._saved < self._every:
+        if (now := perf_counter()) - self._saved < self._every or not self._store.is_lasting:
             return
         made, seconds = state(), self.earlier_seconds + self._clock() - self._begun
         head = {"groups": list(made.groups), "notes": made.notes, "seconds": seconds}
@@ -53,4 +53,5 @@ class CheckpointFile:
         self._saved = now
 
     def discard(self) -> None:
-        self._store.path(self._address).unlink(missing_ok=True)
+        if self._store.is_lasting:
+            self._store.path(self._address).unlink(missing_ok=True)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 import safetensors.numpy
@@ -67,6 +67,9 @@ class Draft:
 @dataclass(frozen=True)
 class Store:
     root: Path
+
+    is_lasting: ClassVar[bool] = True
+    """Whether it outlives the process, so that a fit's checkpoint is of use."""
 
     @contextmanager
     def held(self) -> Iterator[None]:

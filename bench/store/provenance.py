@@ -13,8 +13,14 @@ import bench
 
 @cache
 def software() -> dict[str, str]:
-    versions = {name: importlib.metadata.version(name) for name in ("torch", "numpy", "pillow")}
-    return {"bench": bench.__version__, "commit": _commit(), "python": platform.python_version(), **versions}
+    return versions() | {"commit": _commit()}
+
+
+@cache
+def versions() -> dict[str, str]:
+    """`software` without the commit, which takes a process to find."""
+    libraries = {name: importlib.metadata.version(name) for name in ("torch", "numpy", "pillow")}
+    return {"bench": bench.__version__, "commit": "unknown", "python": platform.python_version(), **libraries}
 
 
 @cache

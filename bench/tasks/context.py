@@ -47,7 +47,7 @@ class Context:
         on_host = Batches.of(samples, self.device)
         if features:
             stored = self.store.sample_set(features, samples.count).samples()[:]
-            return SamplesWithFeatures(on_host.stored, on_host.labels, on_host.kind, features=stored)
+            return SamplesWithFeatures(on_host.stored, on_host.labels, on_host.kind, on_host.is_live, features=stored)
         fits = isinstance(on_host.stored, np.ndarray) and has_room_for(on_host.stored.nbytes, self.device)
         return DeviceSamples.of(samples, self.device) if fits else on_host
 

@@ -85,6 +85,7 @@ class Loader:
 def check_unchanged(spec: ModelSpec, registry: Registry, out: Path) -> None:
     """Raises unless a model of the run folder `out` can still be built as it was."""
     for key, code in spec.plugins().items():
-        if not (found := registry.of_models.get(key)) or not has_code(found.plugin, code):
-            state = "has changed. Run the grid again" if found else "is not loaded. Give its file with --plugins"
+        if not (found := registry.of_models.get(key)) or not (found.given or has_code(found.plugin, code)):
+            absent = "is not loaded. Give its file with --plugins, or in Python its class with plugins="
+            state = "has changed. Run the grid again" if found else absent
             raise BenchError(f"the plugin {key[1]!r}, which {out} was run with, {state}.")

@@ -15,7 +15,7 @@ from bench.core.predictions import Predictions
 from bench.core.roles import Role, Selection
 from bench.data.kinds import kind_named
 from bench.data.sets import AnySet, SampleSet, SetPart
-from bench.store.arrays import PICTURES, extreme_rows, save_pictures, save_predictions
+from bench.store.arrays import PICTURES, pictures_of, save_pictures, save_predictions
 from bench.store.folder import Address, Draft
 from bench.tasks.context import Context
 from bench.tasks.loader import tensor_file
@@ -61,7 +61,8 @@ class Train:
             self.save(trainer, trainer.fit(context.on_epoch, checkpoint), draft)
 
     def inputs(self, context: Context) -> tuple[TrainingData, OodSource | None]:
-        return _training_data(context, self.sets, {}), self.outliers.source(context) if self.outliers else None
+        sets = {role: each for role, each in self.sets.items() if each.count}
+        return _training_data(context, sets, {}), self.outliers.source(context) if self.outliers else None
 
     def trainer(self, context: Context, data: TrainingData, outliers: OodSource | None) -> Trainer:
         loader, seeds = context.loader(), partial(derive_seed, self.seed, self.member)
@@ -109,7 +110,7 @@ class Derive:
                 _use_features(basis.nets, self.features)
                 val_ood = data.val_ood if selection == Selection.PAPER else None
                 outliers = context.batches(self.outliers) if self.outliers else None
-                allowed = _WatchedData(data.train, data.val or data.train, val_ood, outliers)
+                allowed = _WatchedData(data.train, data.train if data.val is None else data.val, val_ood, outliers)
                 draft.save_tensors(file, derive_state(method, basis, allowed, seeds))
                 notes |= basis.notes
                 warnings |= basis.warnings
@@ -180,12 +181,11 @@ class Evaluate:
             model.predict, inputs, self.model.classes, prediction_batch(self.model, inputs.device)
         )
         samples, kind = self.sets[role], kind_named(self.sets[role].kind)
-        if model.stochastic and Role.CALIBRATION in self.sets and not kind.equal_samples_are_copies:
+        can_repeat = not (kind.equal_samples_are_copies or samples.is_live)
+        if model.stochastic and Role.CALIBRATION in self.sets and can_repeat:
             self._answer_repeats_as_shipped(model, inputs, role, predictions)
         save_predictions(draft, replace(predictions, **samples.extras()))
-        extremes = extreme_rows(predictions, ood=role.is_ood) if role.stage == Role.TEST and not role.shift else {}
-        shown = {name: kind.preview(samples.samples()[rows]) for name, rows in extremes.items()}
-        if pictures := {name: each for name, each in shown.items() if each is not None}:
+        if not samples.is_live and (pictures := pictures_of(predictions, samples, role)):
             save_pictures(draft, pictures)
         draft.record["notes"] = sorted(model.basis.notes) if isinstance(model, DerivedModel) else []
 

@@ -29,10 +29,13 @@ class Batches:
     """An array, or what reads one from image files."""
     labels: Tensor
     kind: type[InputKind] = InputKind
+    is_live: bool = False
+    """As `SampleSet.is_live`. A user's loader may not be safe in another thread."""
 
     @classmethod
     def of(cls, samples: SampleSet, device: torch.device) -> Self:
-        return cls(samples.samples(), torch.from_numpy(samples.labels()).to(device), kind_named(samples.kind))
+        labels = torch.from_numpy(samples.labels()).to(device)
+        return cls(samples.samples(), labels, kind_named(samples.kind), samples.is_live)
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -53,6 +56,9 @@ class Batches:
         return self.from_host(self.stored[index.cpu().numpy()])
 
     def batches(self, size: int = PREDICTION_BATCH) -> Iterator[Tensor]:
+        if self.is_live:
+            yield from (self._read(start, size) for start in range(0, max(1, len(self)), size))
+            return
         # The next batch is decoded while this one is computed.
         with ThreadPoolExecutor(1) as pool:
             ahead = pool.submit(self._read, 0, size)
@@ -79,7 +85,7 @@ class Batches:
         return torch.searchsorted(ends, draws).to(self.device)
 
     def mixed_batches(self) -> Iterator[Tensor]:
-        return map(self.take, self.shuffled(0).chunk(-(-len(self) // PREDICTION_BATCH)))
+        return map(self.take, self.shuffled(0).chunk(max(1, -(-len(self) // PREDICTION_BATCH))))
 
     @torch.no_grad()
     def stream(self, function: Callable[[Tensor], T]) -> Iterator[tuple[T, Tensor]]:

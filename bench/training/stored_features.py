@@ -65,7 +65,8 @@ class SamplesWithFeatures(Batches):
         shape = self.kind.batch(torch.from_numpy(np.zeros((1, *self.stored.shape[1:]), self.stored.dtype))).shape[1:]
         for start in range(0, len(self), size):
             features = torch.from_numpy(self.features[start : start + size]).flatten(1).to(self.device)
-            yield LazyBatch.of(features, shape, partial(self._read, start), spot_check=start == 0)
+            checks = start == 0 and not self.is_live
+            yield LazyBatch.of(features, shape, partial(self._read, start), spot_check=checks)
 
     def subset(self, rows: np.ndarray) -> Self:
         return replace(super().subset(rows), features=self.features[rows])
@@ -98,5 +99,10 @@ class _Features:
             state += layer.training, len(layer._forward_hooks), len(layer._forward_pre_hooks)
             state += map(id, layer._modules.values())
             for each in (*layer._parameters.values(), *layer._buffers.values()):
-                state += () if each is None else (id(each), each._version, each.requires_grad)
+                state += () if each is None else (id(each), each._version, each.requires_grad, _address(each))
         return [*state, torch.is_autocast_enabled(next(self.net.parameters()).device.type)]
+
+
+def _address(tensor: Tensor) -> int:
+    """A copy of a model in memory shares its weights until they are written to, and so any write moves them."""
+    return torch._C._data_address(tensor) if tensor.is_cpu or tensor.is_cuda else 0  # type: ignore[attr-defined,unused-ignore]

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -13,7 +14,9 @@ from bench.common.files import as_typed, file_name
 from bench.common.words import counted, listed
 from bench.core.roles import Role, Selection
 from bench.legacy.plugins import edited_since, must_be_tried
-from bench.plugins.registry import Registry
+from bench.nets.plain import ReadyNetwork
+from bench.plugins.objects import GIVEN, code_of_class
+from bench.plugins.registry import LoadedPlugin, Registry
 from bench.reporting import wording
 from bench.results.comparisons import Comparison
 from bench.results.measures import METRICS, SCORE_FAULTS, collapse_of
@@ -29,6 +32,8 @@ from bench.store.arrays import extreme_rows
 from bench.store.folder import Store
 from bench.store.manifest import Manifest
 from bench.tasks.loader import PRETRAINED_FILE, Loader, check_unchanged, tensor_file
+
+_TRIED = 32
 
 
 @dataclass(frozen=True)
@@ -52,8 +57,14 @@ class Exported:
 
 
 def export(out: Path, choice: Choice, target: Path | None, registry: Registry, *, onnx: bool = False) -> Exported:
-    manifest = Manifest.read(Store(out))
-    comparisons = _comparisons(Results(out), choice, list(manifest.data))
+    return export_from(Results(out), list(Manifest.read(Store(out)).data), choice, target, registry, onnx=onnx)
+
+
+def export_from(
+    results: Results, data_keys: Sequence[str], choice: Choice, target: Path | None, registry: Registry, *, onnx: bool
+) -> Exported:
+    """`data_keys` are in the order in which those versions of the data were last run."""
+    out, comparisons = results.out, _comparisons(results, choice, data_keys)
     recommended = None if choice.method else _recommended(comparisons, choice, out)
     row = recommended.row if recommended else _named_row(comparisons, choice, out)
     known = list(dict.fromkeys(each for run in row.stored for each in run.spec.evaluations))
@@ -69,16 +80,35 @@ def export(out: Path, choice: Choice, target: Path | None, registry: Registry, *
     target = target or (out / "model" if recommended else out / "exports" / file_name(row.name))
     why = [f"{row.label} is the recommended row. {recommended.reason()}"] if recommended else []
     candidate = _candidate(run, row, selection, why)
-    plugins = {registry.of_models[name].plugin: code for name, code in run.spec.model.plugins().items()}
-    if unproven := [plugin for plugin, code in plugins.items() if must_be_tried(plugin, code)]:
-        loader = Loader(run.store, registry.files, torch.device("cpu"))
-        stochastic = any(loader.method(each).stochastic for each in run.spec.model.lineage())
-        answers = None if stochastic else _stored_answers(run, selection)
-        if not answers and (file := edited_since(unproven, run.fit["finished"])):
-            raise BenchError(f"{file} has changed since {out} was run, or has been copied anew. Run the grid again.")
-        candidate = replace(candidate, stored_answers=answers)
+    candidate = replace(candidate, stored_answers=_answers_to_match(run, selection, registry))
     info, earlier = write_model(candidate, _tensors(run, selection), choice, target, registry, onnx=onnx)
     return Exported(target, run, candidate, info, earlier)
+
+
+def _answers_to_match(run: Run, selection: Selection, registry: Registry) -> tuple[np.ndarray, np.ndarray] | None:
+    """Samples with their scores, if only those can show that its plugins are unchanged."""
+    plugins = [(registry.of_models[name], code) for name, code in run.spec.model.plugins().items()]
+    earlier = [found.plugin for found, code in plugins if not found.given and must_be_tried(found.plugin, code)]
+    given = [found.plugin.name for found, code in plugins if _may_have_changed(found, code)]
+    if not earlier and not given:
+        return None
+    loader = Loader(run.store, registry.files, torch.device("cpu"))
+    stochastic = any(loader.method(each).stochastic for each in run.spec.model.lineage())
+    answers = None if stochastic else _stored_answers(run, selection)
+    if not answers and given:
+        raise BenchError(f"{listed(given)} has changed since it was run, or a value that it reads has. Run it again.")
+    if not answers and (file := edited_since(earlier, run.fit["finished"])):
+        raise BenchError(
+            f"{file} has changed since {run.store.root} was run, or has been copied anew. Run the grid again."
+        )
+    return answers
+
+
+def _may_have_changed(found: LoadedPlugin[Any], code: str) -> bool:
+    """A class in a notebook changes with the global values that it reads. A model in memory is a copy, and cannot."""
+    if not found.given:
+        return code.startswith(GIVEN)
+    return not issubclass(found.plugin, ReadyNetwork) and code_of_class(found.plugin) != code
 
 
 def _comparisons(results: Results, choice: Choice, data_keys: Sequence[str]) -> list[Comparison]:
@@ -87,7 +117,7 @@ def _comparisons(results: Results, choice: Choice, data_keys: Sequence[str]) -> 
     if choice.pair:
         pairs = [choose("pair", choice.pair, pairs, f"This folder has {listed(pairs)}.")]
     comparisons = [each for each in comparisons if each.data.pair in pairs]
-    ordered = sorted(comparisons, key=lambda each: data_keys.index(each.rows[0].spec.data))
+    ordered = sorted(comparisons, key=lambda each: data_keys.index(each.rows[0].spec.data) if data_keys else 0)
     latest = list({each.data.pair: each for each in ordered}.values())
 
     def named(among: Sequence[Comparison]) -> list[Row]:
@@ -110,14 +140,14 @@ def _recommended(comparisons: Sequence[Comparison], choice: Choice, out: Path) -
     if not (found := recommend(comparisons[0].rows, selection)):
         raise BenchError(
             "no row can be recommended: each lacks a seed, has learnt nothing, or has a faulty score on the validation "
-            f"data. See `bench status {as_typed(out)}` and the report, or name a row with --method."
+            "data. See the report, or name a row with --method."
         )
     return found
 
 
 def _named_row(comparisons: Sequence[Comparison], choice: Choice, out: Path) -> Row:
     names = list(dict.fromkeys(row.name for each in comparisons for row in each.rows))
-    name = choose("row", choice.method or "", names, f"This folder has {listed(names)}.")
+    name = choose("row", choice.method or "", names, f"These results have {listed(names)}.")
     found = [(each, row) for each in comparisons for row in each.rows if row.name == name and row.stored]
     if not found:
         runs = (run for each in comparisons for row in each.rows if row.name == name for run in row.runs)
@@ -166,7 +196,9 @@ def _candidate(run: Run, row: Row, selection: Selection, why: Sequence[str]) -> 
 
 
 def _stored_answers(run: Run, selection: Selection) -> tuple[np.ndarray, np.ndarray] | None:
-    """The pictures for the report are the only samples that a run of an earlier release keeps."""
+    if samples := run.store.samples(run.spec.data):
+        return samples["inputs"][:_TRIED], run.predictions(selection, Role.VAL).score[samples["rows"][:_TRIED]]
+    # The pictures for the report are the only samples that a run of an earlier release keeps.
     test, pictures = run.predictions(selection), run.pictures(selection, Role.TEST)
     extremes = extreme_rows(test, ood=False).items()
     return next(((pictures[name], test.score[rows]) for name, rows in extremes if name in pictures), None)

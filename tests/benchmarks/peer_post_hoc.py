@@ -29,6 +29,13 @@ def dataset(path, network):
     return TensorDataset(x.contiguous(), torch.from_numpy(bundle["labels"]).long())
 
 
+def resnet20(weights):
+    network = Registry().networks["resnet20"].plugin()
+    model = network.build(10).eval().requires_grad_(False)
+    model.load_state_dict(dict(load_file(weights)))
+    return model, network
+
+
 def plain(model, sets):
     for images in sets:
         for x in images.tensors[0].split(256):
@@ -67,9 +74,7 @@ def peer(model, sets):
 
 if __name__ == "__main__":
     work, data, weights = sys.argv[1:]
-    network = Registry().networks["resnet20"].plugin()
-    model = network.build(10).eval().requires_grad_(False)
-    model.load_state_dict(dict(load_file(weights)))
+    model, network = resnet20(weights)
     call = partial({"plain": plain, "peer": peer}[work], model, [dataset(f"{data}/{s}.npz", network) for s in SETS])
     start = time.perf_counter()
     with torch.no_grad():

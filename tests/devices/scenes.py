@@ -147,7 +147,7 @@ def rows(grid, **options):
         try:
             Time(f"timings/{run.spec.model.key}-0", run.spec.model, None).run(context)
             folder = export(session.store.root, Choice(run.spec.row, force=True), None, session.registry).folder
-            there, here = (Classifier(folder, [], each).predict(files) for each in (str(DEVICE), "cpu"))
+            there, here = (Classifier(folder, Registry(), each).predict(files) for each in (str(DEVICE), "cpu"))
             values = [np.array([(*each.probs, each.score) for each in answers]) for answers in (there, here)]
             stored = np.column_stack([run.predictions("id-only").probs, run.predictions("id-only").score])
             found[run.spec.row] = all(

@@ -9,6 +9,7 @@ import torch
 from bench import BenchError
 from bench.execution.executor import _drain
 from bench.execution.machines import usable_slots
+from bench.plugins.registry import Registry
 from bench.shipping.classifier import Classifier
 from bench.tracking.address import Tracking
 from bench.training.devices import exact, has_room_for, lacks_room
@@ -30,7 +31,7 @@ def test_a_listed_gpu_that_does_not_work_is_passed_over_or_named(monkeypatch):
 @without_a_card
 def test_predict_blames_the_device_and_not_the_export():
     with pytest.raises(BenchError, match=r"cuda:0.*--device cpu"):
-        Classifier(ROOT / "tests/formats/export-1", [], "cuda:0")
+        Classifier(ROOT / "tests/formats/export-1", Registry(), "cuda:0")
 
 
 @pytest.mark.parametrize(

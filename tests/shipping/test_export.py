@@ -246,7 +246,7 @@ def test_every_deterministic_row_has_a_graph_that_gives_its_stored_predictions()
             continue
         session = onnxruntime.InferenceSession(f"{row}/model.onnx")
         names = [each.name for each in session.get_outputs()]
-        assert names == [*[name for name, values in vars(stored).items() if values is not None][1:], "verdict"]
+        assert names == [*[name for name, values in vars(stored).items() if values is not None][1:-1], "verdict"]
         *outputs, numbers = session.run(None, {"x": x})
         answers = bench.load_model(row).predict(files_of(results, "test"))
         assert [VERDICTS[number] for number in numbers] == [each.verdict for each in answers]

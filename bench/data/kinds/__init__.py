@@ -47,6 +47,10 @@ class InputKind:
     """If not, independent samples can be equal, as rows of categories are."""
     backbones: ClassVar[Sequence[str]] = ("skip-mlp", "mlp", "linear")
     """Those that take it, with the default first. If it is empty, all do."""
+    needs_model: ClassVar[bool] = False
+    """Whether only a model that was given in memory can read it, so that its export needs that model again."""
+    largest_value: ClassVar[float] = 1e6
+    """An export calls a sample unknown if it has a larger value, which could overflow inside a network."""
     largest_batch: ClassVar[int] = 1024
     fewest_epochs: ClassVar[int] = 10
     most_to_derive: ClassVar[int | None] = 50_000
@@ -133,8 +137,8 @@ class InputKind:
         return batch
 
     def card(self, shape: Shape) -> tuple[list[str], str]:
-        """What a model card says of the input: its paragraphs, and the shape that an ONNX graph takes."""
-        return [f"The model takes {self.describe(shape)}."], "×".join(map(str, ("N", *shape)))
+        """What a model card says of the input: its paragraphs, and what an ONNX graph takes."""
+        return [f"The model takes {self.describe(shape)}."], f"`x` (float32, {'×'.join(map(str, ('N', *shape)))})"
 
     def to_json(self) -> dict[str, Any]:
         return {"kind": self.name, **asdict(self)}

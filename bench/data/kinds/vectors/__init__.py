@@ -93,7 +93,7 @@ class VectorKind(InputKind):
             "A sample is also unknown if a value is missing or not finite, or lies outside its training range by more "
             "than that range's width.",
         ]
-        return paragraphs, f"N×{shape[0]}, not yet standardised"
+        return paragraphs, f"`x` (float32, N×{shape[0]}, not yet standardised)"
 
     def preprocessing(self, shape: Shape) -> dict[str, Any]:
         return self.to_json() | {"steps": "these columns in this order, as they are; the model scales them"}

@@ -1,0 +1,181 @@
+"""Sets as people have them. Each gives the numbers of a plain pass, or a message."""
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+from torch.utils import data
+from torch.utils.data import DataLoader, TensorDataset
+from torchvision import transforms
+from torchvision.datasets import ImageFolder
+
+from bench import BenchError
+from tests.live.helpers import assert_close, energy, evaluate, predictions
+from tests.support import digit_folder
+
+
+class Stream(data.IterableDataset):
+    def __init__(self, x, y, generator=None):
+        self.x, self.y, self.generator = x, y, generator
+
+    def __iter__(self):
+        return ((self.x[row], self.y[row]) for row in torch.randperm(len(self.x), generator=self.generator))
+
+
+class Noisy(TensorDataset):
+    def __getitem__(self, row):
+        x, y = super().__getitem__(row)
+        return x + 0.1 * torch.randn_like(x), y
+
+
+class OwnLoop(DataLoader):
+    def __iter__(self):
+        return ((x.view(-1, 1, 8, 8), y) for x, y in super().__iter__())
+
+
+def loader(x, y, **options):
+    return DataLoader(TensorDataset(x, y), **{"batch_size": 50} | options)
+
+
+IN_ORDER = {
+    "arrays": lambda x, y: (x.double().numpy(), y.tolist()),
+    "a list of two": lambda x, y: [x, y[:, None].float().squeeze(1)],
+    "a column of labels": lambda x, y: (x, y[:, None]),
+    "one-hot labels": lambda x, y: loader(x, torch.eye(6)[y]),
+    "a data set": TensorDataset,
+    "a list of samples": lambda x, y: list(zip(x, y.tolist(), strict=True)),
+    "a list of batches": lambda x, y: list(loader(x, y)),
+    "shuffled": lambda x, y: loader(x, y, shuffle=True, drop_last=True),
+    "workers": lambda x, y: loader(x, y, shuffle=True, num_workers=1),
+    "one at a time": lambda x, y: loader(x, y, batch_size=1),
+    "weighted": lambda x, y: loader(x, y, sampler=data.WeightedRandomSampler(y + 1.0, 100)),
+    "distributed": lambda x, y: loader(x, y, sampler=data.DistributedSampler(x, 2, 0)),
+    "a batch sampler": lambda x, y: loader(
+        x, y, batch_size=1, batch_sampler=np.array_split(np.arange(len(x))[::-1], 5)
+    ),
+    "its own loop": lambda x, y: OwnLoop(TensorDataset(x.flatten(1), y), 50),
+    "with an index": lambda x, y: DataLoader(TensorDataset(x, y, torch.arange(len(x))), 50),
+    "dicts": lambda x, y: DataLoader([{"age": 3, "image": a, "label": b} for a, b in zip(x, y, strict=True)], 50, True),
+}
+
+
+@pytest.fixture(scope="module")
+def odin(digits):
+    return predictions(evaluate(digits.model, "odin", test=digits.test), "odin").score
+
+
+@pytest.mark.parametrize("form", IN_ORDER)
+def test_every_sample_is_scored_once_in_its_place(digits, odin, form):
+    x, y = digits.test
+    results = evaluate(digits.model, ["energy", "odin"], test=IN_ORDER[form](x, y))
+    made = predictions(results, "energy")
+    assert made.labels.tolist() == y.tolist() and made.ids.tolist() == list(range(len(y)))
+    assert_close(made.score, energy(digits.model(x)))
+    assert_close(predictions(results, "odin").score, odin, 1e-8)
+
+
+def test_a_sampler_chooses_its_subset(digits):
+    (x, y), rows = digits.test, list(range(0, 200, 3))
+    made = predictions(
+        evaluate(digits.model, test=loader(x, y, sampler=data.SubsetRandomSampler(rows), drop_last=True)), "energy"
+    )
+    assert made.ids.tolist() == rows
+    assert_close(made.score, energy(digits.model(x[rows])))
+
+
+def test_a_stream_keeps_labels_and_scores_together_in_a_second_pass(digits, odin):
+    x, y = digits.test
+    results = evaluate(
+        digits.model, ["energy", "odin"], test=DataLoader(Stream(x, y), 50, num_workers=2, drop_last=True)
+    )
+    ours, theirs = predictions(results, "energy").score.argsort(), energy(digits.model(x)).argsort()
+    assert predictions(results, "odin").labels[ours].tolist() == y[theirs].tolist()
+    assert_close(predictions(results, "odin").score[ours], odin[theirs], 1e-8)
+
+
+@pytest.mark.parametrize("form", [lambda x, y: iter(loader(x, y)), lambda x, y: Stream(x, y, torch.Generator())])
+def test_a_set_that_cannot_be_repeated_serves_the_rows_on_features(digits, form):
+    results = evaluate(digits.model, test=form(*digits.test))
+    assert_close(np.sort(predictions(results, "energy").score), np.sort(energy(digits.model(digits.test[0]))))
+    with pytest.raises(BenchError, match="test"):
+        results.add("odin")
+
+
+def test_random_augmentation_is_named_and_is_the_same_with_any_workers(digits):
+    def with_workers(count):
+        with pytest.warns(UserWarning, match="train"):
+            train = DataLoader(Noisy(*digits.train), 50, num_workers=count)
+            return evaluate(digits.model, ["knn", "mahalanobis-layers"], train=train, test=digits.test)
+
+    alone, helped = with_workers(0), with_workers(1)
+    assert alone.frame.equals(helped.frame)
+    assert [role for role, each in alone.comparisons[0].data.sets.items() if each.caveat] == ["train"]
+
+
+def test_ood_sets_need_no_labels_and_may_be_grouped(digits):
+    x = digits.eights
+    forms = {"bare": x, "minus": loader(x, torch.full([len(x)], -1)), "own": (x, torch.full([len(x)], 77))}
+    ood = {"near": forms, "far": {"tuples": DataLoader(TensorDataset(x), 50), "tensors": DataLoader(x, 50)}}
+    results = evaluate(digits.model, test=digits.test, ood=ood, shifted={"dim": (digits.val[0] / 2, digits.val[1])})
+    for name in (*forms, "tuples", "tensors"):
+        made = predictions(results, "energy", f"test-ood:{name}")
+        assert_close(made.score, energy(digits.model(x)))
+        assert set(made.labels) == {-1}
+    assert results.table()["auroc:near"].item() == pytest.approx(results.table()["auroc:bare"].item())
+    assert_close(predictions(results, "energy", "test-shift:dim").score, energy(digits.model(digits.val[0] / 2)))
+
+
+def test_folders_give_their_files_and_are_matched_by_class_name(digits):
+    steps = [transforms.Grayscale(), transforms.ToTensor(), transforms.Normalize(0.3 * 240 / 255, 0.4 * 240 / 255)]
+    val = ImageFolder(digit_folder("val", {f"c{k}": k for k in range(6)}), transforms.Compose(steps))
+    test = ImageFolder(digit_folder("test", {"c2": 2, "c5": 5}, start=20), val.transform)
+    results = evaluate(digits.model, val=val, test=DataLoader(data.Subset(test, range(10, 30)), 8, True))
+    made = predictions(results, "energy")
+    assert made.labels.tolist() == [2] * 10 + [5] * 10 and results.comparisons[0].data.class_names == val.classes
+    assert_close(made.score, energy(digits.model(torch.stack([val.transform(Image.open(each)) for each in made.ids]))))
+    for unfit in (test, ImageFolder("val")):
+        with pytest.raises(BenchError):
+            evaluate(digits.model, test=unfit)
+
+
+def test_a_batchs_own_ids_and_groups_are_kept(digits):
+    x, y = digits.test
+    samples = [{"x": x[at], "y": y[at], "id": f"s{at}", "group": f"g{at // 10}"} for at in range(100)]
+    made = predictions(evaluate(digits.model, test=samples), "energy")
+    assert made.ids.tolist() == [each["id"] for each in samples]
+    assert len(set(made.groups)) == 10 and len(set(made.groups[:10])) == 1
+
+
+class Lottery(data.Sampler):
+    def __iter__(self):
+        return iter(torch.randperm(200)[:100].tolist())
+
+
+REFUSED = {
+    "val is test": lambda x, y: {"val": (same := (x, y)), "test": same},
+    "val is a shuffled test": lambda x, y: {"val": (x.flip(0)[:100], y.flip(0)[:100]), "test": (x, y)},
+    "val_ood is ood": lambda x, y: {"val_ood": -x, "ood": -x, "test": (x, y)},
+    "ood is test": lambda x, y: {"ood": x, "test": (x, y)},
+    "OOD labels in test": lambda x, y: {"test": (x, y - 1)},
+    "labels from 1": lambda x, y: {"test": (x, y + 1)},
+    "no labels": lambda x, y: {"test": x},
+    "soft labels": lambda x, y: {"test": (x, torch.rand(len(x), 6))},
+    "empty": lambda x, y: {"test": (x, y), "ood": x[:0]},
+    "not finite": lambda x, y: {"test": (x.index_fill(0, torch.tensor(270), torch.nan), y)},
+    "a random subset": lambda x, y: {"test": loader(x, y, sampler=Lottery())},
+    "its own loop drops": lambda x, y: {"test": OwnLoop(TensorDataset(x, y), 50, drop_last=True)},
+}
+
+
+@pytest.mark.parametrize("case", REFUSED)
+def test_what_would_give_wrong_numbers_is_refused(digits, case):
+    with pytest.raises(BenchError):
+        evaluate(digits.model, **REFUSED[case](*digits.test))
+
+
+def test_a_few_shared_samples_are_counted_and_still_scored(digits):
+    x, y = digits.test
+    val = tuple(torch.cat([own, each[:3]]) for own, each in zip(digits.val, (x, y), strict=True))
+    results = evaluate(digits.model, val=val, test=(x, y))
+    assert results.comparisons[0].data.overlaps == [("val", "test", 3)]
+    assert len(predictions(results, "energy").score) == len(x)
