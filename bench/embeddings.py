@@ -31,7 +31,8 @@ _Stream = Iterable[tuple[Tensor, Tensor]]
 # With fewer samples for each feature, the smallest variances are underestimated many times over.
 _SAMPLES_PER_FEATURE = 5
 _MOST_VALUES = 1 << 25
-_BANK_ROWS, _GROUP = 1 << 16, 32
+# A batch's products with more rows would be a block that the allocator fetches from the system each time.
+_BANK_ROWS, _GROUP = 1 << 14, 32
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from bench import Column, Comparison, Figure, Report, Row, Table, figures, tables, wording
+from bench import Column, Comparison, Figure, Report, Role, Row, Table, figures, tables, wording
 
 MOST_DRAWN, MOST_NUMBERED, LONGEST_NAME = 40, 16, 22
 ABOUT = (
@@ -30,7 +30,8 @@ class Classes(Report):
 
 def by_class(comparison: Comparison, row: Row, selection: str) -> Iterator[Table | Figure]:
     run, names = row.shipped(selection), comparison.data.class_names
-    test, reliable = run.predictions(selection), run.verdicts(selection) == "reliable"
+    test, has_verdicts = run.predictions(selection), Role.VAL in comparison.data.sets
+    reliable = run.verdicts(selection) == "reliable" if has_verdicts else np.zeros(len(test.labels), bool)
     answers, lines = test.probs.argmax(1), []
     # A given model may know many classes that the test set neither has nor is taken for.
     occurring = np.union1d(test.labels, answers)
@@ -38,7 +39,7 @@ def by_class(comparison: Comparison, row: Row, selection: str) -> Iterator[Table
         own, right = test.labels == label, answers == test.labels
         mistakes = np.bincount(answers[own & ~right], minlength=len(names))
         mistaken = f"{names[int(mistakes.argmax())]} ({mistakes.max():,})" if mistakes.any() else ""
-        rates = (right[own], right[answers == label], reliable[own], ~right[own & reliable])
+        rates = (right[own], right[answers == label], reliable[own & has_verdicts], ~right[own & reliable])
         shares = (f"{each.mean():.1%}" if len(each) else "n/a" for each in rates)
         lines.append([names[label], f"{own.sum():,}", *shares, mistaken])
     titles = ("Class", f"Test {comparison.data.noun}s", "Recall", "Precision", "Reliable", "Errors")

@@ -214,7 +214,7 @@ def _given_module(
         example, few = _accepted(tried, batch, name, device)
     cut, found, remarks = cut_on(tried, few, layer, classes)
     can_slice = len(few) == PROBED and _runs(tried, few[1:3]) is None
-    cut = replace(cut, pads=cut.pads and can_slice, contiguous=True)
+    cut = replace(cut, outputs=found.out_features, pads=cut.pads and can_slice, contiguous=True)
     labels = getattr(getattr(module, "config", None), "id2label", None) or {}
     made = GivenModule(
         name=type(module).__name__,

@@ -135,5 +135,5 @@ def write_memo(report: Path, memo: Memo) -> None:
 @cache
 def measuring_code(*metrics: type[Metric]) -> str:
     """A hash of the modules that measure a run, and of these plugins."""
-    modules = ("metrics", "curves", "stats", "results/measures", "results/runs")
+    modules = ("metrics", "curves", "stats", "results/gaps", "results/measures", "results/runs")
     return digest([sha256(Path(__file__).parents[1] / f"{name}.py") for name in modules], list(map(code_of, metrics)))

@@ -1,6 +1,5 @@
 """A row of a table: the seeds of one method with one setting."""
 
-from bench.core.roles import Role
 import math
 import statistics
 from collections.abc import Sequence
@@ -11,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from bench.core.families import RowFamily
+from bench.core.roles import Role
 from bench.nets.names import HUBS
 from bench.results.measures import COLLAPSES, SCORE_FAULTS, Flag, gravest
 from bench.results.runs import AnyRun, Run, Status

@@ -224,13 +224,13 @@ class Run:
         """Fills the memo. Threads call this, since Python 3.11 runs a cached property in one at a time."""
         every = []
         for selection in self.spec.evaluations:
-            memo, key = (self.memo, self._memo_key(selection)) if self.status == Status.DONE else ({}, "")
+            memo, key = (self.memo, self.memo_key(selection)) if self.status == Status.DONE else ({}, "")
             if key not in memo:
                 memo[key] = [astuple(each)[1:] for each in self._measure(selection)]
             every += [Measurement(selection, Flag(flag), *fields) for flag, *fields in memo[key]]
         return every
 
-    def _memo_key(self, selection: Selection) -> str:
+    def memo_key(self, selection: Selection) -> str:
         """Selections that chose the same weights have the same files."""
         files = [
             {role: self.store.record(each)["files"][PREDICTIONS_FILE] for role, each in sets.items()}

@@ -1,18 +1,19 @@
 """The results as one small DataFrame, with a line for each row."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from bench import stats
+from bench.common.hashing import digest
 from bench.core.roles import Selection
 from bench.results.comparisons import Comparison
 from bench.results.gaps import own_margin
 from bench.results.measures import gravest
 from bench.results.rows import Row
-from bench.results.runs import Status
+from bench.results.runs import Run, Status
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -62,12 +63,20 @@ def _lines(comparison: Comparison, asked: Sequence[str], selection: Selection) -
         }
 
 
-def _margin(comparison: Comparison, row: Row, metric: str, selection: str, ood_set: str) -> float:
+def _margin(comparison: Comparison, row: Row, metric: str, selection: Selection, ood_set: str) -> float:
     """Half of the 95% interval, from the seeds and from the test samples."""
     values, runs = row.values(metric, selection, ood_set), row.having(selection).stored
     over_seeds = stats.paired(values, np.zeros(len(values)))
-    over_samples = own_margin(runs, metric, selection, comparison.weights(ood_set)) if runs and values else np.nan
+    over_samples = _sample_margin(runs, metric, selection, comparison.weights(ood_set)) if runs and values else np.nan
     return stats.Gap(over_seeds.mean, len(values), over_seeds.high - over_seeds.mean, over_samples).margin
+
+
+def _sample_margin(runs: Sequence[Run], metric: str, selection: Selection, weights: Mapping[str, float]) -> float:
+    """It is kept with the metrics, so that a table after `add` costs only the new row."""
+    memo, key = runs[0].memo, digest("margin", metric, weights, [run.memo_key(selection) for run in runs])
+    if key not in memo:
+        memo[key] = [own_margin(runs, metric, selection, weights)]
+    return memo[key][0]
 
 
 def _note(row: Row, selection: str) -> str:

@@ -12,7 +12,12 @@ Seeds = Callable[..., int]
 
 
 def seed_everything(seed: int) -> None:
-    torch.manual_seed(seed)
+    # `torch.manual_seed` takes milliseconds, and would also replace the seed that a caller has set for an unused GPU.
+    torch.default_generator.manual_seed(seed)
+    if torch.cuda.is_initialized():
+        torch.cuda.manual_seed_all(seed)
+    if torch.backends.mps.is_available():
+        torch.mps.manual_seed(seed)
     np.random.seed(seed % 2**32)
     random.seed(seed)
 

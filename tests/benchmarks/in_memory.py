@@ -59,7 +59,8 @@ class Noise(Dataset):
 def growing(count):
     """Every set grows. The peak is that of the anonymous memory, which no file backs."""
     torch.manual_seed(0)
-    model, peak = nn.Sequential(nn.Linear(192, 512), nn.ReLU(), nn.Linear(512, 10)), [0]
+    # On a narrower head `laplace` is exact, and its gigabyte would hide any growth.
+    model, peak = nn.Sequential(nn.Linear(192, 640), nn.ReLU(), nn.Linear(640, 10)), [0]
     sizes = {"train": int(count), "val": int(count) // 10, "test": int(count) // 2, "ood": int(count) // 2}
     sets = {
         name: DataLoader(Noise(size, seed), 256, collate_fn=tuple) for seed, (name, size) in enumerate(sizes.items())

@@ -1,0 +1,63 @@
+"""`bench.evaluate` and `bench run` on ResNet-20 and `openood-cifar10`."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+from torch.utils.data import DataLoader, Dataset
+from torchvision import transforms
+
+import bench
+from tests.benchmarks.peer_post_hoc import OOD, SETS, resnet20
+from tests.support import noise_bundle, run
+
+ON_PIXELS = ["odin", "gram", "rankfeat", "mahalanobis-layers", "tta", "outlier-odds-post-hoc"]
+# Each set's random draws are seeded by its content, which is bytes in a file and floats in a loader.
+NOT_RANDOM = {"aps.randomised": False, "raps.randomised": False}
+
+
+class Bundle(Dataset):
+    def __init__(self, path, transform):
+        bundle = np.load(path)
+        self.images, self.labels, self.transform = bundle["images"], bundle["labels"], transform
+
+    def __len__(self):
+        return len(self.labels)
+
+    def __getitem__(self, row):
+        return self.transform(Image.fromarray(self.images[row]).convert("RGB")), int(self.labels[row])
+
+
+@pytest.mark.parametrize(
+    ("count", "methods", "tolerance"),
+    [
+        (40, ["ordinary", "knn", "vim", "react", "lac"], 1e-6),
+        pytest.param(None, None, 1e-6, marks=pytest.mark.slow),
+        # The images are normalised, brought back to [0, 1] and normalised again, which rounds.
+        pytest.param(500, ON_PIXELS, 1e-4, marks=pytest.mark.slow),
+    ],
+    ids=["a few", "whole", "on pixels"],
+)
+def test_both_give_the_same_values(real_data, field, count, methods, tolerance):
+    data, weights = Path("data") if count else real_data, field / "weights/resnet20_cifar10.safetensors"
+    for name in SETS if count else ():
+        whole = np.load(real_data / f"{name}.npz")
+        rows = np.random.RandomState(0).permutation(len(whole["labels"]))[: count * (1 + ("cifar10_" in name))]
+        noise_bundle(data / f"{name}.npz", 1, images=whole["images"][rows], labels=whole["labels"][rows])
+    model, network = resnet20(weights)
+    steps = [transforms.Resize(32), transforms.ToTensor(), transforms.Normalize(network.mean, network.std)]
+    bundles = (Bundle(data / f"{name}.npz", transforms.Compose(steps)) for name in SETS)
+    train, val, val_ood, test, *others = (DataLoader(each, 200, shuffle=True, drop_last=True) for each in bundles)
+    named = list(zip(OOD, others, strict=True))
+    sets = {"train": train, "val": val, "val_ood": val_ood, "test": test}
+    ood = {"near": dict(named[:2]), "far": dict(named[2:])}
+    ours = bench.evaluate(model, **sets, ood=ood, methods=methods, set=NOT_RANDOM, quiet=True)
+
+    given = {"pairs": "openood-cifar10", "backbone": "resnet20", "weights": weights, "data": data, "set": NOT_RANDOM}
+    theirs = run(methods=list(ours.table().index), workers=0 if count == 40 else None, **given)
+    place = ["method", "selection", "ood_set", "metric"]
+    got, expected = (each.frame.set_index(place).value.sort_index() for each in (ours, theirs))
+    gaps = (got - expected).abs()
+    print(len(got), "values of", len(ours.runs), "rows; the largest gaps:", gaps.groupby("method").max().nlargest(8))
+    assert got.index.equals(expected.index) and got.isna().equals(expected.isna()) and gaps.max() <= tolerance
