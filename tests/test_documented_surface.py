@@ -1,6 +1,7 @@
 """What the manual shows is public, so its examples run and its names exist.
 
-The plugin guide's examples run in `tests/methods/test_contract.py`, and those for exports in `tests/shipping`.
+The plugin guide's examples run in `tests/methods/test_contract.py`, those for exports in `tests/shipping`, and those
+of `bench.evaluate` in `tests/live/test_examples.py`.
 """
 
 import re
@@ -30,8 +31,7 @@ def test_the_python_example_prints_the_metrics_of_its_run(small_demo, monkeypatc
     monkeypatch.setattr(
         bench, "run", lambda grid, set, **given: whole(grid, set=set | {"gan.epochs": 1}, **given | short)
     )
-    (example,) = code_blocks("docs/commands.md", "python")
-    exec(example, names := {})
+    exec(code_blocks("docs/python.md", "python")[-1], names := {"bench": bench})
     values = {each.metric: each.value for each in names["run"].measurements if each.selection == "id-only"}
     ece, fpr95 = map(float, capsys.readouterr().out.splitlines()[-1].split())
     assert (ece, fpr95) == pytest.approx((values["ece"], values["fpr95_ood"]))

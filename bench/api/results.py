@@ -5,12 +5,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from bench.common.errors import BenchError, canonical, disk_errors, type_of
+from bench.common.errors import BenchError, canonical, choose, disk_errors, type_of
 from bench.common.files import expanded
 from bench.common.words import listed
 from bench.core.parameters import Parameter
 from bench.core.plugin import Parameterised
-from bench.core.roles import Selection
+from bench.core.predictions import Predictions
+from bench.core.roles import Role, Selection
 from bench.plugins.registry import Registry
 from bench.results.measures import metrics_in
 from bench.results.results import Results
@@ -32,6 +33,23 @@ class FolderResults(Results):
             f"these results lie in {self.out}, and have no model in memory. Call bench.run again with that method; "
             "it computes only what is missing."
         )
+
+    def predictions(self, method: Any, set: str = Role.TEST) -> Predictions:
+        """A row's answers to each sample of a set, for its first seed and under the leading selection."""
+        name, number = self._row_of(method, is_numbered=False)
+        rows = [(each, row) for each in self.comparisons for row in each.rows if row.stored]
+        name = choose("finished row", name, {row.name for _, row in rows}, "See `table()`.")
+        rows = [(each, row) for each, row in rows if row.name == name]
+        if number is None and len(rows) > 1:
+            raise BenchError(
+                f"{name} has run on several pairs. Take one of `results.runs`, and call its `predictions`."
+            )
+        comparison, row = rows[(number or 1) - 1]
+        run = row.having(comparison.selection).stored[0]
+        known = {role.ood_set or role.shift: role for role in run.spec.evaluations[comparison.selection]}
+        known |= {role: role for role in run.spec.evaluations[comparison.selection]}
+        hint = f"These results have {listed(run.spec.evaluations[comparison.selection])}."
+        return run.predictions(comparison.selection, known[choose("set", str(set), known.keys() - {""}, hint)])
 
     def report(self, folder: str | Path | None = None) -> Path:
         """Writes the page with its tables and figures, and returns the page's path."""

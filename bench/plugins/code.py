@@ -169,7 +169,7 @@ def builtin_folder(kind: str) -> Path:
     return _PACKAGE / PACKAGES[kind] if (_PACKAGE / "methods").is_dir() else _PACKAGE.parent / kind
 
 
-def is_engine(module: str) -> bool:
+def is_engine(module: str | None) -> bool:
     """The engine's code is no part of a plugin's, wherever in the engine it lies."""
-    package, _, rest = module.partition(".")
+    package, _, rest = (module or "").partition(".")
     return package == "bench" and rest.partition(".")[0] not in PACKAGES.values()

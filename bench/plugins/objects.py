@@ -96,12 +96,15 @@ def _facts(value: Any, seen: dict[int, Any]) -> Iterator[str]:
 def _parts(value: Any) -> Iterator[object]:
     if isinstance(value, types.ModuleType):
         yield value.__name__
-        file = getattr(value, "__file__", None)
-        yield code_digest([Path(file)]) if file and value.__name__ != "__main__" and _is_own(value) else ""
+        yield _digest_of(value) if _is_own(value) else ""
     elif isinstance(value, type | types.FunctionType):
         module = sys.modules.get(value.__module__)
         yield from (module, value.__qualname__)
-        if not module or _is_own(module):
+        # A plugin counts wherever it lies, since an installed one may be upgraded.
+        if isinstance(value, type) and issubclass(value, Plugin) and not is_engine(value.__module__):
+            yield _digest_of(module)
+            yield from _class_parts(value)
+        elif not module or _is_own(module):
             yield from _class_parts(value) if isinstance(value, type) else _function_parts(value)
         elif "<locals>" in value.__qualname__ and not isinstance(value, type):
             # A library's decorator, such as `torch.no_grad()`, holds the user's function.
@@ -122,6 +125,12 @@ def _parts(value: Any) -> Iterator[object]:
         yield recipe
     else:
         yield from (list(each) if isinstance(each, Iterator) else each for each in recipe)
+
+
+def _digest_of(module: types.ModuleType | None) -> str:
+    """A script's own file is left out, or each edit to the script would compute its rows anew."""
+    file = getattr(module, "__file__", None)
+    return code_digest([Path(file)]) if module and file and module.__name__ != "__main__" else ""
 
 
 def _class_parts(owner: type) -> Iterator[object]:

@@ -9,11 +9,6 @@ def evaluate(model, methods="energy", **given):
     return bench.evaluate(model, methods=methods, quiet=True, **given)
 
 
-def predictions(results, row, role="test"):
-    (run,) = [run for run in results.runs if run.spec.row == row]
-    return run.predictions(next(iter(run.spec.evaluations)), role)
-
-
 @torch.no_grad()
 def energy(logits):
     return -logits.double().logsumexp(1).numpy()

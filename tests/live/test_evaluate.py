@@ -22,7 +22,7 @@ import bench
 from bench import BenchError, Derived, Detector, Prediction
 from bench.common import spill
 from bench.planning.building import Unsupported
-from tests.live.helpers import Counted, assert_close, energy, evaluate, predictions
+from tests.live.helpers import Counted, assert_close, energy, evaluate
 from tests.support import FAILED_SECTION
 
 
@@ -50,7 +50,7 @@ def test_the_table_has_the_values_of_scikit_learn(digits, usual):
     assert_close(
         table.loc["energy", ["accuracy", "nll"]].astype(float), [accuracy_score(y, probs.argmax(1)), log_loss(y, probs)]
     )
-    assert_close(predictions(usual, "knn").score, NearestNeighbors().fit(bank).kneighbors(queries, 8)[0][:, -1])
+    assert_close(usual.predictions("knn").score, NearestNeighbors().fit(bank).kneighbors(queries, 8)[0][:, -1])
     assert table.auroc.is_monotonic_decreasing and not usual.left_out and isinstance(usual, bench.Results)
     assert {"ordinary", "vim", "isotonic", "aps", "laplace"} <= set(table.index) and "odin" not in table.index
     assert table.index[table.recommended].tolist() == [usual.comparisons[0].recommendation.row.name]
@@ -60,7 +60,7 @@ def test_the_table_has_the_values_of_scikit_learn(digits, usual):
 
 def test_the_intervals_are_those_of_a_bootstrap(digits):
     results = evaluate(digits.model, test=digits.test, ood=digits.ood["low"])
-    known, unknown = (predictions(results, "energy", role) for role in ("test", "test-ood:ood"))
+    known, unknown = (results.predictions("energy", role) for role in ("test", "test-ood:ood"))
     drawn = stats.bootstrap(
         [known.score, unknown.score], bench.metrics.auroc, n_resamples=1000, method="percentile", rng=0
     )
@@ -103,8 +103,8 @@ def test_the_model_and_the_process_are_left_as_they_were(digits, monkeypatch, tm
     with torch.inference_mode():
         results = evaluate(model, [Vandal, "energy", "odin", "edl"], **digits.sets, set={"epochs": 1})
     assert state() == before
-    assert not predictions(results, "vandal").score.any()
-    assert_close(predictions(results, "energy").score, energy(model.eval()(digits.test[0])))
+    assert not results.predictions("vandal").score.any()
+    assert_close(results.predictions("energy").score, energy(model.eval()(digits.test[0])))
 
 
 def test_it_starts_no_process_and_imports_no_tracker():
@@ -167,11 +167,11 @@ def test_a_class_that_is_defined_again_replaces_its_rows(digits):
 def test_results_keep_the_model_as_it_was_and_a_new_call_sees_the_change(digits):
     model, (x, y) = copy.deepcopy(digits.model), digits.test
     results, before = evaluate(model, test=(x := x.clone(), y)), energy(model(x))
-    odin = predictions(results.add("odin"), "odin").score
+    odin = results.add("odin").predictions("odin").score
     model[0].weight.data.mul_(0.5)
-    assert_close(predictions(results.add("energy"), "energy").score, before)
-    assert_close(predictions(results.add("odin"), "odin").score, odin)
-    assert_close(predictions(evaluate(model, test=(x, y)), "energy").score, energy(model(x)))
+    assert_close(results.add("energy").predictions("energy").score, before)
+    assert_close(results.add("odin").predictions("odin").score, odin)
+    assert_close(evaluate(model, test=(x, y)).predictions("energy").score, energy(model(x)))
     x[5] += 1
     with pytest.raises(BenchError, match="test"):
         results.add("odin")
@@ -220,8 +220,8 @@ def test_rows_on_the_pixels_do_not_depend_on_the_loaders_normalisation(digits):
     plain = {name: ((0.4 * x + 0.3).clamp(0, 1), y) for name, (x, y) in sets.items()}
     outside, inside = evaluate(digits.model, rows, **sets), evaluate(Normalising(), rows, **plain)
     for row in rows:
-        assert np.corrcoef(predictions(outside, row).score, predictions(inside, row).score)[0, 1] > 0.999, row
-    assert_close(predictions(outside, "odin").score, predictions(inside, "odin").score, 1e-8)
+        assert np.corrcoef(outside.predictions(row).score, inside.predictions(row).score)[0, 1] > 0.999, row
+    assert_close(outside.predictions("odin").score, inside.predictions("odin").score, 1e-8)
 
 
 def test_trained_methods_fit_a_head_on_the_features(digits):
@@ -232,7 +232,7 @@ def test_trained_methods_fit_a_head_on_the_features(digits):
     (x, y), (test, labels) = digits.train, digits.test
     given["set"] |= {"new_head": True, "ensembles.members": 2}
     odd = evaluate(digits.model, ["ensembles", "knn"], train=(x, y % 2), test=(test, labels % 2), set=given["set"])
-    assert predictions(odd, "ensembles").probs.shape == (len(test), 2) and odd.table().accuracy.min() > 0.9
+    assert odd.predictions("ensembles").probs.shape == (len(test), 2) and odd.table().accuracy.min() > 0.9
 
 
 def test_the_report_is_a_runs(usual):

@@ -10,7 +10,7 @@ from torchvision import transforms
 from torchvision.datasets import ImageFolder
 
 from bench import BenchError
-from tests.live.helpers import assert_close, energy, evaluate, predictions
+from tests.live.helpers import assert_close, energy, evaluate
 from tests.support import digit_folder
 
 
@@ -61,24 +61,24 @@ IN_ORDER = {
 
 @pytest.fixture(scope="module")
 def odin(digits):
-    return predictions(evaluate(digits.model, "odin", test=digits.test), "odin").score
+    return evaluate(digits.model, "odin", test=digits.test).predictions("odin").score
 
 
 @pytest.mark.parametrize("form", IN_ORDER)
 def test_every_sample_is_scored_once_in_its_place(digits, odin, form):
     x, y = digits.test
     results = evaluate(digits.model, ["energy", "odin"], test=IN_ORDER[form](x, y))
-    made = predictions(results, "energy")
+    made = results.predictions("energy")
     assert made.labels.tolist() == y.tolist() and made.ids.tolist() == list(range(len(y)))
     assert_close(made.score, energy(digits.model(x)))
-    assert_close(predictions(results, "odin").score, odin, 1e-8)
+    assert_close(results.predictions("odin").score, odin, 1e-8)
 
 
 def test_a_sampler_chooses_its_subset(digits):
     (x, y), rows = digits.test, list(range(0, 200, 3))
-    made = predictions(
-        evaluate(digits.model, test=loader(x, y, sampler=data.SubsetRandomSampler(rows), drop_last=True)), "energy"
-    )
+    made = evaluate(
+        digits.model, test=loader(x, y, sampler=data.SubsetRandomSampler(rows), drop_last=True)
+    ).predictions("energy")
     assert made.ids.tolist() == rows
     assert_close(made.score, energy(digits.model(x[rows])))
 
@@ -88,15 +88,15 @@ def test_a_stream_keeps_labels_and_scores_together_in_a_second_pass(digits, odin
     results = evaluate(
         digits.model, ["energy", "odin"], test=DataLoader(Stream(x, y), 50, num_workers=2, drop_last=True)
     )
-    ours, theirs = predictions(results, "energy").score.argsort(), energy(digits.model(x)).argsort()
-    assert predictions(results, "odin").labels[ours].tolist() == y[theirs].tolist()
-    assert_close(predictions(results, "odin").score[ours], odin[theirs], 1e-8)
+    ours, theirs = results.predictions("energy").score.argsort(), energy(digits.model(x)).argsort()
+    assert results.predictions("odin").labels[ours].tolist() == y[theirs].tolist()
+    assert_close(results.predictions("odin").score[ours], odin[theirs], 1e-8)
 
 
 @pytest.mark.parametrize("form", [lambda x, y: iter(loader(x, y)), lambda x, y: Stream(x, y, torch.Generator())])
 def test_a_set_that_cannot_be_repeated_serves_the_rows_on_features(digits, form):
     results = evaluate(digits.model, test=form(*digits.test))
-    assert_close(np.sort(predictions(results, "energy").score), np.sort(energy(digits.model(digits.test[0]))))
+    assert_close(np.sort(results.predictions("energy").score), np.sort(energy(digits.model(digits.test[0]))))
     with pytest.raises(BenchError, match="test"):
         results.add("odin")
 
@@ -118,11 +118,11 @@ def test_ood_sets_need_no_labels_and_may_be_grouped(digits):
     ood = {"near": forms, "far": {"tuples": DataLoader(TensorDataset(x), 50), "tensors": DataLoader(x, 50)}}
     results = evaluate(digits.model, test=digits.test, ood=ood, shifted={"dim": (digits.val[0] / 2, digits.val[1])})
     for name in (*forms, "tuples", "tensors"):
-        made = predictions(results, "energy", f"test-ood:{name}")
+        made = results.predictions("energy", f"test-ood:{name}")
         assert_close(made.score, energy(digits.model(x)))
         assert set(made.labels) == {-1}
     assert results.table()["auroc:near"].item() == pytest.approx(results.table()["auroc:bare"].item())
-    assert_close(predictions(results, "energy", "test-shift:dim").score, energy(digits.model(digits.val[0] / 2)))
+    assert_close(results.predictions("energy", "test-shift:dim").score, energy(digits.model(digits.val[0] / 2)))
 
 
 def test_folders_give_their_files_and_are_matched_by_class_name(digits):
@@ -130,7 +130,7 @@ def test_folders_give_their_files_and_are_matched_by_class_name(digits):
     val = ImageFolder(digit_folder("val", {f"c{k}": k for k in range(6)}), transforms.Compose(steps))
     test = ImageFolder(digit_folder("test", {"c2": 2, "c5": 5}, start=20), val.transform)
     results = evaluate(digits.model, val=val, test=DataLoader(data.Subset(test, range(10, 30)), 8, True))
-    made = predictions(results, "energy")
+    made = results.predictions("energy")
     assert made.labels.tolist() == [2] * 10 + [5] * 10 and results.comparisons[0].data.class_names == val.classes
     assert_close(made.score, energy(digits.model(torch.stack([val.transform(Image.open(each)) for each in made.ids]))))
     for unfit in (test, ImageFolder("val")):
@@ -141,7 +141,7 @@ def test_folders_give_their_files_and_are_matched_by_class_name(digits):
 def test_a_batchs_own_ids_and_groups_are_kept(digits):
     x, y = digits.test
     samples = [{"x": x[at], "y": y[at], "id": f"s{at}", "group": f"g{at // 10}"} for at in range(100)]
-    made = predictions(evaluate(digits.model, test=samples), "energy")
+    made = evaluate(digits.model, test=samples).predictions("energy")
     assert made.ids.tolist() == [each["id"] for each in samples]
     assert len(set(made.groups)) == 10 and len(set(made.groups[:10])) == 1
 
@@ -178,4 +178,4 @@ def test_a_few_shared_samples_are_counted_and_still_scored(digits):
     val = tuple(torch.cat([own, each[:3]]) for own, each in zip(digits.val, (x, y), strict=True))
     results = evaluate(digits.model, val=val, test=(x, y))
     assert results.comparisons[0].data.overlaps == [("val", "test", 3)]
-    assert len(predictions(results, "energy").score) == len(x)
+    assert len(results.predictions("energy").score) == len(x)

@@ -23,7 +23,7 @@ from torch.utils.data import DataLoader
 import bench
 from bench import BenchError, Derived, Detector, Prediction
 from bench.shipping.bound import NoBound
-from tests.live.helpers import assert_close, energy, evaluate, predictions
+from tests.live.helpers import assert_close, energy, evaluate
 from tests.support import cli
 
 
@@ -102,7 +102,7 @@ def test_the_head_is_found_by_running_the_model(digits, change):
     rows, sets = ["energy", "vim", "odin"], {"train": digits.train, "test": [each[:257] for each in digits.test]}
     ours, plain = evaluate(change(copy.deepcopy(digits.model)), rows, **sets), evaluate(digits.model, rows, **sets)
     for row in rows:
-        assert_close(predictions(ours, row).score, predictions(plain, row).score, 1e-3)
+        assert_close(ours.predictions(row).score, plain.predictions(row).score, 1e-3)
 
 
 def test_what_a_model_lacks_leaves_rows_out(digits):
@@ -144,8 +144,8 @@ def test_sequences_and_one_logit():
 
     model, x, y = Reader(), torch.randn(80, 7, 3), torch.arange(80) % 2
     results = evaluate(model, [Loudness, "ae-dnn-syn"], train=(x + 1, y), test=(x, y), set={"epochs": 1})
-    assert_close(predictions(results, "loudness").probs[:, 1], model(x).sigmoid().detach())
-    assert_close(predictions(results, "loudness").score, x.abs().sum((1, 2)))
+    assert_close(results.predictions("loudness").probs[:, 1], model(x).sigmoid().detach())
+    assert_close(results.predictions("loudness").score, x.abs().sum((1, 2)))
     tagger, sets = tagging()
     with pytest.raises(BenchError, match="loudness"):
         evaluate(tagger, Loudness, **sets)
@@ -155,13 +155,13 @@ def test_token_batches_of_any_length_and_their_export():
     model, sets = tagging()
     results = evaluate(model, ["energy", "knn", "edl"], **sets, set={"epochs": 30, "lr": 0.01})
     whole = collate(sets["test"].dataset)
-    assert_close(predictions(results, "energy").score, energy(model(whole["input_ids"], whole["mask"])["logits"]))
+    assert_close(results.predictions("energy").score, energy(model(whole["input_ids"], whole["mask"])["logits"]))
     as_tuples = evaluate(model, test=(whole["input_ids"], whole["mask"], whole["labels"]))
-    assert_close(predictions(as_tuples, "energy").score, predictions(results, "energy").score)
+    assert_close(as_tuples.predictions("energy").score, results.predictions("energy").score)
     assert results.table().auroc["knn"] > 0.9 and results.table().accuracy["edl"] > 0.9
     for row in ("knn", "edl"):
         for shipped in (results.export(row, method=row), bench.load_model(row, Tagger())):
-            assert_close([each.score for each in shipped.predict(whole)], predictions(results, row).score)
+            assert_close([each.score for each in shipped.predict(whole)], results.predictions(row).score)
 
 
 @pytest.fixture(scope="module")
@@ -188,11 +188,11 @@ def test_a_pipeline_gets_the_rows_that_need_only_probabilities(people):
         "raps",
         *calibrators,
     }
-    made = predictions(results, "ordinary")
+    made = results.predictions("ordinary")
     assert_close(made.probs, model.predict_proba(x), 1e-6)
     assert model.classes_[made.labels].tolist() == y.tolist() and made.ids.tolist() == x.index.tolist()
     answers = results.export(method="isotonic").predict(x)
-    assert_close([each.probs for each in answers], predictions(results, "isotonic").probs)
+    assert_close([each.probs for each in answers], results.predictions("isotonic").probs)
     assert bench.load_model("model", pickle.loads(pickle.dumps(model))).predict(x) == answers
     for other in (copy.deepcopy(model).fit(x, y), nn.Linear(2, 2), None):
         with pytest.raises(BenchError):
@@ -227,7 +227,7 @@ def test_an_export_is_loaded_with_its_module_and_holds_no_sample(digits):
     fresh.apply(lambda layer: getattr(layer, "reset_parameters", lambda: None)())
     results.export("odin", method="odin")
     answers = bench.load_model("odin", fresh).predict(x)
-    assert_close([each.score for each in answers], predictions(results, "odin").score, 1e-7)
+    assert_close([each.score for each in answers], results.predictions("odin").score, 1e-7)
     assert all(
         each.shape[1:] != x.shape[1:] or each.min() >= 0 for each in load_file("odin/weights.safetensors").values()
     )
@@ -280,12 +280,12 @@ def test_onnx_needs_no_module(digits):
     results = evaluate(digits.model, ["knn", "edl"], **digits.sets, set={"epochs": 5})
     for row in ("knn", "edl"):
         results.export(row, method=row, onnx=True, force=True)
-        assert_close(scores(row, x=digits.test[0]), predictions(results, row).score, 1e-4)
+        assert_close(scores(row, x=digits.test[0]), results.predictions(row).score, 1e-4)
     model, sets = tagging()
     results, whole = evaluate(model, "vim", **sets), collate(sets["test"].dataset)
     results.export("tokens", method="vim", onnx=True)
     longer = {name: nn.functional.pad(whole[name], (0, 9)) for name in ("input_ids", "mask")}
-    assert_close(scores("tokens", **longer), predictions(results, "vim").score, 1e-3)
+    assert_close(scores("tokens", **longer), results.predictions("vim").score, 1e-3)
 
 
 @pytest.mark.slow
@@ -302,8 +302,8 @@ def test_a_hugging_face_classifier_with_its_collator():
     }
     results, whole = evaluate(model, ["energy", "knn"], **sets), collator(sets["test"].dataset)
     assert model.training
-    assert_close(predictions(results, "energy").score, energy(model.eval()(**whole).logits), 1e-4)
+    assert_close(results.predictions("energy").score, energy(model.eval()(**whole).logits), 1e-4)
     assert results.export(method="knn", onnx=True, force=True).classes == list("abc")
     fed = {name: whole[name].numpy() for name in ("input_ids", "attention_mask")}
     (scores,) = onnxruntime.InferenceSession("model/model.onnx").run(["score"], fed)
-    assert_close(scores, predictions(results, "knn").score, 1e-3)
+    assert_close(scores, results.predictions("knn").score, 1e-3)
