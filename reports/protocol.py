@@ -78,8 +78,9 @@ def recipe(row: Row) -> str:
     given = row.spec.recipe
     if not row.trained:
         return f"the network ({given['backbone']}) is used with its given weights"
-    frozen = (row.pretrained or "weights" in given) and not given.get("finetune")
-    trained = f"a linear head on the frozen {given['backbone']}" if frozen else f"the backbone ({given['backbone']})"
+    trained = (
+        f"a linear head on the frozen {given['backbone']}" if row.is_frozen else f"the backbone ({given['backbone']})"
+    )
     augmented = wording.listed(text for name, text in AUGMENTATIONS.items() if given.get(name))
     momentum = f"SGD ({'Nesterov ' if given.get('nesterov', True) else ''}momentum {given.get('momentum', 0.9):g})"
     optimizer = {"adam": "Adam", "adamw": "AdamW", "sgd": momentum}[given.get("optimizer", "adam")]

@@ -21,7 +21,8 @@ class Separation(Report):
 
     def build_for(self, comparison: Comparison) -> Iterator[Figure]:
         selection = comparison.selection
-        rows = [row for row in comparison.figure_rows if has_both(row.stored[0], selection)]
+        shown = comparison.figure_rows if Role.VAL in comparison.data.sets else ()
+        rows = [row for row in shown if has_both(row.stored[0], selection)]
         for ood_set in comparison.data.ood_sets if rows else ():
             titles = [wording.flagged(row, selection) for row in rows]
             figure, every = figures.panels(titles, 4, 1.6, "aleatoric", "epistemic", legend_width=1.1)

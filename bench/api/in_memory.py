@@ -14,7 +14,7 @@ from bench.config.grid import Settings
 from bench.config.keywords import without_objects
 from bench.config.options import OPTIONS
 from bench.core.roles import Role
-from bench.live.models import check_model
+from bench.live.models import GivenModule, check_model
 from bench.plugins.registry import Registry
 from bench.results.measures import Memo, metrics_in
 from bench.results.runs import Run
@@ -38,7 +38,8 @@ class MemoryResults(FolderResults):
         self._hold([Run(spec, info, store, frozenset(), memo, self.metrics) for spec in evaluation.runs], None)
 
     def __repr__(self) -> str:
-        return "\n".join([self.table().to_string(float_format="{:.3f}".format, na_rep=""), *self._notes()])
+        table, notes = self._shown()
+        return "\n".join([table.to_string(float_format="{:.3f}".format, na_rep=""), *notes])
 
     def add(self, *methods: Any, set: Any = None) -> "MemoryResults":
         """New results with these rows too. A class that has been defined again replaces its rows."""
@@ -54,6 +55,8 @@ class MemoryResults(FolderResults):
         evaluation, folder, results = self._evaluation, folder or expanded("model"), self
         if Role.VAL not in evaluation.given.readings:
             raise BenchError("an export sets its thresholds on the validation set. Give val to bench.evaluate.")
+        if onnx and not isinstance(evaluation.given.model, GivenModule):
+            raise BenchError("only a torch.nn.Module can be exported as ONNX. Export the estimator without it.")
         check_free(folder)
         named = [run.row for run in evaluation.runs if canonical(run.row) == canonical(choice.method or "")]
         if choice.max_error and (named or not choice.method):
@@ -64,7 +67,9 @@ class MemoryResults(FolderResults):
             model = evaluation.given.model
             # Apple's MPS has no float64.
             device = "cpu" if model.device.type == "mps" else str(model.device)
-            return Classifier(folder, self._registry, device, model.original)
+            return Classifier(
+                folder, self._registry, device, model.whole.net if isinstance(model, GivenModule) else model
+            )
 
 
 def evaluated(

@@ -52,4 +52,7 @@ class Parameterised(Plugin):
 
 
 def _refuse_state(_plugin: object, name: str, _value: object) -> None:
-    raise dataclasses.FrozenInstanceError(f"a method cannot assign to `self.{name}`. {WHERE_STATE_BELONGS}")
+    raise dataclasses.FrozenInstanceError(
+        f"a method cannot assign to `self.{name}`. A parameter is a line such as `k: int = 3` in the class, and needs "
+        f"no `__init__`. {WHERE_STATE_BELONGS}"
+    )

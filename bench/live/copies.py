@@ -1,9 +1,10 @@
 """Copies of a user's module, so that nothing that is done to them reaches the original."""
 
 import copy
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
-from typing import TypeVar
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from types import CellType, FunctionType
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -62,6 +63,25 @@ def never_called(original: nn.Module) -> Iterator[None]:
 def _copy(module: M, copied: Callable[[Tensor], Tensor]) -> M:
     # deepcopy takes what is in its memo as the copy. It would also refuse the `weight` that weight norm computes.
     others = (each for layer in module.modules() for each in vars(layer).values() if isinstance(each, Tensor))
-    memo: dict[int, Tensor] = {id(each): copied(each) for each in (*module.buffers(), *others)}
+    memo: dict[int, Any] = {id(each): copied(each) for each in (*module.buffers(), *others)}
     memo |= {id(each): nn.Parameter(copied(each.detach()), requires_grad=False) for each in module.parameters()}
-    return copy.deepcopy(module, memo)
+    made = copy.deepcopy(module, memo)
+    for layer in (each for each in made.modules() if not isinstance(each, torch.jit.ScriptModule)):
+        owners: list[dict[Any, Any]] = [vars(layer), layer._forward_hooks, layer._forward_pre_hooks]
+        for owner in owners:
+            owner.update({key: _rebound(each, memo) for key, each in owner.items() if isinstance(each, FunctionType)})
+    return made
+
+
+def _rebound(function: FunctionType, copies: Mapping[int, Any]) -> FunctionType:
+    """deepcopy leaves functions alone, so a hook that writes to `self` would write to the original."""
+    cells = []
+    for cell in function.__closure__ or ():
+        with suppress(ValueError):
+            is_copied = isinstance(cell.cell_contents, nn.Module) and id(cell.cell_contents) in copies
+            cell = CellType(copies[id(cell.cell_contents)]) if is_copied else cell
+        cells.append(cell)
+    made = FunctionType(function.__code__, function.__globals__, None, function.__defaults__, tuple(cells))
+    made.__kwdefaults__ = function.__kwdefaults__
+    vars(made).update(vars(function))
+    return made

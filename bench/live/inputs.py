@@ -1,9 +1,8 @@
 """Takes a user's batch apart into what the model is called with, the labels, and the samples' names."""
 
 import inspect
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -14,7 +13,7 @@ from torch import Tensor
 from torch.utils._pytree import tree_leaves, tree_map
 
 from bench.common.errors import BenchError
-from bench.common.words import listed
+from bench.common.words import listed, some
 from bench.data.kinds.in_memory import Layout
 
 LABEL_KEYS = ("labels", "label", "y", "targets", "target")
@@ -48,7 +47,7 @@ class Inputs:
         return Inputs(self.layout, cut, len(chosen))
 
     def mapped(self, change: Callable[[Any], Any]) -> "Inputs":
-        return Inputs(self.layout, tree_map(change, self.values), self.count)
+        return Inputs(self.layout, [tree_map(change, each, is_leaf=is_numbers) for each in self.values], self.count)
 
     def passed_to(self, function: Callable[..., Any]) -> Any:
         args, named = self.values[: len(self.layout.args)], self.values[len(self.layout.args) :]
@@ -71,41 +70,59 @@ def parts_of(batch: Any) -> Parts:
     if not isinstance(batch, list | tuple) or not batch or isinstance(batch[0], str | int | float):
         return {0: batch}
     if isinstance(batch[0], Mapping):
-        return {**batch[0], **dict(zip([LABEL_KEYS[0]], batch[1:], strict=False))}
+        return {**batch[0], **{LABEL_KEYS[0] if at == 1 else at: batch[at] for at in range(1, len(batch))}}
     return dict(enumerate(batch))
 
 
-def layouts_for(parts: Parts, function: Callable[..., Any], name: str) -> Iterator[Layout]:
+def layouts_for(parts: Parts, function: Callable[..., Any]) -> Iterator[Layout]:
     """The ways in which the model may take a labelled batch, from the likeliest."""
     try:
-        known = [each for each in inspect.signature(function).parameters.values() if each.kind <= each.KEYWORD_ONLY]
+        every = list(inspect.signature(function).parameters.values())
     except (TypeError, ValueError):
-        known = []
+        every = []
+    known = [each for each in every if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)]
     positional = [each for each in known if each.kind <= each.POSITIONAL_OR_KEYWORD]
     required = [each.name for each in positional if each.default is each.empty]
     if 0 in parts:
         places = [at for at in range(1, len(parts)) if _may_be_labels(parts[at])] or [max(1, len(parts) - 1)]
         places = [at for at in places if at >= len(required)] or places
-        if len(places) > 1 and places[1] <= len(positional) and _numbers(parts[places[1]]):
-            raise BenchError(
-                f"in a batch of {name}, the members {places[0]} and {places[1]} could both be the labels. Give batches "
-                "as dicts, with the key `labels` beside the names of the model's arguments."
-            )
         yield Layout(tuple(range(places[0])))
         if places[0] == 1 and isinstance(parts[0], list | tuple):
             yield Layout(packing="spread")
         return
-    keys = [str(key) for key in parts if key not in LABEL_KEYS]
+    keys = [key for key in parts if isinstance(key, str) and key not in LABEL_KEYS]
     named = [key for key in keys if key in {each.name for each in known}]
     others = [key for key in keys if key not in (*named, *ID_KEYS, *GROUP_KEYS)]
     # What has a single value for each sample is more likely a fact about it than an input.
     others.sort(key=lambda key: getattr(parts[key], "ndim", 0) < 2)
-    lacking = len(set(required) - set(named)) or (0 if named else 1)
+    lacking = len(set(required) - set(named))
+    if lacking <= len(others) and any(each.kind is each.VAR_KEYWORD for each in every):
+        # A wrapper hands these on, and would run just as well without a mask.
+        handed_on = [key for key in others[lacking:] if getattr(parts[key], "ndim", 0) > 1]
+        if lacking or named or handed_on:
+            yield Layout(tuple(others[:lacking]), (*named, *handed_on))
+    lacking = lacking or (0 if named else 1)
     if lacking <= len(others):
         yield Layout(tuple(others[:lacking]), tuple(named))
     if named or others:
         yield Layout((), (*named, *others), "dict")
         yield Layout((), (*named, *(key for key in others if is_array(parts[key]))))
+
+
+def check_labels(parts: Parts, layout: Layout, classes: int, name: str) -> None:
+    """Refuses a tuple in which another member could be the labels too. A rising one is the samples' index."""
+
+    def fits(part: Any) -> bool:
+        values = as_numpy(part).ravel() if _may_be_labels(part) else np.array([""])
+        is_known = values.dtype.kind in "biuf" and values.min() >= 0 and values.max() < classes
+        return bool(is_known and not (np.diff(values.astype(int)) > 0).all())
+
+    labels = labels_in(parts, layout)
+    if others := [at for at, each in parts.items() if isinstance(at, int) and at and each is not labels and fits(each)]:
+        raise BenchError(
+            f"in a batch of {name}, the member at index {others[0]} could be the labels, and so could another. Give "
+            "batches as dicts, with the key `labels` beside the names of the model's arguments."
+        )
 
 
 def inputs_in(parts: Parts, layout: Layout, name: str) -> Inputs:
@@ -115,12 +132,20 @@ def inputs_in(parts: Parts, layout: Layout, name: str) -> Inputs:
         offered = [key for key in parts if key not in (*LABEL_KEYS, *ID_KEYS, *GROUP_KEYS)]
         if len(wanted) > 1 or not (0 in parts or len(offered) == 1):
             raise BenchError(
-                f"a batch of {name} has the members {listed(map(repr, parts))}, and the model takes "
+                f"a batch of {name} has {'no keys' if 0 in parts else listed(map(repr, parts))}, and the model takes "
                 f"{listed(map(repr, wanted))}. Make its batches like those of the other sets."
             )
         wanted = offered[:1]
     labels = labels_in(parts, layout)
-    return Inputs(layout, [parts[key] for key in wanted], size_of(labels) or 0)
+    return Inputs(layout, [_aligned(parts[key], layout.columns, name) for key in wanted], size_of(labels) or 0)
+
+
+def _aligned(value: Any, columns: Sequence[str], name: str) -> Any:
+    if not columns or not isinstance(value, pd.DataFrame):
+        return value
+    if lacking := [each for each in columns if each not in set(map(str, value.columns))]:
+        raise BenchError(f"{name} has no column {some(lacking)}. Give every set the same columns.")
+    return value.rename(columns=str)[list(columns)]
 
 
 def labels_in(parts: Parts, layout: Layout) -> Any:
@@ -131,23 +156,13 @@ def fact_in(parts: Parts, layout: Layout, keys: tuple[str, ...]) -> Any:
     return next((parts[key] for key in keys if key in parts and key not in layout.parts), None)
 
 
-def hashes_of(inputs: Inputs, features: np.ndarray) -> np.ndarray:
-    """A number for each sample, which equal samples share. The features stand in for what cannot be read."""
-    count, total = len(features), np.zeros(len(features), np.uint64)
-    for leaf in tree_leaves(inputs.values, is_leaf=lambda each: _is_texts(each, count)):
-        if isinstance(leaf, pd.DataFrame | pd.Series) or _is_texts(leaf, count):
-            own = _of_table(pd.DataFrame(leaf))
-        elif isinstance(leaf, Tensor | np.ndarray) and size_of(leaf) == count and not getattr(leaf, "is_sparse", False):
-            values = as_numpy(leaf).reshape(count, -1)
-            own = _of_numbers(values) if values.dtype.kind in "biuf" else _of_table(pd.DataFrame(values))
-        else:
-            own = _of_numbers(features)
-        total = total * np.uint64(0x9E3779B97F4A7C15) + own
-    return total
-
-
 def is_array(value: object) -> bool:
     return isinstance(value, Tensor | np.ndarray | pd.DataFrame | pd.Series | pd.Categorical) or sparse.issparse(value)
+
+
+def is_numbers(value: object) -> bool:
+    """Whether it is a list of numbers, or of such lists, as a tokenizer gives."""
+    return isinstance(value, list) and bool(value) and (isinstance(value[0], int | float) or is_numbers(value[0]))
 
 
 def size_of(value: Any) -> int | None:
@@ -179,29 +194,3 @@ def _may_be_labels(part: Any) -> bool:
     values = as_numpy(part)
     is_column = values.ndim == 1 or values.shape[1:] == (1,)
     return is_column and (values.dtype.kind != "f" or bool((values == values.round()).all()))
-
-
-def _numbers(part: Any) -> bool:
-    return as_numpy(part).dtype.kind in "biuf"
-
-
-def _is_texts(value: object, count: int) -> bool:
-    return isinstance(value, list | tuple) and len(value) == count and isinstance(value[0], str)
-
-
-def _of_table(table: pd.DataFrame) -> np.ndarray:
-    try:
-        return pd.util.hash_pandas_object(table, index=False).to_numpy()
-    except TypeError:
-        return _of_table(table.astype(str))
-
-
-def _of_numbers(values: np.ndarray) -> np.ndarray:
-    """An exact sum with random weights, many times faster than a checksum. Padding with zeros leaves it as it is."""
-    words = values.astype(np.float32, copy=False).view(np.uint32) if values.dtype.kind == "f" else values
-    return np.einsum("ij,j->i", words, _weights(values.shape[1]), dtype=np.uint64, casting="unsafe")
-
-
-@lru_cache(maxsize=4)
-def _weights(width: int) -> np.ndarray:
-    return np.random.RandomState(0).randint(2**64, size=width, dtype=np.uint64) | np.uint64(1)

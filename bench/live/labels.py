@@ -10,7 +10,7 @@ from bench.common.errors import BenchError
 from bench.common.words import some
 from bench.live.inputs import as_numpy
 from bench.live.models import GivenEstimator, GivenModel
-from bench.live.sources import Source
+from bench.live.sources import MIXED, Source
 
 
 @dataclass(frozen=True)
@@ -40,13 +40,19 @@ class Classes:
 
     def numbering(self, source: Source) -> dict[Any, int]:
         """The output for each label of this set. A folder that lacks a class numbers the others differently."""
+        if source.classes is MIXED:
+            raise BenchError(
+                f"the data sets that {source.name} joins have different classes, so they number them differently. Give "
+                "each a folder for every class, or a target_transform."
+            )
         outputs = {name: at for at, name in enumerate(self.names)}
         if self.are_labels:
             return outputs
         if source.classes and source.classes.keys() <= outputs.keys():
             return outputs | {label: outputs[name] for name, label in source.classes.items()}
         is_counted = sorted(source.classes.values()) == list(range(len(source.classes)))
-        if source.classes and is_counted and self.names:
+        # With more classes than outputs, it may be a subset that has only the first ones, and its labels will show.
+        if is_counted and 0 < len(source.classes) <= len(self.names):
             raise BenchError(
                 f"{source.name} has the {len(source.classes):,} classes {some(list(source.classes))}, and the model's "
                 f"{len(self.names):,} outputs are {some(self.shown)}. Give that set a target_transform to the model's "

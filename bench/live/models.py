@@ -5,7 +5,7 @@ import hashlib
 import io
 import math
 import pickle
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -17,17 +17,19 @@ import pandas as pd
 import torch
 from scipy import sparse
 from torch import Tensor, nn
+from torch.utils._pytree import tree_leaves
 
-from bench.common.errors import BenchError, choose, type_of
+from bench.common.errors import BenchError, choose, first_line, type_of
 from bench.common.hashing import digest
+from bench.common.words import listed
 from bench.core.affine import agree
 from bench.data.kinds.in_memory import Layout
 from bench.live.copies import cheap_copy, detached_copy, never_called, unwrapped
-from bench.live.inputs import Inputs, Parts, as_numpy, inputs_in, layouts_for
+from bench.live.inputs import Inputs, Parts, as_numpy, inputs_in, is_numbers, layouts_for
 from bench.nets.cut import Cut
-from bench.nets.parts import features_at, stop_at_head
+from bench.nets.parts import Head, features_at, stop_at_head
 from bench.nets.plain import as_linear
-from bench.nets.probing import cut_on, dependence_on_batch
+from bench.nets.probing import cut_on, dependence_on_batch, logit_widths
 
 PROBED = 4
 """The samples on which a model is tried."""
@@ -35,6 +37,8 @@ PROBED = 4
 _LEAST_PROBABILITY = 1e-8
 # The maps of so many pixels stay in a core's cache, and a whole batch's do not.
 _PIXELS_FOR_A_THREAD = 1 << 15
+# The ends of the names of an estimator's attributes that change no answer.
+_NO_EFFECT = ("_id", "_version", "n_jobs", "verbose")
 _CPU = torch.device("cpu")
 
 
@@ -46,7 +50,8 @@ class Caller(nn.Module):
         self.net = net
 
     def forward(self, inputs: Inputs) -> Any:
-        return inputs.passed_to(self.net)
+        # The module may work on its inputs in place.
+        return inputs.mapped(lambda each: each.clone() if isinstance(each, Tensor) else each).passed_to(self.net)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -70,11 +75,6 @@ class GivenModel:
 
     @cached_property
     def checksum(self) -> str:
-        raise NotImplementedError
-
-    @property
-    def original(self) -> Any:
-        """The module or the estimator, as it was when it was given."""
         raise NotImplementedError
 
     def prepared(self, inputs: Inputs) -> Inputs:
@@ -104,13 +104,9 @@ class GivenEstimator(GivenModel):
             estimator=copy.deepcopy(estimator),
         )
 
-    @property
-    def original(self) -> Any:
-        return self.estimator
-
     @cached_property
     def checksum(self) -> str:
-        """Of its fitted numbers alone, since a pickle also has addresses in memory and unused bytes."""
+        """Of its arrays and settings, since a pickle also has addresses in memory and unused bytes."""
         found: set[str] = set()
 
         class Collector(pickle.Pickler):
@@ -119,6 +115,11 @@ class GivenEstimator(GivenModel):
                     columns = [value[name] for name in value.dtype.names] if value.dtype.names else [value]
                     found.update(hashlib.sha256(each.tobytes()).hexdigest() for each in columns)
                     return ""
+                if isinstance(value, bytes | bytearray):
+                    found.add(hashlib.sha256(value).hexdigest())
+                if isinstance(value, dict):
+                    plain = ((str(key), each) for key, each in value.items() if np.isscalar(each))
+                    found.update(f"{key}={each!s}" for key, each in plain if not key.endswith(_NO_EFFECT))
                 return "" if isinstance(value, type) or hasattr(value, "__code__") else None
 
         with suppress(pickle.PicklingError, TypeError):
@@ -143,10 +144,6 @@ class GivenModule(GivenModel):
         for each in (each for each in self.whole.state_dict().values() if isinstance(each, Tensor)):
             content.update(np.ascontiguousarray(as_numpy(each.dequantize() if each.is_quantized else each)).data)
         return content.hexdigest()[:16]
-
-    @property
-    def original(self) -> nn.Module:
-        return self.whole.net
 
     @cached_property
     def body(self) -> Caller:
@@ -190,7 +187,7 @@ def given_model(
             return _given_module(unwrapped(model), batch, name, head, device, classes)
     if head is not None or (device and device.type != "cpu"):
         raise BenchError(f"an estimator has no {'layers' if head is not None else 'device'} to choose. Leave that out.")
-    layout = next(layouts_for(batch, lambda x: x, name))
+    layout = next(layouts_for(batch, lambda x: x))
     few = _as_arrays(inputs_in(batch, layout, name))[:PROBED]
     return GivenEstimator.of(model, _probabilities(model, few).shape[1], layout)
 
@@ -212,7 +209,7 @@ def _given_module(
     tried = cheap_copy(whole)
     with never_called(module):
         example, few = _accepted(tried, batch, name, device)
-    cut, found, remarks = cut_on(tried, few, layer, classes)
+    cut, found, remarks = _cut(tried, few, layer, classes)
     can_slice = len(few) == PROBED and _runs(tried, few[1:3]) is None
     cut = replace(cut, outputs=found.out_features, pads=cut.pads and can_slice, contiguous=True)
     labels = getattr(getattr(module, "config", None), "id2label", None) or {}
@@ -241,6 +238,19 @@ def _given_module(
     return replace(made, gives_probabilities=bool(is_normalised), class_names=names)
 
 
+def _cut(net: Caller, few: Inputs, layer: str, classes: int) -> tuple[Cut, Head, tuple[str, ...]]:
+    try:
+        widths = set() if layer else logit_widths(net, few)
+        if len(widths) > 1 and classes not in widths:
+            raise BenchError(
+                f"its outputs of {listed(map(str, sorted(widths)))} values could each be the logits. Name their layer "
+                "with head=, or return them under the key `logits`."
+            )
+        return cut_on(net, few, layer, widths.pop() if len(widths) == 1 else classes)
+    except BenchError as error:
+        raise BenchError(f"the model cannot be used: {error}") from None
+
+
 class _Features(nn.Module):
     def __init__(self, model: GivenModule) -> None:
         super().__init__()
@@ -250,7 +260,7 @@ class _Features(nn.Module):
 def _accepted(net: Caller, batch: Parts, name: str, device: torch.device) -> tuple[Inputs, Inputs]:
     """The batch in the first layout on which the module runs, and a few of its samples if it can be cut."""
     errors: list[Exception] = []
-    for layout in layouts_for(batch, net.net.forward, name):
+    for layout in _layouts(batch, net, device):
         inputs = _as_tensors(inputs_in(batch, layout, name), device)
         for few in (inputs[np.arange(PROBED) % len(inputs)], inputs):
             if (error := _runs(net, few)) is None:
@@ -258,9 +268,21 @@ def _accepted(net: Caller, batch: Parts, name: str, device: torch.device) -> tup
         errors.append(error)
     if not errors:
         raise BenchError(f"a batch of {name} has no member but its labels. Add the model's inputs.")
+    if any(isinstance(each, str) for each in tree_leaves(inputs.values)):
+        raise BenchError(
+            f"{name} has texts, and the model does not take them ({first_line(errors[0])}). Give a DataLoader of "
+            "tokens, with your tokenizer's collator."
+        )
     if not isinstance(errors[0], BenchError):
         errors[0].add_note(f"The model raised this on the first batch of {name}.")
     raise errors[0]
+
+
+def _layouts(batch: Parts, net: Caller, device: torch.device) -> Iterator[Layout]:
+    for layout in layouts_for(batch, net.net.forward):
+        tables = [batch[key] for key in layout.parts if isinstance(batch[key], pd.DataFrame)]
+        layout = replace(layout, columns=list(map(str, tables[0].columns)) if len(tables) == 1 else ())
+        yield from (replace(layout, lengths_on_host=each) for each in (False, True)[: 1 + (device != _CPU)])
 
 
 def _runs(net: Caller, inputs: Inputs) -> Any:
@@ -291,10 +313,19 @@ def _as_tensors(inputs: Inputs, device: torch.device) -> Inputs:
     def converted(value: Any) -> Any:
         if isinstance(value, pd.DataFrame | pd.Series) or sparse.issparse(value):
             value = value.toarray() if sparse.issparse(value) else value.to_numpy()
+            with suppress(ValueError, TypeError):
+                value = value.astype(float) if value.dtype.hasobject else value
+        if is_numbers(value):
+            # A module may also take lists of several lengths as they are.
+            with suppress(ValueError):
+                value = np.array(value)
         if isinstance(value, np.ndarray) and value.dtype.kind in "biuf":
             value = torch.from_numpy(value.copy())
         if isinstance(value, Tensor):
-            return value.detach().to(device, torch.float32 if value.is_floating_point() else value.dtype)
+            stays = inputs.layout.lengths_on_host and value.ndim == 1 and not value.is_floating_point()
+            return value.detach().to(
+                _CPU if stays else device, torch.float32 if value.is_floating_point() else value.dtype
+            )
         return value.to(device) if hasattr(value, "to") else value
 
     return inputs.mapped(converted)

@@ -17,7 +17,8 @@ from bench.common.spill import Spill
 from bench.core.roles import Role
 from bench.data.kinds.in_memory import ImageTensors, ModelInputs, TensorInputs
 from bench.data.sets import SampleArray, SampleSet, Shape
-from bench.live.inputs import GROUP_KEYS, ID_KEYS, as_numpy, fact_in, hashes_of, inputs_in, labels_in, parts_of
+from bench.live.hashes import hashes_of
+from bench.live.inputs import GROUP_KEYS, ID_KEYS, as_numpy, fact_in, inputs_in, labels_in, parts_of
 from bench.live.labels import Classes
 from bench.live.models import GivenModel
 from bench.live.sources import IndexedSource, Source
@@ -85,9 +86,8 @@ def read(
         for parts in map(parts_of, source.batches()):
             labels = classes.numbers(labels_in(parts, layout), numbering, name) if classes else None
             inputs = model.prepared(inputs_in(parts, layout, name))
-            seen.see(x := inputs.tensor)
-            # The model may work on its inputs in place.
-            features = as_numpy(_features(model, inputs if x is None else replace(inputs, values=[x.clone()]), name))
+            seen.see(inputs.tensor)
+            features = as_numpy(_features(model, inputs, name))
             if labels is not None and len(labels) != len(features):
                 raise BenchError(f"a batch of {name} has {len(labels)} labels, and the model answers {len(features)}.")
             seen.labels += (np.full(len(features), -1, np.int64) if labels is None else labels).data
@@ -107,7 +107,7 @@ def read(
 
     features, labels = spill.joined(batches()).view(np.float32), np.frombuffer(seen.labels, np.int64)
     if not len(labels):
-        raise BenchError(f"{name} has no samples.")
+        raise source.empty()
     places = np.arange(len(labels))
     if source.size not in (None, len(labels)):
         raise BenchError(

@@ -13,6 +13,8 @@ class Cut:
     """The name of the head. Without one, the body is the whole module."""
     pools: bool = False
     """Whether the head runs at each position of a map and its results are averaged. The features are then the mean."""
+    picks: bool = False
+    """Whether the head runs at each position and the module picks one, as a decoder does. It then runs to its end."""
     output: int = 0
     """The place of the logits among the tensors that the module returns."""
     affine: bool = True

@@ -56,7 +56,7 @@ def stop_at_head(net: nn.Module, cut: Cut) -> None:
     if cut.layer:
         head = net.get_submodule(cut.layer)
         for name in [name for name, each in net.named_modules(remove_duplicate=False) if each is head]:
-            net.set_submodule(name, _Stop(head))
+            net.set_submodule(name, nn.Identity() if cut.picks else _Stop(head))
 
 
 def features_at(net: nn.Module, x: object, cut: Cut) -> Tensor:

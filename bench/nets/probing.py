@@ -3,8 +3,9 @@
 import re
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
+from itertools import chain
 from typing import Any, NamedTuple
 
 import torch
@@ -74,7 +75,10 @@ def cut_on(module: nn.Module, x: Any, head: str, outputs: int) -> tuple[Cut, Hea
         def cut_for(place: int) -> tuple[Cut, Head] | None:
             layers = _candidates(module, head, calls, logits[place].shape[1])
             cuts = (_cut_at(module, x, replace(whole, layer=name, output=place), logits[place]) for name in layers)
-            return next(filter(None, cuts), None)
+            picked = (
+                _cut_with_pick(module, x, replace(whole, layer=name, output=place), logits[place]) for name in layers
+            )
+            return next(filter(None, chain(cuts, picked)), None)
 
         ranks = {place: _rank(each, outputs, names[place]) for place, each in logits.items()}
         places = sorted(ranks, key=ranks.__getitem__)
@@ -100,6 +104,26 @@ def cut_on(module: nn.Module, x: Any, head: str, outputs: int) -> tuple[Cut, Hea
             raise _no_logits()
         cut = replace(whole, shape=(best.width,), output=output, plain=False)
         return cut, _head(nn.Identity(), cut, torch.ones(best.width), torch.zeros(best.width)), remarks
+
+
+def logit_widths(module: nn.Module, x: Any) -> set[int]:
+    """The widths of the outputs that could be the logits, where the number of classes is not known.
+
+    An output that a layer with weights goes on to read is the features.
+    """
+    read: list[Tensor] = []
+    with probing(module), ExitStack() as hooks:
+        for layer in module.modules():
+            if next(layer.parameters(recurse=False), None) is not None and not isinstance(
+                layer, torch.jit.ScriptModule
+            ):
+                hooks.enter_context(layer.register_forward_pre_hook(lambda _, inputs: read.extend(tensors_in(inputs))))
+        named = named_tensors_in(module(x))
+    rows = _rows_among([each for _, each in named], len(x))
+    read = [each.cpu().flatten() for each in read if each.numel() in {row.numel() for row in rows.values()}]
+    last = {at: row for at, row in rows.items() if not any(row.flatten().equal(each) for each in read)} or rows
+    ranks = [_rank(row, 0, named[at][0]) for at, row in last.items()]
+    return {each.width for each in ranks if each[:-1] == min(ranks)[:-1]}
 
 
 def dependence_on_batch(net: nn.Module, x: Any) -> str:
@@ -221,6 +245,20 @@ def _cut_at(module: nn.Module, x: Tensor, cut: Cut, usual: Tensor) -> tuple[Cut,
         plain = is_plain_linear(layer) and head.mix.equal(torch.eye(width)) and not head.shift.any()
         affine = plain or bool(affine_map(head.to(features.device), head.in_features, features.device))
         return replace(cut, plain=plain, affine=affine), head
+    return None
+
+
+def _cut_with_pick(module: nn.Module, x: Any, cut: Cut, usual: Tensor) -> tuple[Cut, Head] | None:
+    """A decoder runs its head at every position and then picks one. Without the head, it picks that one's features."""
+    layer = module.get_submodule(cut.layer)
+    if not isinstance(layer, nn.Linear) or not is_plain_linear(layer) or not 1 < layer.out_features == usual.shape[1]:
+        return None
+    with suppress(RuntimeError, TypeError, ValueError, IndexError):
+        with layer.register_forward_hook(lambda _, inputs, __: inputs[0]):
+            features = tensors_in(module(x))[cut.output]
+        if agree(layer(features).cpu(), usual, 1e-4):
+            cut = replace(cut, shape=(layer.in_features,), picks=True)
+            return cut, _head(layer, cut, torch.ones(layer.out_features), torch.zeros(layer.out_features))
     return None
 
 

@@ -8,6 +8,7 @@ import sysconfig
 import types
 import uuid
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -41,9 +42,14 @@ class GivenPlugin:
     def pickled(self) -> bytes:
         import cloudpickle
 
-        # A worker could import a module, but its file may have been edited since this class was made.
-        owners = {sys.modules.get(each.__module__) for each in self.plugin.__mro__}
-        modules = [each for each in owners if each and _is_own(each) and not each.__name__.startswith("bench.")]
+        # A worker could import a module, but its file or its values may have changed since this process did.
+        seen: dict[int, Any] = {}
+        with suppress(Exception):
+            list(_facts(self.plugin, seen))
+        used = [each for _, each in seen.values() if isinstance(each, types.ModuleType) and _is_own(each)]
+        modules = [
+            each for each in used if sys.modules.get(each.__name__) is each and not each.__name__.startswith("bench.")
+        ]
         try:
             for module in modules:
                 cloudpickle.register_pickle_by_value(module)
@@ -146,11 +152,14 @@ def _function_parts(function: types.FunctionType) -> Iterator[object]:
         # A dataclass has made it from the attributes.
         return
     yield from (function.__code__, function.__defaults__, function.__kwdefaults__)
-    yield [cell.cell_contents for cell in function.__closure__ or ()]
+    yield (enclosed := [cell.cell_contents for cell in function.__closure__ or ()])
     codes = [function.__code__]
     for code in codes:
         codes += [each for each in code.co_consts if isinstance(each, types.CodeType)]
-        yield [function.__globals__[name] for name in code.co_names if name in function.__globals__]
+        yield (used := [function.__globals__[name] for name in code.co_names if name in function.__globals__])
+        # A value of the user's own module, as in `config.LIMIT`, may have been set since it was imported.
+        for module in (each for each in (*used, *enclosed) if isinstance(each, types.ModuleType) and _is_own(each)):
+            yield [vars(module)[name] for name in code.co_names if name in vars(module)]
 
 
 def _is_own(module: types.ModuleType) -> bool:

@@ -260,7 +260,10 @@ def recipe_notes(comparison: Comparison) -> list[str]:
 
 
 def _own_recipes(rows: Sequence[Row]) -> list[str]:
-    recipes = ((row.spec.recipe, row.label) for row in rows if row.trained and "epochs" in row.spec.recipe)
-    labels = grouped((f"{each['backbone']}, {counted(each['epochs'], 'epoch')}", label) for each, label in recipes)
+    def trained(row: Row) -> str:
+        recipe = row.spec.recipe
+        return f"{'a head on ' * row.is_frozen}{recipe['backbone']}, {counted(recipe['epochs'], 'epoch')}"
+
+    labels = grouped((trained(row), row.label) for row in rows if row.trained and "epochs" in row.spec.recipe)
     parts = [text if len(names) == len(rows) else f"{text} for {some(names)}" for text, names in labels.items()]
     return [Note(f"Training: {'; '.join(parts)}.", "training")] if parts else []

@@ -1,14 +1,14 @@
 """What run folders hold, as one long table and as runs with their predictions."""
 
 import html
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from bench.common.errors import choose
 from bench.common.parallel import in_threads
-from bench.common.words import names_in
+from bench.common.words import grouped, listed, names_in
 from bench.results.comparisons import Comparison, compare
 from bench.results.long_table import read_runs, to_frame
 from bench.results.measures import METRICS, Memo, Metrics, read_memo
@@ -45,17 +45,20 @@ class Results:
         return f"<Results of {self.out}: {self.progress}>"
 
     def _repr_html_(self) -> str:
-        notes = "".join(f"<p>{html.escape(each)}</p>" for each in self._notes())
-        return self.table().to_html(float_format="{:.3f}".format, na_rep="") + notes
+        table, notes = self._shown()
+        paragraphs = "".join(f"<p>{html.escape(each)}</p>" for each in notes)
+        return table.to_html(float_format="{:.3f}".format, na_rep="") + paragraphs
 
-    def _notes(self) -> Iterator[str]:
+    def _shown(self) -> tuple["pd.DataFrame", list[str]]:
+        """The table, and its notes as sentences below it."""
+        table, notes = self.table(), []
         for comparison in self.comparisons:
             if len(comparison.rows) > 1 and (found := comparison.recommendation):
-                yield f"Recommended: {found.row.name}{found.row.suffix}. {found.reason()}"
-            yield from dict.fromkeys(
-                f"{row.name}: {note}" for row in comparison.rows for run in row.stored for note in run.notes
-            )
-            yield from comparison.data.caveats()
+                notes.append(f"Recommended: {found.row.name}{found.row.suffix}. {found.reason()}")
+        said = grouped(zip(table.get("note", ()), table.index.get_level_values("method"), strict=True))
+        notes += [f"{listed(dict.fromkeys(names))}: {note.rstrip('.')}." for note, names in said.items() if note]
+        notes += [caveat for each in self.comparisons for caveat in each.data.caveats()]
+        return table.drop(columns="note", errors="ignore"), notes
 
     def table(self, metrics: Sequence[str] | str = (), selection: str = "") -> "pd.DataFrame":
         """A line for each row, from the best in the first of the `metrics`, which also gets its 95% interval."""

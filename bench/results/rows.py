@@ -51,6 +51,12 @@ class Row:
         return bool(self.spec.recipe.get("trained", True))
 
     @property
+    def is_frozen(self) -> bool:
+        """Whether it trains only a head, on a given network's features."""
+        has_weights = self.pretrained or "weights" in self.spec.recipe
+        return self.trained and has_weights and not self.spec.recipe.get("finetune")
+
+    @property
     def is_tuned(self) -> bool:
         return self.spec.tuning not in ("", "none")
 

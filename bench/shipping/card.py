@@ -120,7 +120,7 @@ def _usage(info: ModelInfo, plugins: Sequence[LoadedPlugin[Any]]) -> Iterator[st
         options = "".join(f" --plugins {shlex.quote(name)}" for name in files)
         yield f"```sh\nbench predict THIS_FOLDER {info.kind.placeholder}{options}\n```"
     if info.kind.needs_model:
-        yield f"`model` is the {escape(info.model.input.backbone)} that was evaluated. A module may have any weights."
+        yield f"`model` is the {escape(info.model.input.backbone)} that was evaluated."
     if files or classes:
         yield (
             f"This folder holds no code, and the model needs {escape(listed([*files, *classes]))}. Bring "

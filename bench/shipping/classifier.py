@@ -13,7 +13,7 @@ import torch
 
 from bench.common.errors import BenchError, first_line
 from bench.common.files import expanded
-from bench.common.words import listed
+from bench.common.words import listed, some
 from bench.plugins.registry import Plugins, Registry
 from bench.shipping.bound import Bound
 from bench.shipping.drift import Drift, DriftWatch
@@ -42,7 +42,7 @@ class Classifier:
         if self._info.kind.needs_model:
             from bench.shipping import live
 
-            with seeded(0):
+            with seeded(0), exact(self._device):
                 given, registry = live.restored(model, self._info, groups, registry, self._device)
             self._read = partial(live.samples_in, model=given, kind=self._info.kind)
         elif model is not None:
@@ -73,6 +73,10 @@ class Classifier:
                 "its values. Restore that code, or run and export again."
             )
 
+    def __repr__(self) -> str:
+        bound = f", with at most {self.bound.max_error:g} of its reliable answers wrong" if self.bound else ""
+        return f"<Classifier {self._info.row} for {some(self.classes)}{bound}>"
+
     @property
     def classes(self) -> list[str]:
         return list(self._info.classes)
@@ -100,7 +104,12 @@ class Classifier:
         read = self._read(images, warn=on_skip)
         # Random draws follow a sample's place in its batch, so there each goes alone, under a seed of its own.
         alone = self._runtime.model.stochastic
-        while batch := list(islice(read, 1 if alone else PREDICTION_BATCH)):
+        while True:
+            # Reading may already run a model that was given in memory.
+            with exact(self._device):
+                batch = list(islice(read, 1 if alone else PREDICTION_BATCH))
+            if not batch:
+                return
             for name in (name for name, sample in batch if sample.shape != self._stored_shape):
                 raise BenchError(f"{name} does not fit. This model takes {self._info.kind.describe(self._info.shape)}.")
             with self._on_device(), seeded(sample_seed(self._info.prediction_seed, batch[0][1]) if alone else 0):

@@ -81,9 +81,7 @@ def write_graph(check: RouteCheck, info: ModelInfo, path: Path) -> Values:
 
 def prepend_model(model: GivenModel, runtime: Runtime, info: ModelInfo, path: Path) -> None:
     """Puts a model in memory before the graph at `path`, which takes its features."""
-    if not isinstance(model, GivenModule) or not model.example:
-        raise BenchError(f"an estimator has no ONNX graph here. {_FIX}")
-    assert isinstance(info.kind, ModelInputs)
+    assert isinstance(model, GivenModule) and model.example and isinstance(info.kind, ModelInputs)
     example, names = model.prepared(model.example), info.kind.graph_inputs
     try:
         with _quiet():

@@ -51,7 +51,7 @@ def tensors_of(model: GivenModel) -> Groups:
 def restored(
     given: Any, info: ModelInfo, groups: Groups, registry: Registry, device: torch.device
 ) -> tuple[GivenModel, Registry]:
-    """`given` is what the user has handed to `load_model`."""
+    """`given` is what the user has handed to `load_model`, or the estimator that has just been exported."""
     spec, kind = info.model.input, info.kind
     assert isinstance(kind, ModelInputs) and spec.cut
     if given is None:
@@ -59,6 +59,8 @@ def restored(
             f"this export holds no code, and needs its {spec.backbone}. Load it in Python with "
             "bench.load_model(folder, model), or use its model.onnx if it has one."
         )
+    if isinstance(given, GivenEstimator):
+        return given, _with_model(registry, info, given)
     check_model(given)
     other = f"this {type(given).__name__} is not the {spec.backbone} that was exported"
     if not isinstance(given, nn.Module):
@@ -81,8 +83,9 @@ def restored(
 
 def samples_in(given: Any, model: GivenModel, kind: Any, warn: Warn) -> Iterator[Sample]:
     """As `InputKind.read_new`, for any set that `bench.evaluate` takes, or a single text or tensor."""
+    axes = len(kind.sample_shape) if isinstance(kind, TensorInputs) else None
     is_single = isinstance(kind, TensorInputs) and tuple(getattr(given, "shape", ())) == tuple(kind.sample_shape)
-    source = source_of([given] if isinstance(given, str) else as_numpy(given)[None] if is_single else given, _NEW)
+    source = source_of([given] if isinstance(given, str) else as_numpy(given)[None] if is_single else given, _NEW, axes)
     start = 0
     for parts in map(parts_of, source.batches()):
         inputs = model.prepared(inputs_in(parts, kind.layout, _NEW))
@@ -112,4 +115,4 @@ def _features_of(model: GivenModel, values: list[Tensor]) -> Tensor:
 def _made_up(like: Tensor) -> Tensor:
     if like.is_floating_point():
         return torch.rand(like.shape, generator=torch.Generator().manual_seed(0))
-    return torch.full_like(like, like.max().item())
+    return torch.ones_like(like)

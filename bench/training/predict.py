@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from bench.common.errors import BenchError
+from bench.common.errors import BenchError, type_of
 from bench.common.hashing import derive_seed
 from bench.core.prediction import Prediction
 from bench.core.predictions import Predictions
@@ -14,6 +14,8 @@ from bench.data.sets import array_digest
 from bench.nets.names import SMALL
 from bench.training.batches import PREDICTION_BATCH, Batches
 from bench.training.spec import ModelSpec
+
+_REQUIRED = ("probs", "score")
 
 
 def prediction_seed(seed: int, fingerprint: str) -> int:
@@ -46,7 +48,10 @@ def predict_set(
     joined = {name: values.double().cpu() for name, values in joined.items()}
     for name, values in joined.items():
         if not values.isfinite().all():
-            raise BenchError(f"the prediction's `{name}` is not finite. Lower `lr`, or check `predict` for overflow.")
+            raise BenchError(
+                f"the prediction's `{name}` is not finite. Look for an overflow or a division by zero, and for a "
+                "trained method lower `lr`."
+            )
     if joined["probs"].min() < 0 or (joined["probs"].sum(1) - 1).abs().max() > 1e-3:
         raise BenchError("the prediction's `probs` do not sum to one. Build it with `Prediction.from_logits`.")
     arrays = {name: (values > 0 if name == "sets" else values).numpy() for name, values in joined.items()}
@@ -58,8 +63,10 @@ def _fields(prediction: Prediction, count: int, classes: int) -> dict[str, Tenso
         raise BenchError(
             f"`predict` returned a {type(prediction).__name__}. Return a Prediction, as from `Prediction.from_logits`."
         )
-    fields = {name: values for name, values in vars(prediction).items() if values is not None}
+    fields = {name: values for name, values in vars(prediction).items() if values is not None or name in _REQUIRED}
     for name, values in fields.items():
+        if not isinstance(values, Tensor):
+            raise BenchError(f"the prediction's `{name}` is {type_of(values)}. Return a torch tensor.")
         expected = (count, classes) if name in ("probs", "sets") else (count,)
         if tuple(values.shape) != expected:
             raise BenchError(f"the prediction's `{name}` has shape {tuple(values.shape)}; it must be {expected}.")

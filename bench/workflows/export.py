@@ -90,7 +90,8 @@ def _answers_to_match(run: Run, selection: Selection, registry: Registry) -> tup
     plugins = [(registry.of_models[name], code) for name, code in run.spec.model.plugins().items()]
     earlier = [found.plugin for found, code in plugins if not found.given and must_be_tried(found.plugin, code)]
     given = [found.plugin.name for found, code in plugins if _may_have_changed(found, code)]
-    if not earlier and not given:
+    has_classes = any(found.given and not issubclass(found.plugin, ReadyNetwork) for found, _ in plugins)
+    if not (earlier or given or has_classes):
         return None
     loader = Loader(run.store, registry.files, torch.device("cpu"))
     stochastic = any(loader.method(each).stochastic for each in run.spec.model.lineage())
@@ -231,7 +232,9 @@ def _training(run: Run, row: Row, selection: Selection) -> Iterator[str]:
         learned = f"It learned from {counted(train.count, data.noun)} of {train.origin}."
         yield f"{learned} {chosen} chosen by the best {best}. No test {data.noun} chose anything."
     else:
-        checkpoints = counted(len(row.stored), "checkpoint")
-        yield f"The model is used as it was given. Among {checkpoints}, number {spec.seed} had the best {best}."
+        among = (
+            f" Among {len(row.stored)} checkpoints, number {spec.seed} had the best {best}." if row.stored[1:] else ""
+        )
+        yield f"The model is used as it was given.{among}"
     yield from [*wording.pretraining([row]), *data.caveats(with_absences=False)]
     yield f"Made by uncertainty-bench {__version__} on {run.provenance['device']}; run {spec.key}."

@@ -287,3 +287,15 @@ def test_bad_input_gets_one_short_line(digits, given):
     with pytest.raises(BenchError) as raised:
         evaluate(**{"model": digits.model, "test": digits.test} | given)
     assert len(str(raised.value)) < 200 and "\n" not in str(raised.value)
+
+
+def test_a_score_that_looks_at_its_batch_is_named_and_one_that_is_no_tensor_refused(digits):
+    def scoring(function):
+        return type("Mine", (Detector,), {"name": "mine", "score": lambda _, __, features, logits: function(logits)})
+
+    with pytest.warns(UserWarning, match="mine"):
+        results = evaluate(digits.model, [scoring(lambda z: (z - z.mean(0)).amax(1)), Length], test=digits.test)
+    assert results.table().note.astype(bool).to_dict() == {"mine": True, "length": False}
+    for function in (lambda z: z.numpy().max(1), lambda z: None):
+        with pytest.raises(BenchError, match="mine"):
+            results.add(scoring(function))

@@ -10,7 +10,7 @@ from torchvision import transforms
 from torchvision.datasets import ImageFolder
 
 from bench import BenchError
-from tests.live.helpers import assert_close, energy, evaluate
+from tests.live.helpers import Counted, assert_close, energy, evaluate
 from tests.support import digit_folder
 
 
@@ -133,7 +133,10 @@ def test_folders_give_their_files_and_are_matched_by_class_name(digits):
     made = results.predictions("energy")
     assert made.labels.tolist() == [2] * 10 + [5] * 10 and results.comparisons[0].data.class_names == val.classes
     assert_close(made.score, energy(digits.model(torch.stack([val.transform(Image.open(each)) for each in made.ids]))))
-    for unfit in (test, ImageFolder("val")):
+    augmented = ImageFolder("val", transforms.Compose([*steps, transforms.RandomErasing(1)]))
+    with pytest.raises(BenchError, match="120"):
+        evaluate(digits.model, train=augmented, test=val)
+    for unfit in (test, ImageFolder("val"), val + test):
         with pytest.raises(BenchError):
             evaluate(digits.model, test=unfit)
 
@@ -151,6 +154,14 @@ class Lottery(data.Sampler):
         return iter(torch.randperm(200)[:100].tolist())
 
 
+class Wrapper:
+    def __init__(self, inner):
+        self.inner = inner
+
+    def __iter__(self):
+        return iter(self.inner)
+
+
 REFUSED = {
     "val is test": lambda x, y: {"val": (same := (x, y)), "test": same},
     "val is a shuffled test": lambda x, y: {"val": (x.flip(0)[:100], y.flip(0)[:100]), "test": (x, y)},
@@ -160,9 +171,13 @@ REFUSED = {
     "labels from 1": lambda x, y: {"test": (x, y + 1)},
     "no labels": lambda x, y: {"test": x},
     "soft labels": lambda x, y: {"test": (x, torch.rand(len(x), 6))},
+    "a list of loaders": lambda x, y: {"test": (x, y), "ood": [loader(-x, y), loader(2 * x, y)]},
+    "texts": lambda x, y: {"test": (["a", "b"], [0, 1])},
     "empty": lambda x, y: {"test": (x, y), "ood": x[:0]},
     "not finite": lambda x, y: {"test": (x.index_fill(0, torch.tensor(270), torch.nan), y)},
     "a random subset": lambda x, y: {"test": loader(x, y, sampler=Lottery())},
+    "a wrapper drops": lambda x, y: {"test": Wrapper(loader(x, y, drop_last=True))},
+    "two members could be labels": lambda x, y: {"test": TensorDataset(x, y % 2, y)},
     "its own loop drops": lambda x, y: {"test": OwnLoop(TensorDataset(x, y), 50, drop_last=True)},
 }
 
@@ -179,3 +194,37 @@ def test_a_few_shared_samples_are_counted_and_still_scored(digits):
     results = evaluate(digits.model, val=val, test=(x, y))
     assert results.comparisons[0].data.overlaps == [("val", "test", 3)]
     assert len(results.predictions("energy").score) == len(x)
+
+
+def test_a_collate_function_that_sorts_leaves_each_sample_its_id(digits):
+    def by_ink(samples):
+        return data.default_collate(sorted(samples, key=lambda each: each[0].sum()))
+
+    (x, y), test = digits.test, Counted(*digits.test)
+    made = evaluate(digits.model, test=DataLoader(test, 50, collate_fn=by_ink)).predictions("energy")
+    assert_close(made.score, energy(digits.model(x[made.ids])))
+    assert made.labels.tolist() == y.tolist() and test.reads == len(test)
+
+
+def test_streams_of_batches_and_lists_of_images_are_read_once(digits):
+    class Batched(data.IterableDataset):
+        def __iter__(self):
+            return iter(loader(*digits.test))
+
+    results = evaluate(digits.model, test=DataLoader(Batched(), None, num_workers=2), ood=list(digits.eights))
+    assert [len(results.predictions("energy", each).ids) for each in ("test", "ood")] == [293, len(digits.eights)]
+
+
+def test_two_sets_of_noise_differ(digits):
+    blank = torch.zeros(40, 1, 8, 8), torch.zeros(40)
+    with pytest.warns(UserWarning):
+        results = evaluate(digits.model, test=digits.test, ood=Noisy(*blank), val_ood=Noisy(*blank))
+    assert not results.comparisons[0].data.overlaps
+
+
+def test_a_set_that_is_normalised_differently_is_named(digits):
+    plain = (0.4 * digits.eights + 0.3).clamp(0, 1)
+    with pytest.warns(UserWarning) as raised:
+        results = evaluate(digits.model, test=digits.test, ood={"plain": plain, "bytes": 255 * plain, **digits.ood})
+    named = [role.ood_set for role, each in results.comparisons[0].data.sets.items() if each.caveat]
+    assert named == ["plain", "bytes"] and len(raised) == 2

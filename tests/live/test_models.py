@@ -44,6 +44,19 @@ class Viewing(nn.Sequential):
         return x
 
 
+class Hooked(nn.Module):
+    """It changes its input, and keeps its features with a hook."""
+
+    def __init__(self, net):
+        super().__init__()
+        self.net, self.seen = net, {}
+        net[-2].register_forward_hook(lambda *call: self.seen.update(features=call[2]))
+
+    def forward(self, x):
+        x += 1
+        return self.net(x - 1), self.seen.pop("features")
+
+
 class Cosine(nn.Linear):
     def forward(self, x):
         return 8 * nn.functional.normalize(x, dim=-1) @ self.weight.T
@@ -96,6 +109,7 @@ def weight_normed(net):
         lambda net: Viewing(*net),
         lambda net: nn.DataParallel(net.double()),
         weight_normed,
+        Hooked,
     ],
 )
 def test_the_head_is_found_by_running_the_model(digits, change):
@@ -119,12 +133,11 @@ def test_what_a_model_lacks_leaves_rows_out(digits):
 def test_a_model_that_cannot_be_judged_is_refused(digits):
     noisy = Wrapped(digits.model, lambda logits, _: logits)
     noisy.net.append(nn.BatchNorm1d(24, track_running_stats=False))
-    tied, inner = nn.Sequential(copy.deepcopy(digits.model)).train(), None
-    inner, tied.forward = tied[0], lambda x: inner(x)
-    for model in (noisy, nn.Sequential(digits.model, nn.Softmax(1)), tied):
+    several = Wrapped(digits.model, lambda logits, features: (logits, features[..., :1] * 2))
+    for model in (noisy, nn.Sequential(digits.model, nn.Softmax(1)), several):
         with pytest.raises(BenchError):
             evaluate(model, test=digits.test)
-    assert inner[1].running_mean.equal(digits.model[1].running_mean)
+    assert evaluate(several, test=digits.test, head="head").table().accuracy.item() > 0.9
 
 
 def test_sequences_and_one_logit():
@@ -164,6 +177,36 @@ def test_token_batches_of_any_length_and_their_export():
             assert_close([each.score for each in shipped.predict(whole)], results.predictions(row).score)
 
 
+def test_a_decoder_behind_a_wrapper_gets_its_mask_and_has_features():
+    class Decoder(Tagger):
+        def forward(self, input_ids, attention_mask=None):
+            last = -1 if attention_mask is None else attention_mask.sum(1) - 1
+            return self.out(self.embedding(input_ids).cumsum(1))[torch.arange(len(input_ids)), last]
+
+    class Wrapper(nn.Sequential):
+        def forward(self, *args, **kwargs):
+            return self[0](*args, **kwargs)
+
+    def padded(samples, length):
+        batch = collate(samples)
+        tokens, mask = (nn.functional.pad(batch[name], (0, length)) for name in ("input_ids", "mask"))
+        return {"input_ids": (tokens + 7 * (1 - mask)).tolist(), "attention_mask": mask, "labels": batch["labels"]}
+
+    model, test = Decoder(), padded(texts(40, 0), 0)
+    results = evaluate(Wrapper(model), ["energy", "knn"], train=padded(texts(40, 1), 0), test=test)
+    assert_close(
+        results.predictions("energy").score, energy(model(torch.tensor(test["input_ids"]), test["attention_mask"]))
+    )
+    with pytest.raises(BenchError, match="40"):
+        evaluate(model, val=padded(texts(40, 0), 3), test=test)
+
+
+def test_a_module_gets_a_tables_columns_by_name():
+    x, model = pd.DataFrame({"a": np.arange(40.0), "b": np.arange(40) % 3 == 0}), nn.Linear(2, 2)
+    results = evaluate(model, val=(x[:20], x.b[:20]), test=(x[20:][["b", "a"]], x.b[20:]))
+    assert_close(results.predictions("energy").score, energy(model(torch.tensor(x[20:].to_numpy(np.float32)))))
+
+
 @pytest.fixture(scope="module")
 def people():
     random = np.random.RandomState(0)
@@ -194,7 +237,12 @@ def test_a_pipeline_gets_the_rows_that_need_only_probabilities(people):
     answers = results.export(method="isotonic").predict(x)
     assert_close([each.probs for each in answers], results.predictions("isotonic").probs)
     assert bench.load_model("model", pickle.loads(pickle.dumps(model))).predict(x) == answers
-    for other in (copy.deepcopy(model).fit(x, y), nn.Linear(2, 2), None):
+    for other in (
+        copy.deepcopy(model).fit(x, y),
+        copy.deepcopy(model).set_params(randomforestclassifier__max_depth=1),
+        nn.Linear(2, 2),
+        None,
+    ):
         with pytest.raises(BenchError):
             bench.load_model("model", other)
 
@@ -267,6 +315,17 @@ def test_a_bound_rests_on_samples_that_chose_nothing(digits):
         bounded("noisy", val=val, calibration=(x[100:], y[100:].roll(1)))
     with pytest.raises(NoBound):
         bounded("copies", val=(x[:20].repeat(20, 1, 1, 1), y[:20].repeat(20)))
+    with pytest.raises(NoBound):
+        bounded("named", val={"x": x[:20].repeat(20, 1, 1, 1), "y": y[:20].repeat(20), "group": torch.arange(400)})
+    grouped = [{"x": x[rows], "y": y[rows], "group": torch.arange(195)} for rows in (slice(195), slice(195, None))]
+    with pytest.raises(BenchError, match="195"):
+        bounded("relatives", val=grouped[0], calibration=grouped[1])
+    seen = evaluate(digits.model, **digits.sets, calibration=tuple(map(torch.clone, digits.train)))
+    partly = tuple(torch.cat([own, each[:40]]) for own, each in zip(digits.val, digits.train, strict=True))
+    with pytest.raises(BenchError, match="40"):
+        bounded("partly", val=partly)
+    with pytest.raises(BenchError, match="400"):
+        seen.export("seen", max_error=0.05)
 
 
 @pytest.mark.slow

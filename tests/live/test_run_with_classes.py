@@ -1,6 +1,8 @@
 """`bench.run` with classes and instances, and with its jobs in the calling process."""
 
+import importlib
 import os
+import pickle
 import subprocess
 import sys
 import threading
@@ -15,7 +17,7 @@ from torch.utils.data import DataLoader
 
 import bench
 from bench import BenchError, Detector
-from bench.plugins.objects import code_of_class
+from bench.plugins.objects import GivenPlugin, code_of_class
 from tests.support import SHORT, cli, command, digit_folder, method_source, predictions_in, run, stored, write
 
 SCRIPT = """
@@ -161,3 +163,15 @@ def test_a_wrong_type_gets_one_short_line(given):
     with pytest.raises(BenchError) as raised:
         bench.run(**given)
     assert len(str(raised.value)) < 200 and "\n" not in str(raised.value) and not Path("runs").exists()
+
+
+def test_a_value_that_was_set_in_the_users_module_counts_and_travels(monkeypatch):
+    monkeypatch.syspath_prepend(write("settings_of_mine.py", "LIMIT = 1").parent)
+    settings = importlib.import_module("settings_of_mine")
+    namespace = {"__name__": "__main__", "settings": settings, "Detector": Detector}
+    exec("class Mine(Detector):\n name = 'mine'\n def score(self, *_): return settings.LIMIT", namespace)
+    before, settings.LIMIT = code_of_class(namespace["Mine"]), 2
+    assert code_of_class(namespace["Mine"]) != before
+    sent = pickle.dumps(GivenPlugin(namespace["Mine"]))
+    settings.LIMIT = 1
+    assert pickle.loads(sent).plugin().score() == 2

@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from PIL import Image
+from torch import nn
 from torch.utils.data import DataLoader, Dataset
 from torchvision import transforms
 
@@ -30,16 +31,15 @@ class Bundle(Dataset):
 
 
 @pytest.mark.parametrize(
-    ("count", "methods", "tolerance"),
+    ("count", "methods"),
     [
-        (40, ["ordinary", "knn", "vim", "react", "lac"], 1e-6),
-        pytest.param(None, None, 1e-6, marks=pytest.mark.slow),
-        # The images are normalised, brought back to [0, 1] and normalised again, which rounds.
-        pytest.param(500, ON_PIXELS, 1e-4, marks=pytest.mark.slow),
+        (40, ["ordinary", "knn", "vim", "react", "lac"]),
+        pytest.param(None, None, marks=pytest.mark.slow),
+        pytest.param(200, ON_PIXELS, marks=pytest.mark.slow),
     ],
     ids=["a few", "whole", "on pixels"],
 )
-def test_both_give_the_same_values(real_data, field, count, methods, tolerance):
+def test_both_give_the_same_values(real_data, field, count, methods):
     data, weights = Path("data") if count else real_data, field / "weights/resnet20_cifar10.safetensors"
     for name in SETS if count else ():
         whole = np.load(real_data / f"{name}.npz")
@@ -47,6 +47,9 @@ def test_both_give_the_same_values(real_data, field, count, methods, tolerance):
         noise_bundle(data / f"{name}.npz", 1, images=whole["images"][rows], labels=whole["labels"][rows])
     model, network = resnet20(weights)
     steps = [transforms.Resize(32), transforms.ToTensor(), transforms.Normalize(network.mean, network.std)]
+    if methods == ON_PIXELS:
+        # These would get normalised images back in [0, 1], and that rounds.
+        model = nn.Sequential(steps.pop(), model)
     bundles = (Bundle(data / f"{name}.npz", transforms.Compose(steps)) for name in SETS)
     train, val, val_ood, test, *others = (DataLoader(each, 200, shuffle=True, drop_last=True) for each in bundles)
     named = list(zip(OOD, others, strict=True))
@@ -59,5 +62,5 @@ def test_both_give_the_same_values(real_data, field, count, methods, tolerance):
     place = ["method", "selection", "ood_set", "metric"]
     got, expected = (each.frame.set_index(place).value.sort_index() for each in (ours, theirs))
     gaps = (got - expected).abs()
-    print(len(got), "values of", len(ours.runs), "rows; the largest gaps:", gaps.groupby("method").max().nlargest(8))
-    assert got.index.equals(expected.index) and got.isna().equals(expected.isna()) and gaps.max() <= tolerance
+    print(f"{len(got):,} values of {len(ours.runs)} rows differ by at most {gaps.max():g}, in {gaps.idxmax()}")
+    assert got.index.equals(expected.index) and got.isna().equals(expected.isna()) and gaps.max() <= 1e-6

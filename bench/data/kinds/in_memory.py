@@ -27,6 +27,10 @@ class Layout:
     keywords: Sequence[str] = ()
     packing: Literal["", "dict", "spread"] = ""
     """With "dict" it takes the keywords as one dict, and with "spread" the members of its only argument."""
+    columns: Sequence[str] = ()
+    """Those of a DataFrame that a module takes as a tensor, in their order."""
+    lengths_on_host: bool = False
+    """Whether it needs an input with one whole number for each sample on the CPU, as a packed sequence does."""
 
     @property
     def parts(self) -> list[int | str]:

@@ -27,7 +27,7 @@ def with_units(listings: Sequence[Listing], reader: Reader[object], cache: SetCa
         given = 0 if listing.groups is None else listing.groups[listing.rows]
         by_row = np.zeros((2, len(listing.names)), "<u8")
         # The least of many hashes is small, so without scrambling the large units would be drawn first.
-        by_row[:, listing.rows] = own_copies, _scrambled(_joined(np.where(given, given, own_ids), own_copies))
+        by_row[:, listing.rows] = own_copies, _scrambled(joined(np.where(given, given, own_ids), own_copies))
         made.append(replace(listing, copies=by_row[0], units=by_row[1]))
     return made
 
@@ -51,7 +51,7 @@ def _sample_ids(contents: np.ndarray) -> np.ndarray:
     return _scrambled(contents ^ _scrambled(((counts[same] << 32) + turns(contents)).astype("<u8")))
 
 
-def _joined(groups: np.ndarray, copies: np.ndarray) -> np.ndarray:
+def joined(groups: np.ndarray, copies: np.ndarray) -> np.ndarray:
     """Joins each group that mostly consists of copies of outsiders with those outsiders.
 
     A few shared samples, such as blank images, must not chain all groups into one.

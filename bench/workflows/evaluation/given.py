@@ -18,9 +18,10 @@ from bench.core.roles import Role
 from bench.data.info import DataInfo, SetInfo
 from bench.data.kinds.in_memory import ModelInputs, TensorInputs
 from bench.data.own.pair import recipe_for
+from bench.data.own.units import joined
 from bench.data.pairs import PairData
 from bench.data.sets import SampleSet, Shape
-from bench.live.inputs import parts_of
+from bench.live.inputs import check_labels, parts_of
 from bench.live.labels import Classes
 from bench.live.models import given_model
 from bench.live.network import LiveArchitecture, LiveNetwork
@@ -28,11 +29,12 @@ from bench.live.sets import LiveSet, Reading, UnreadSet, kind_for, read
 from bench.live.sources import source_of
 from bench.proportions import Pool
 from bench.workflows.evaluation.bars import Bar
-from bench.workflows.evaluation.leaks import check_distinct, shared_samples
+from bench.workflows.evaluation.leaks import check_distinct, check_for_bound, shared_samples
 
 PAIR, LABEL = "your-data", "Your data"
 # As with a given model on the command line.
 _CALIBRATION_SHARE, _OOD_CALIBRATION_SHARE = 2 / 3, 1 / 2
+_BEFORE_TEST = (Role.TRAIN, Role.VAL, Role.CALIBRATION)
 _RANDOM = "it draws random numbers for its samples, as an augmentation does, so each was read in one random version"
 
 
@@ -51,16 +53,20 @@ class Given:
         first = parts_of((leading := self.sources[self._leading]).first())
         labelled = [each for role, each in self.sources.items() if not role.is_ood]
         self.model = given_model(model, first, leading.name, head, device, max(len(each.classes) for each in labelled))
+        check_labels(first, self.model.layout, self.model.classes, leading.name)
+        x = self.model.prepared(self.model.example).tensor if self.model.example else None
         self.classes, self.groups = Classes.of(self.model, labelled, keeps_head=keeps_head), dict[str, list[str]]()
+        axes = None if x is None else x.ndim - 1
         named |= {Role.ood_test(name): (key, each) for name, key, each in self._members(sets["ood"], "ood")}
         named |= {Role.shifted(name): (key, each) for name, key, each in self._members(sets["shifted"], "shifted")}
-        self.sources |= {role: source_of(each, key) for role, (key, each) in named.items() if role not in self.sources}
+        self.sources |= {
+            role: source_of(each, key, axes) for role, (key, each) in named.items() if role.is_ood or role.shift
+        }
         check_distinct({role: each for role, (_, each) in named.items()}, self.sources)
         for source in (each for role, each in self.sources.items() if not role.is_ood):
             self.classes.numbering(source)
         self.spill, self.readings, self.pools = Spill(), dict[Role, Reading](), dict[Role, Pool]()
         self._overlaps: list[tuple[Role, Role, int]] = []
-        x = self.model.prepared(self.model.example).tensor if self.model.example else None
         self._settle(kind_for(self.model, frozenset([None if x is None else tuple(x.shape[1:])]), None))
 
     def _members(self, given: Any, key: str, *, in_group: bool = False) -> Iterator[tuple[str, str, Any]]:
@@ -102,8 +108,8 @@ class Given:
                 reading = read(source, self.model, None if role.is_ood else self.classes, self.spill, bar.update)
             self._overlaps = shared_samples(self.readings | {role: reading})
             self.readings[role] = reading
-            if source.is_random:
-                warnings.warn(f"{source.name}: {_RANDOM}. Give it a fixed transform.", stacklevel=5)
+            for caveat in self._caveats(reading):
+                warnings.warn(f"{source.name}: {caveat}. Check its transform.", stacklevel=5)
         if is_first:
             known = [each for role, each in self.readings.items() if not role.is_ood and not role.shift]
             shapes = frozenset().union(*(each.shapes for each in known))
@@ -158,14 +164,32 @@ class Given:
         return PairData(info, sets)
 
     def _about(self, role: Role, samples: SampleSet) -> SetInfo:
-        is_random = role in self.readings and self.readings[role].source.is_random
+        caveats = self._caveats(self.readings[role]) if role in self.readings else ()
         origin = role.ood_set or role.shift or (self.readings[role].source.name if role in self.readings else role)
-        return SetInfo(origin, samples.count, samples.fingerprint, _RANDOM if is_random else "")
+        return SetInfo(origin, samples.count, samples.fingerprint, "; ".join(caveats))
 
-    def for_bound(self, *, with_ood: bool) -> "Given":
+    def _caveats(self, reading: Reading) -> Iterator[str]:
+        if reading.source.is_random:
+            yield _RANDOM
+        leading = self.readings[self._leading]
+        if leading.extremes is not None and reading.extremes is not None and self.kind.has_pixels:
+            (least, most), (low, high) = (
+                (float(each.min()), float(each.max())) for each in (leading.extremes, reading.extremes)
+            )
+            is_wider = high - low > 10 * (most - least) or most - least > 100 * (high - low) > 0
+            if is_wider or (least < 0 <= low and high <= 1) or (low < 0 <= least and most <= 1):
+                yield (
+                    f"its values run from {low:.3g} to {high:.3g}, and those of {leading.source.name} from {least:.3g} "
+                    f"to {most:.3g}, so it may be normalised differently"
+                )
+
+    def for_bound(self, *, with_ood: bool, quiet: bool) -> "Given":
         """With calibration sets. Any that was not given is drawn from the validation set of its kind."""
         if with_ood and Role.VAL_OOD not in self.readings:
             raise BenchError("ood_share needs OOD samples that are not tested on. Give val_ood to bench.evaluate.")
+        # The samples that back a bound must be new to the model, and only the training set can show that.
+        self.read([Role.TRAIN], quiet=quiet)
+        check_for_bound(each for role, each in self.readings.items() if role in _BEFORE_TEST)
         divided = copy.copy(self)
         divided.readings, divided.pools = dict(self.readings), {}
         if given := self.readings.get(Role.CALIBRATION):
@@ -201,7 +225,7 @@ class Given:
 
 def _units(reading: Reading) -> np.ndarray:
     """Samples of one group are not independent, and equal ones may not be."""
-    return reading.hashes if reading.groups is None else reading.groups
+    return reading.hashes if reading.groups is None else joined(reading.groups, reading.hashes)
 
 
 def _as_groups(units: np.ndarray) -> np.ndarray | None:

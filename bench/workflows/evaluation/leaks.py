@@ -6,9 +6,12 @@ from itertools import combinations
 import numpy as np
 
 from bench.common.errors import BenchError
+from bench.common.words import counted
 from bench.core.roles import Role
 from bench.live.sets import Reading
 from bench.live.sources import Source
+
+_SHARED_IN_BOUND = 0.02
 
 
 def check_distinct(given: Mapping[Role, object], sources: Mapping[Role, Source]) -> None:
@@ -16,6 +19,24 @@ def check_distinct(given: Mapping[Role, object], sources: Mapping[Role, Source])
     for first, second in _must_differ(given):
         if given[first] is given[second]:
             raise _leak(f"{sources[first].name} and {sources[second].name} are the same set", first, second)
+        # An augmentation would hide these from the samples' hashes.
+        one, other = sources[first], sources[second]
+        if (count := len(one.files & other.files)) > min(len(one.files), len(other.files)) / 2:
+            raise _leak(f"{one.name} and {other.name} share {counted(count, 'file')}", first, second)
+
+
+def check_for_bound(readings: Iterable[Reading]) -> None:
+    """A figure can bear a few shared samples with a note, and a guarantee cannot."""
+    for first, second in combinations(readings, 2):
+        groups = () if first.groups is None or second.groups is None else np.intersect1d(first.groups, second.groups)
+        equal = np.intersect1d(_singles(first.hashes), _singles(second.hashes))
+        count = max(len(equal), len(first.source.files & second.source.files))
+        if len(groups) or count > _SHARED_IN_BOUND * min(len(first.hashes), len(second.hashes)):
+            shared = counted(len(groups), "group") if len(groups) else counted(count, "sample")
+            raise BenchError(
+                f"{first.source.name} and {second.source.name} share {shared}, so a bound would rest on what has "
+                "fitted or chosen the model. Keep each of those in one set."
+            )
 
 
 def shared_samples(readings: Mapping[Role, Reading]) -> list[tuple[Role, Role, int]]:

@@ -1,38 +1,46 @@
 """The rows that have been computed for a model in memory. Adding some gives a new `Evaluation`."""
 
 import sys
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+import warnings
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+import numpy as np
 import torch
 
 from bench.common.errors import BenchError, first_line
-from bench.common.words import listed
+from bench.common.words import counted, listed
 from bench.core.derived import Derived
 from bench.core.roles import USUAL_SELECTIONS, Role
 from bench.data.info import DataInfo
 from bench.data.pairs import PairData
 from bench.execution.worker import device_name
+from bench.live.models import PROBED
 from bench.live.sets import LiveSet
 from bench.planning.job import Job
 from bench.planning.plan import plan
 from bench.planning.trees import RowTree
 from bench.plugins.registry import Registry
 from bench.results.runs import Run
-from bench.store.arrays import PICTURES_FILE, pictures_of
+from bench.store.arrays import PICTURES_FILE, load_predictions, pictures_of
 from bench.store.folder import Address
 from bench.store.manifest import RunSpec
 from bench.store.memory import MemoryStore
 from bench.store.provenance import versions
 from bench.tasks.context import Context
 from bench.tasks.features import StoreFeatures
+from bench.tasks.models import Evaluate
 from bench.training.devices import exact
+from bench.training.predict import predict_set
 from bench.training.seeding import seeded
+from bench.training.stored_features import use_stored_features
 from bench.workflows.evaluation.bars import Bar
 from bench.workflows.evaluation.given import Given
 from bench.workflows.evaluation.rows import Request, training_sets
+
+_DEPENDS = "A sample's score depends on the rest of its batch, so its figures would not hold in use."
 
 
 @dataclass(frozen=True)
@@ -79,9 +87,9 @@ class Evaluation:
 
     def for_bound(self, names: Sequence[str], *, with_ood: bool) -> "Evaluation":
         """The rows of these names, or else all, fitted again without the samples that are to back an error bound."""
-        given = self.given.for_bound(with_ood=with_ood)
         trees = [each.tree for each in self.rows if not names or each.tree.row.name in names]
-        with isolated(given.model.device):
+        with isolated(self.given.model.device):
+            given = self.given.for_bound(with_ood=with_ood, quiet=self.quiet)
             return replace(self, given=given, store=MemoryStore.new(given.spill), rows=())._computed(trees, {})
 
     def draw_pictures(self, runs: Sequence[Run]) -> None:
@@ -108,7 +116,7 @@ class Evaluation:
         data = self.given.data()
         plans = ((tree, plan([(data, [tree])], self.seeds, 0, USUAL_SELECTIONS)) for tree in trees)
         asked = {each.runs[0].variant: _Planned(tree, each.runs, each.jobs) for tree, each in plans}
-        rows = [row for row in self._current() if row.runs[0].variant not in asked]
+        rows = [row for row in self._current(asked.values()) if row.runs[0].variant not in asked]
         store = self.store.only({address for row in rows for address in row.addresses})
         self._keep_samples(store, data)
         context, absent = self._context(store), {**self.left_out, **left_out}
@@ -118,6 +126,12 @@ class Evaluation:
                 try:
                     for job in (job for job in row.jobs if not all(map(store.has, job.outputs))):
                         _run(job, store, context)
+                        if (
+                            isinstance(job.task, Evaluate)
+                            and row.tree.row.found.given
+                            and not row.tree.row.method.needs_pixels
+                        ):
+                            _note_dependence_on_batch(job.task, context)
                 except Exception as error:
                     # Nobody asked for this row by name, and the passes over the sets must not be lost for it.
                     if not may_fail or name == Derived.of:
@@ -129,7 +143,7 @@ class Evaluation:
             bar.set_postfix_str("")
         return replace(self, store=store, rows=rows, left_out=absent)
 
-    def _current(self) -> list[_Planned]:
+    def _current(self, new: Iterable[_Planned]) -> list[_Planned]:
         """The rows that rest on no class which has since been defined again."""
         methods = self.registry.methods
 
@@ -137,10 +151,10 @@ class Evaluation:
             return tree.row.found.plugin is not methods[tree.row.found.plugin.name].plugin
 
         stale = [row for row in self.rows if any(map(is_stale, row.tree.lineage()))]
-        if others := [row.tree.row.name for row in stale if not is_stale(row.tree)]:
-            self.say(
-                f"Removed for resting on a class that is now defined anew: {listed(others)}. Add again to compare."
-            )
+        asked = {(row.tree.row.name, str(row.tree.row.params)) for row in new}
+        if lost := [row.tree.row.name for row in stale if (row.tree.row.name, str(row.tree.row.params)) not in asked]:
+            count, names = counted(len(lost), "row"), listed(dict.fromkeys(lost))
+            self.say(f"Removed {count} of {names} that used an earlier definition. Add any that you still want.")
         return [row for row in self.rows if not any(row is each for each in stale)]
 
     def _keep_samples(self, store: MemoryStore, data: PairData) -> None:
@@ -161,8 +175,14 @@ class Evaluation:
 @contextmanager
 def isolated(device: torch.device) -> Iterator[None]:
     """Whatever mode the caller is in, and with no effect on their random numbers."""
-    with torch.inference_mode(False), torch.autocast(device.type, enabled=False), seeded(0), exact(device):
-        yield
+    dtype, autocasts = torch.get_default_dtype(), torch.is_autocast_enabled(device.type)
+    torch.set_default_dtype(torch.float32)
+    try:
+        in_float32 = torch.autocast(device.type, enabled=False) if autocasts else nullcontext()
+        with torch.inference_mode(False), in_float32, seeded(0), exact(device):
+            yield
+    finally:
+        torch.set_default_dtype(dtype)
 
 
 def _run(job: Job, store: MemoryStore, context: Context) -> None:
@@ -180,3 +200,19 @@ def _run(job: Job, store: MemoryStore, context: Context) -> None:
     except Exception as error:
         error.add_note(f"It was raised in the job: {job.title}.")
         raise
+
+
+def _note_dependence_on_batch(task: Evaluate, context: Context) -> None:
+    """No batch mixes ID and OOD samples, so a score that looks at its batch can seem far better than it is."""
+    selection, addresses = next(iter(task.addresses.items()))
+    model, features = context.loader().model(task.model, selection), task.features.get(selection, {}).get(Role.TEST)
+    if model.stochastic:
+        return
+    for net in model.nets if features else ():
+        use_stored_features(net)
+    together = load_predictions(context.store, addresses[Role.TEST]).score
+    few = context.batches(task.inputs[Role.TEST], features).subset(np.arange(min(PROBED, len(together))))
+    alone = predict_set(model.predict, few, task.model.classes).score
+    if np.abs(alone - together[: len(alone)]).max() > 0.01 * together.std() + 1e-4 * np.abs(together).max():
+        context.store.record(addresses[Role.TEST])["notes"].append(_DEPENDS)
+        warnings.warn(f"{task.model.method}: {_DEPENDS}", stacklevel=5)
