@@ -26,6 +26,7 @@ from bench.plugins.registry import Registry
 from tests.benchmarks import baseline_loops, our_loops
 from tests.benchmarks.sides import side
 from tests.benchmarks.workload import Workload
+from tests.devices.in_memory import largest_gaps
 from tests.support import command, planned, predictions_in, run, wait_until
 
 STACK = 25
@@ -50,6 +51,12 @@ def rows_beside_the_cpu(device):
         verdict = "other draws" if ours.spec.row in DRAWS_ON_DEVICE else "agrees" if gap < TOLERANCE else "FAILED"
         lines.append([ours.spec.row, f"{gap:.1e}", verdict])
     return table(["Row", "Largest gap in a probability", "Verdict"], lines)
+
+
+def a_model_in_memory(device):
+    gaps = largest_gaps(device, with_rnn=True).items()
+    lines = [[row, f"{gap:.1e}", "agrees" if gap < TOLERANCE else "FAILED"] for row, gap in gaps]
+    return table(["Row of `bench.evaluate`", "Largest gap to the CPU's score, relative", "Verdict"], lines)
 
 
 def a_killed_run(device):
@@ -107,7 +114,8 @@ def main(device, file):
     with tempfile.TemporaryDirectory(prefix="bench-") as folder:
         os.environ["BENCH_DATA"] = str(Path(folder, "data"))
         os.chdir(folder)
-        for check in (rows_beside_the_cpu, a_killed_run, epochs_beside_plain_pytorch, the_time_of_the_full_grid):
+        checks = rows_beside_the_cpu, a_model_in_memory, a_killed_run, epochs_beside_plain_pytorch
+        for check in (*checks, the_time_of_the_full_grid):
             title = check.__name__.replace("_", " ").capitalize().replace("cpu", "CPU").replace("pytorch", "PyTorch")
             try:
                 text = check(device)

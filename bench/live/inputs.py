@@ -94,11 +94,11 @@ def layouts_for(parts: Parts, function: Callable[..., Any]) -> Iterator[Layout]:
     named = [key for key in keys if key in {each.name for each in known}]
     others = [key for key in keys if key not in (*named, *ID_KEYS, *GROUP_KEYS)]
     # What has a single value for each sample is more likely a fact about it than an input.
-    others.sort(key=lambda key: getattr(parts[key], "ndim", 0) < 2)
+    others.sort(key=lambda key: not _has_several_values(parts[key]))
     lacking = len(set(required) - set(named))
     if lacking <= len(others) and any(each.kind is each.VAR_KEYWORD for each in every):
         # A wrapper hands these on, and would run just as well without a mask.
-        handed_on = [key for key in others[lacking:] if getattr(parts[key], "ndim", 0) > 1]
+        handed_on = [key for key in others[lacking:] if _has_several_values(parts[key])]
         if lacking or named or handed_on:
             yield Layout(tuple(others[:lacking]), (*named, *handed_on))
     lacking = lacking or (0 if named else 1)
@@ -186,6 +186,11 @@ def as_numpy(values: Any) -> np.ndarray:
     if isinstance(values, Tensor):
         return (values.float() if values.is_floating_point() else values).numpy(force=True)
     return np.asarray(values)
+
+
+def _has_several_values(part: Any) -> bool:
+    """For each sample."""
+    return is_numbers(part[0]) if is_numbers(part) else getattr(part, "ndim", 0) > 1
 
 
 def _may_be_labels(part: Any) -> bool:

@@ -14,7 +14,7 @@ from bench.core.method import Method
 from bench.core.predictions import Predictions
 from bench.core.roles import Role, Selection
 from bench.data.kinds import kind_named
-from bench.data.sets import AnySet, SampleSet, SetPart
+from bench.data.sets import AnySet, SampleSet, SetPart, array_digest
 from bench.store.arrays import PICTURES, pictures_of, save_pictures, save_predictions
 from bench.store.folder import Address, Draft
 from bench.tasks.context import Context
@@ -176,7 +176,8 @@ class Evaluate:
                     draft.record.update(spec=spec | {"selection": selection})
 
     def _predict(self, model: Model, inputs: Batches, role: Role, draft: Draft) -> None:
-        seed_everything(prediction_seed(self.seed, self.sets[role].fingerprint))
+        # A set has the same labels in a file and in a loader, and so gets the same draws from both.
+        seed_everything(prediction_seed(self.seed, array_digest(self.sets[role].labels())))
         predictions = predict_set(
             model.predict, inputs, self.model.classes, prediction_batch(self.model, inputs.device)
         )

@@ -257,7 +257,7 @@ def test_a_file_past_a_limit_is_refused(wine, limit, monkeypatch):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"methods": "odin"}, "It needs pixels"),
+        ({"methods": "odin"}, "pixels.*vectors"),
         ({"methods": "ae-dnn-gen"}, "The GAN makes images"),
         ({"backbone": "resnet18"}, "skip-mlp, mlp or linear"),
         ({"corruptions": True}, "cannot go with --corruptions"),

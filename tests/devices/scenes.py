@@ -35,6 +35,7 @@ from bench.training.trainer import Trainer
 from bench.workflows.authoring.check import check_row
 from bench.workflows.export import Choice, export
 from bench.workflows.run import GridRun
+from tests.devices.in_memory import largest_gaps
 from tests.support import digit_folder, method_source, planned, write
 
 torch.set_num_threads(1)
@@ -175,6 +176,7 @@ SCENES = {
     "calibration": partial(rows, "calibration", set={"aps.randomised": False, "raps.randomised": False}),
     "fresh GAN images": partial(rows, "demo", methods="ae-dnn-gen", set={"gan.bank": False}),
     "given weights": given,
+    "in memory": lambda: largest_gaps(DEVICE, with_rnn=False),
     "mlp": partial(rows, "own", backbone="mlp", image_size=8),
     "resnet18": partial(rows, "own", methods="dropout,pn-av,gram", backbone="resnet18", image_size=8),
 }

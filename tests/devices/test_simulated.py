@@ -51,6 +51,12 @@ def test_a_device_without_float64_runs_the_body_of_a_deep_network():
         assert "torch.float64" not in found["types"]
 
 
+@pytest.mark.slow
+def test_a_model_in_memory_runs_where_it_lies():
+    gaps = scene("in memory")
+    assert len(gaps) == 8 and max(gaps.values()) < 1e-3
+
+
 def test_check_fails_a_tensor_that_is_left_on_the_cpu(steps):
     (fault,) = filter(None, steps["stray"].values())
     assert "stray.py, line 11" in fault

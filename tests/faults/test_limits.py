@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import bench
 from bench import BenchError
 from bench.data.bundles import open_bundle
 from bench.store.folder import Store
@@ -97,6 +98,8 @@ def test_no_source_file_unpickles():
         risky = ("torch.load(", "pickle.load", "joblib.load(", "allow_pickle=True", "read_pickle(", "extractall(")
         # These two are safe: the first builds only tensors, and zipfile keeps a member's name inside the folder.
         calls -= {"torch.load(file, 'cpu', weights_only=True)", "packed.extractall(scratch / 'files')"}
+        # A worker opens a class that its own command has sent it, and no file.
+        calls -= {"pickle.loads(self.pickled)"}
         assert not [call for call in calls if any(each in call for each in risky)], file
 
 
@@ -111,4 +114,4 @@ def test_names_cannot_lead_out_of_the_run_folder():
     store, manifest = Store(results.out), Manifest.read(Store(results.out))
     replace(manifest, runs=[replace(manifest.runs[0], evaluations={"id-only": {"test": "../in"}})]).save(store)
     with pytest.raises(BenchError, match="outside itself"):
-        _ = type(results)(results.out).frame
+        _ = bench.load(results.out).frame

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from bench.common.files import paths_in
+from bench.common.files import expanded
 from bench.data.kinds import InputKind
 from bench.data.own.listing import Listing, Reader
 from bench.data.sets import array_digest
@@ -61,7 +61,7 @@ class Sequences(InputKind):
         return f"sequences of {self.length} bases"
 
     def read_new(self, given, shape, warn):
-        for path in paths_in(given):
+        for path in map(expanded, given if isinstance(given, list) else [given]):
             yield from ((sequence, codes_of(sequence)[None, None]) for _, sequence in lines_of(path))
 
 

@@ -117,6 +117,7 @@ def test_in_the_calling_process_the_bits_are_a_workers():
     }
 
 
+@pytest.mark.slow
 def test_a_breakpoint_stops_in_the_plugin():
     write(
         "methods/mine.py",

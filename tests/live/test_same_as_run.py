@@ -14,8 +14,6 @@ from tests.benchmarks.peer_post_hoc import OOD, SETS, resnet20
 from tests.support import noise_bundle, run
 
 ON_PIXELS = ["odin", "gram", "rankfeat", "mahalanobis-layers", "tta", "outlier-odds-post-hoc"]
-# Each set's random draws are seeded by its content, which is bytes in a file and floats in a loader.
-NOT_RANDOM = {"aps.randomised": False, "raps.randomised": False}
 
 
 class Bundle(Dataset):
@@ -33,7 +31,7 @@ class Bundle(Dataset):
 @pytest.mark.parametrize(
     ("count", "methods"),
     [
-        (40, ["ordinary", "knn", "vim", "react", "lac"]),
+        (40, ["ordinary", "knn", "vim", "react", "aps"]),
         pytest.param(None, None, marks=pytest.mark.slow),
         pytest.param(200, ON_PIXELS, marks=pytest.mark.slow),
     ],
@@ -55,9 +53,9 @@ def test_both_give_the_same_values(real_data, field, count, methods):
     named = list(zip(OOD, others, strict=True))
     sets = {"train": train, "val": val, "val_ood": val_ood, "test": test}
     ood = {"near": dict(named[:2]), "far": dict(named[2:])}
-    ours = bench.evaluate(model, **sets, ood=ood, methods=methods, set=NOT_RANDOM, quiet=True)
+    ours = bench.evaluate(model, **sets, ood=ood, methods=methods, quiet=True)
 
-    given = {"pairs": "openood-cifar10", "backbone": "resnet20", "weights": weights, "data": data, "set": NOT_RANDOM}
+    given = {"pairs": "openood-cifar10", "backbone": "resnet20", "weights": weights, "data": data}
     theirs = run(methods=list(ours.table().index), workers=0 if count == 40 else None, **given)
     place = ["method", "selection", "ood_set", "metric"]
     got, expected = (each.frame.set_index(place).value.sort_index() for each in (ours, theirs))

@@ -214,7 +214,7 @@ def test_a_damaged_or_newer_model_is_refused(trained, name, change, message):
 @pytest.mark.parametrize(
     ("row", "options", "message"),
     [
-        ("edl", {}, "no row named 'edl'.*This folder has"),
+        ("edl", {}, "'edl'.*knn"),
         ("knn", {"keep": 95}, "such as 0.95"),
         ("knn", {"selection": "paper"}, "This row has id-only"),
         ("knn", {"variant": 2}, "--variant N:\n  1  k-NN"),

@@ -173,5 +173,5 @@ def test_every_method_that_needs_no_pixels_runs_on_vectors():
 
 
 def test_a_frame_in_place_of_a_path_is_refused():
-    with pytest.raises(bench.BenchError, match="--features"):
+    with pytest.raises(bench.BenchError, match="DataFrame"):
         run(features=pd.DataFrame({"label": [0, 1], "x": [0.5, 1.5]}))
