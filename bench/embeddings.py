@@ -220,14 +220,17 @@ def neighbours(k: int, samples: int, classes: int, notes: set[str]) -> int:
 
 def thinned(batches: _Stream, count: int, notes: set[str]) -> Tensor:
     """The features of all `count` samples, or of every n-th where they would not fit in memory, with a note."""
-    kept, seen, step = [], 0, 1
+    kept, seen, step = torch.empty(0), 0, 1
     for features, _ in batches:
-        step = math.ceil(count * features.shape[1] / _MOST_VALUES)
-        kept.append(features[-seen % step :: step].clone())
+        if not seen:
+            step = math.ceil(count * features.shape[1] / _MOST_VALUES)
+            kept = features.new_empty(math.ceil(count / step), features.shape[1])
+        start, taken = math.ceil(seen / step), features[-seen % step :: step]
+        kept[start : start + len(taken)] = taken
         seen += len(features)
     if step > 1:
         notes.add(f"Its quantiles are from one sample in {step}.")
-    return torch.cat(kept)
+    return kept[: math.ceil(seen / step)]
 
 
 def _top(products: Tensor, k: int) -> tuple[Tensor, Tensor]:

@@ -27,7 +27,8 @@ class Vra(Detector):
     def derive(self, basis: Basis, data: FitData) -> dict[str, Tensor]:
         images, axis = (data.train, 0) if self.variant == "zero" else (data.val, None)
         features = embeddings.thinned(images.stream(basis.net.features), len(images.labels), basis.notes)
-        low, high = map(features.new_tensor, np.quantile(features.cpu().numpy(), [self.low, self.high], axis))
+        ends = np.quantile(features.cpu().numpy(), [self.low, self.high], axis, overwrite_input=True)
+        low, high = map(features.new_tensor, ends)
         # In the authors' code, the quantiles 0 and 1 mean that there is no such limit.
         largest = torch.full_like(low, torch.finfo(low.dtype).max)
         return {"low": low if self.low > 0 else -largest, "high": high if self.high < 1 else largest}

@@ -14,7 +14,8 @@ from bench.config.grid import Settings
 from bench.config.keywords import without_objects
 from bench.config.options import OPTIONS
 from bench.core.roles import Role
-from bench.live.models import GivenModule, check_model
+from bench.live.models import CPU, GivenModule
+from bench.live.trying import check_model
 from bench.plugins.registry import Registry
 from bench.results.measures import Memo, metrics_in
 from bench.results.runs import Run
@@ -26,8 +27,6 @@ from bench.workflows.evaluation.given import Given
 from bench.workflows.evaluation.rows import Request
 from bench.workflows.evaluation.session import Evaluation, isolated
 from bench.workflows.export import Choice, export_from
-
-_CPU = torch.device("cpu")
 
 
 class MemoryResults(FolderResults):
@@ -62,7 +61,7 @@ class MemoryResults(FolderResults):
         if choice.max_error and (named or not choice.method):
             bounded = evaluation.for_bound(named, with_ood=bool(choice.ood_share))
             results = MemoryResults(bounded, self._settings, self.memo)
-        with isolated(_CPU):
+        with isolated(CPU):
             export_from(results, [], choice, folder, self._registry, onnx=onnx)
             model = evaluation.given.model
             # Apple's MPS has no float64.
@@ -90,7 +89,7 @@ def evaluated(
     if request.names:
         rows.asked()
     chosen = None if device is None else torch.device(devices_named(str(device))[0])
-    lying = next((each.device for each in model.parameters()), _CPU) if isinstance(model, torch.nn.Module) else _CPU
+    lying = next((each.device for each in model.parameters()), CPU) if isinstance(model, torch.nn.Module) else CPU
     with isolated(chosen or lying):
         given = Given(model, sets, head, chosen, keeps_head=rows.keeps_head)
     start = Evaluation(given, registry, MemoryStore.new(given.spill), seeds, quiet)

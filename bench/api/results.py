@@ -93,9 +93,8 @@ class FolderResults(Results):
 
     def _row_of(self, method: Any, *, is_numbered: bool) -> tuple[str, int | None]:
         """The name of a row, and its number among those of that name if there are several."""
-        if not isinstance(method, str) and not issubclass(
-            method if isinstance(method, type) else type(method), Parameterised
-        ):
+        plugin = method if isinstance(method, type) else type(method)
+        if not issubclass(plugin, str | Parameterised):
             raise BenchError(f"method takes a row's name, a method's class or an instance, not {type_of(method)}.")
         name = method.partition(" [")[0] if isinstance(method, str) else getattr(method, "name", "")
         rows = [row for each in self.comparisons for row in each.rows if canonical(row.name) == canonical(name)]

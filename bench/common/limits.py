@@ -12,3 +12,7 @@ CLASSES = 10_000
 FEATURES = 8192
 FEATURE_VALUES = 500_000_000
 FEATURE_TABLE_BYTES = 8 << 30
+
+
+OPTIMISM = 0.05
+"""The most values for each validation sample that a row may have fitted on them, and still be judged by them."""

@@ -9,7 +9,7 @@ import numpy as np
 
 from bench.common.errors import BenchError
 
-BUDGET = 64 << 20
+BUDGET = 32 << 20
 # A mapping takes whole pages, and a process can have only so many.
 _SMALLEST = 32 << 10
 

@@ -8,9 +8,11 @@ import numpy as np
 
 from bench.common.errors import BenchError
 from bench.common.words import some
+from bench.live.datasets import MIXED
+from bench.live.estimators import GivenEstimator
 from bench.live.inputs import as_numpy
-from bench.live.models import GivenEstimator, GivenModel
-from bench.live.sources import MIXED, Source
+from bench.live.models import GivenModel
+from bench.live.sources import Source
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from enum import Enum
 import numpy as np
 
 from bench import metrics
+from bench.common import limits
 from bench.common.words import counted, listed, plural, some
 from bench.core.roles import Role, Selection
 from bench.results.measures import collapse_of, score_fault
@@ -63,6 +64,8 @@ def recommend(rows: Sequence[Row], selection: Selection) -> Recommendation | Non
     """None where no row is fit to ship."""
     rows = [row for row in rows if all(Role.VAL in run.spec.evaluations.get(selection, ()) for run in row.runs)]
     rows = [row for row in rows if row.stored]
+    # Such a row may have learnt the validation samples by heart, and would also make the others seem inaccurate.
+    rows = [row for row in rows if all(run.optimism <= limits.OPTIMISM for run in row.stored)] or rows
     # A conformal row has its parent's probabilities and score.
     rows = [row for row in rows if not row.values("set_size", selection)] or rows
     if not (rows := _sound(rows, selection)):
@@ -73,7 +76,9 @@ def recommend(rows: Sequence[Row], selection: Selection) -> Recommendation | Non
         untried = [row.label for row in rows if row not in values]
         lacking = f" (run {some(untried)} again to include {'it' if len(untried) == 1 else 'them'})" if untried else ""
         return _simplest(values, selection, "auroc", _basis(next(iter(detecting.values()))[0]) + lacking)
-    values = _means({row: row.stored for row in rows}, lambda run: _on_validation(metrics.nll, run, selection))
+    values = _means(
+        {row: row.stored for row in rows}, lambda run: _on_validation(metrics.nll, run, selection) + run.optimism
+    )
     data = rows[0].stored[0].data
     return _simplest(values, selection, "nll", counted(data.sets[Role.VAL].count, f"validation {data.noun}"))
 

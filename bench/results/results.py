@@ -56,7 +56,7 @@ class Results:
             if len(comparison.rows) > 1 and (found := comparison.recommendation):
                 notes.append(f"Recommended: {found.row.name}{found.row.suffix}. {found.reason()}")
         said = grouped(zip(table.get("note", ()), table.index.get_level_values("method"), strict=True))
-        notes += [f"{listed(dict.fromkeys(names))}: {note.rstrip('.')}." for note, names in said.items() if note]
+        notes += [f"{listed(dict.fromkeys(names))}: {note}" for note, names in said.items() if note]
         notes += [caveat for each in self.comparisons for caveat in each.data.caveats()]
         return table.drop(columns="note", errors="ignore"), notes
 

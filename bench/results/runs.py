@@ -193,6 +193,12 @@ class Run:
         return [self.store.record(address) for address in addresses]
 
     @cached_property
+    def optimism(self) -> float:
+        """What to add to its validation NLL, for the calibrators that were fitted on those very samples."""
+        addresses = dict.fromkeys(model.fit for model in self.spec.model.lineage())
+        return sum(self.store.record(address).get("optimism", 0.0) for address in addresses)
+
+    @cached_property
     def seconds(self) -> dict[str, float]:
         """Time spent on its networks, on deriving from them, and (as `gan`) on making its OOD training samples."""
         derived = dict.fromkeys(model.fit for model in self.spec.model.lineage() if model.parents)

@@ -82,4 +82,5 @@ def _sample_margin(runs: Sequence[Run], metric: str, selection: Selection, weigh
 def _note(row: Row, selection: str) -> str:
     said = (note for run in row.stored for note in run.notes)
     absent = (f"{run.status}: {run.reason}".rstrip(": ") for run in row.runs if run.status != Status.DONE)
-    return "; ".join(dict.fromkeys(filter(None, [str(gravest(row.flags(selection))), *absent, *said])))
+    parts = dict.fromkeys(filter(None, [str(gravest(row.flags(selection))), *absent, *said]))
+    return " ".join(f"{each.rstrip('.')}." for each in parts)

@@ -10,11 +10,13 @@ from torch import Tensor, nn
 from bench.common.errors import BenchError, first_line
 from bench.data.kinds import Sample, Warn
 from bench.data.kinds.in_memory import ModelInputs, TensorInputs
+from bench.live.estimators import GivenEstimator
 from bench.live.inputs import ID_KEYS, Inputs, as_numpy, fact_in, inputs_in, parts_of
-from bench.live.models import GivenEstimator, GivenModel, GivenModule, check_model, restored_module
+from bench.live.models import GivenModel, GivenModule, restored_module
 from bench.live.network import LiveNetwork
 from bench.live.sets import stored_form
 from bench.live.sources import source_of
+from bench.live.trying import check_model
 from bench.plugins.objects import GIVEN
 from bench.plugins.registry import Registry
 from bench.shipping.package import ModelInfo

@@ -6,7 +6,9 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from torch import Tensor
 
+from bench.common import limits
 from bench.common.hashing import derive_seed
 from bench.core.backbone import Backbone
 from bench.core.derived import Derived, FitData
@@ -31,6 +33,7 @@ from bench.training.stored_features import use_stored_features
 from bench.training.trainer import Trained, Trainer
 
 _MOST_REPEATS = 256
+_TOO_FLEXIBLE = "It fits too many values on the validation set to be judged by it, so other rows are recommended first."
 Features = Mapping[Selection, Mapping[Role, Address]]
 """Where the features of a model's only network are stored, if they are."""
 
@@ -98,6 +101,7 @@ class Derive:
         loader, seeds = context.loader(), partial(derive_seed, self.seed, self.member)
         method, notes, warnings = loader.method(self.model), set[str](), set[str]()
         assert isinstance(method, Derived)
+        optimism = 0.0
         with context.writing(self.model.fit) as draft:
             made: dict[tuple[str, ...], str] = {}
             for selection in self.selections:
@@ -111,14 +115,16 @@ class Derive:
                 val_ood = data.val_ood if selection == Selection.PAPER else None
                 outliers = context.batches(self.outliers) if self.outliers else None
                 allowed = _WatchedData(data.train, data.train if data.val is None else data.val, val_ood, outliers)
-                draft.save_tensors(file, derive_state(method, basis, allowed, seeds))
+                draft.save_tensors(file, state := derive_state(method, basis, allowed, seeds))
+                optimism = max(optimism, _optimism(method, state, len(allowed.val.labels)))
                 notes |= basis.notes
                 warnings |= basis.warnings
                 if not allowed.read_val_ood:
                     made[parents] = file
             spec = asdict(self.model) | {"seed": self.seed, "member": self.member}
             notes |= {*self._notes_on_sets(method), *(f"Warning: {each}" for each in warnings)}
-            draft.record.update(spec=spec, history=[], chosen={}, notes=sorted(notes))
+            notes |= {_TOO_FLEXIBLE} if optimism > limits.OPTIMISM else set()
+            draft.record.update(spec=spec, history=[], chosen={}, notes=sorted(notes), optimism=optimism)
             for warning in sorted(warnings):
                 context.warn(warning)
 
@@ -130,6 +136,12 @@ class Derive:
             rest = " Its parent was fitted with the other half." if isinstance(val, SetPart) else ""
             noun = kind_named(self.model.input.kind).noun
             yield f"It is calibrated on {val.count:,} validation {noun}s that chose nothing else.{rest}"
+
+
+def _optimism(method: Derived, state: Mapping[str, Tensor], count: int) -> float:
+    """By how much its NLL on the validation set is too low, if it has fitted its probabilities there (Akaike, 1974)."""
+    is_calibrator = type(method).head is not Derived.head and not method.reads_train
+    return sum(int(each.count_nonzero()) for each in state.values()) / max(1, count) if is_calibrator else 0.0
 
 
 class _WatchedData(FitData):

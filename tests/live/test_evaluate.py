@@ -299,3 +299,20 @@ def test_a_score_that_looks_at_its_batch_is_named_and_one_that_is_no_tensor_refu
     for function in (lambda z: z.numpy().max(1), lambda z: None):
         with pytest.raises(BenchError, match="mine"):
             results.add(scoring(function))
+
+
+def test_a_calibrator_that_learns_the_validation_set_by_heart_is_not_recommended():
+    random = torch.Generator().manual_seed(0)
+
+    def logits(count):
+        labels = torch.arange(count) % 40
+        return 6 * torch.eye(40)[labels] + 3 * torch.randn(count, 40, generator=random), labels
+
+    rows = ["ordinary", "temperature-scaling", "dirichlet-calibration", "energy"]
+    given = {"val": logits(200), "test": logits(2000), "set": {"dirichlet-calibration.off_diagonal": 0.1}}
+    results = evaluate(nn.Identity(), rows, **given)
+    table, fitted = results.table(), results.predictions("dirichlet-calibration", "val")
+    assert bench.metrics.nll(fitted.probs, fitted.labels) < table.nll.min() / 2
+    assert table.recommended.idxmax() == table.nll.idxmin() == "temperature-scaling"
+    unknown = evaluate(nn.Identity(), rows, **given, val_ood=torch.randn(200, 40, generator=random)).table()
+    assert not unknown.recommended["dirichlet-calibration"]

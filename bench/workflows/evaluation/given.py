@@ -23,10 +23,11 @@ from bench.data.pairs import PairData
 from bench.data.sets import SampleSet, Shape
 from bench.live.inputs import check_labels, parts_of
 from bench.live.labels import Classes
-from bench.live.models import given_model
 from bench.live.network import LiveArchitecture, LiveNetwork
-from bench.live.sets import LiveSet, Reading, UnreadSet, kind_for, read
+from bench.live.reading import Reading, read
+from bench.live.sets import LiveSet, UnreadSet, kind_for
 from bench.live.sources import source_of
+from bench.live.trying import given_model
 from bench.proportions import Pool
 from bench.workflows.evaluation.bars import Bar
 from bench.workflows.evaluation.leaks import check_distinct, check_for_bound, shared_samples
@@ -173,9 +174,8 @@ class Given:
             yield _RANDOM
         leading = self.readings[self._leading]
         if leading.extremes is not None and reading.extremes is not None and self.kind.has_pixels:
-            (least, most), (low, high) = (
-                (float(each.min()), float(each.max())) for each in (leading.extremes, reading.extremes)
-            )
+            least, most = float(leading.extremes.min()), float(leading.extremes.max())
+            low, high = float(reading.extremes.min()), float(reading.extremes.max())
             is_wider = high - low > 10 * (most - least) or most - least > 100 * (high - low) > 0
             if is_wider or (least < 0 <= low and high <= 1) or (low < 0 <= least and most <= 1):
                 yield (

@@ -8,7 +8,7 @@ import numpy as np
 from bench.common.errors import BenchError
 from bench.common.words import counted
 from bench.core.roles import Role
-from bench.live.sets import Reading
+from bench.live.reading import Reading
 from bench.live.sources import Source
 
 _SHARED_IN_BOUND = 0.02

@@ -50,6 +50,11 @@ class _Planned:
     jobs: Sequence[Job]
 
     @property
+    def is_tried_alone(self) -> bool:
+        """Whether it is the user's class, and a few samples cost no further pass."""
+        return bool(self.tree.row.found.given) and self.tree.reads_features
+
+    @property
     def addresses(self) -> list[Address]:
         return [address for job in self.jobs for address in job.outputs]
 
@@ -126,11 +131,7 @@ class Evaluation:
                 try:
                     for job in (job for job in row.jobs if not all(map(store.has, job.outputs))):
                         _run(job, store, context)
-                        if (
-                            isinstance(job.task, Evaluate)
-                            and row.tree.row.found.given
-                            and not row.tree.row.method.needs_pixels
-                        ):
+                        if isinstance(job.task, Evaluate) and row.is_tried_alone:
                             _note_dependence_on_batch(job.task, context)
                 except Exception as error:
                     # Nobody asked for this row by name, and the passes over the sets must not be lost for it.
