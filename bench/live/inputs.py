@@ -115,7 +115,7 @@ def check_labels(parts: Parts, layout: Layout, classes: int, name: str) -> None:
     def fits(part: Any) -> bool:
         values = as_numpy(part).ravel() if _may_be_labels(part) else np.array([""])
         is_known = values.dtype.kind in "biuf" and values.min() >= 0 and values.max() < classes
-        return bool(is_known and not (np.diff(values.astype(int)) > 0).all())
+        return bool(is_known and not (len(values) > 3 and (np.diff(values.astype(int)) > 0).all()))
 
     labels = labels_in(parts, layout)
     if others := [at for at, each in parts.items() if isinstance(at, int) and at and each is not labels and fits(each)]:

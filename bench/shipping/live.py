@@ -64,11 +64,11 @@ def restored(
     if isinstance(given, GivenEstimator):
         return given, _with_model(registry, info, given)
     check_model(given)
-    other = f"this {type(given).__name__} is not the {spec.backbone} that was exported"
+    other = f"this {type(given).__name__} is not the model that was exported"
     if not isinstance(given, nn.Module):
         model: GivenModel = GivenEstimator.of(given, spec.cut.shape[0], kind.layout)
         if GIVEN + model.checksum != spec.definition:
-            raise BenchError(f"{other}: its fitted values differ. Give that one, or evaluate and export this one.")
+            raise BenchError(f"{other}: its settings or fitted values differ. Give that one, or evaluate and export this one.")
         return model, _with_model(registry, info, model)
     try:
         model = restored_module(given, groups.get(_WEIGHTS, {}), kind.layout, spec.cut, device)

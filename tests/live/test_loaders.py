@@ -178,6 +178,7 @@ REFUSED = {
     "a random subset": lambda x, y: {"test": loader(x, y, sampler=Lottery())},
     "a wrapper drops": lambda x, y: {"test": Wrapper(loader(x, y, drop_last=True))},
     "two members could be labels": lambda x, y: {"test": TensorDataset(x, y % 2, y)},
+    "the same, one at a time": lambda x, y: {"test": DataLoader(TensorDataset(x, y % 2, y))},
     "its own loop drops": lambda x, y: {"test": OwnLoop(TensorDataset(x, y), 50, drop_last=True)},
 }
 
