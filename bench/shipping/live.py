@@ -68,7 +68,9 @@ def restored(
     if not isinstance(given, nn.Module):
         model: GivenModel = GivenEstimator.of(given, spec.cut.shape[0], kind.layout)
         if GIVEN + model.checksum != spec.definition:
-            raise BenchError(f"{other}: its settings or fitted values differ. Give that one, or evaluate and export this one.")
+            raise BenchError(
+                f"{other}: its settings or fitted values differ. Give that one, or evaluate and export this one."
+            )
         return model, _with_model(registry, info, model)
     try:
         model = restored_module(given, groups.get(_WEIGHTS, {}), kind.layout, spec.cut, device)

@@ -18,10 +18,10 @@ from pathlib import Path
 SIOCSIFFLAGS, UP_AND_RUNNING = 0x8914, 0x41
 
 
-def start(address, name, *options, verb=("run", "--sections=poster")):
+def start(address, name, *options, verb=("-m", "bench", "run", "--sections=poster")):
     """The command works in a file system that the nodes cannot see. Its folder is copied out at the end."""
     Path(f"private-{name}").mkdir()
-    line = shlex.join([sys.executable, "-m", "bench", *verb, "--ray", address, "--tracking=none"])
+    line = shlex.join([sys.executable, *verb, "--ray", address, "--tracking=none"])
     script = (
         f"mount -t tmpfs tmpfs private-{name} && cp -r project/. private-{name} && cd private-{name} || exit 99; "
         f"{line} --data data --out out {shlex.join(options)} > ../{name}.log 2>&1; "
@@ -47,7 +47,10 @@ def main():
     statuses["gpu"] = start(address, "gpu", "--devices=cuda").wait()
     statuses["closed"] = start("127.0.0.1:1", "closed").wait()
     statuses["plugins"] = start(address, "plugins", "--methods=mine,bad,ensembles", "--seeds=2", "--epochs=2").wait()
-    statuses["tune"] = start(address, "tune", "--methods=mine", "--trials=3", "--epochs=1", verb=["tune"]).wait()
+    statuses["tune"] = start(
+        address, "tune", "--methods=mine", "--trials=3", "--epochs=1", verb=["-m", "bench", "tune"]
+    ).wait()
+    statuses["class"] = start(address, "class", verb=["script.py"]).wait()
 
     demo = start(address, "demo", "--methods", sys.argv[1])
     log = Path("demo.log")

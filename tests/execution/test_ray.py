@@ -20,6 +20,19 @@ from tests.support import ROOT, cli, method_source, predictions_in, run, write
 pytestmark = pytest.mark.slow
 
 ISOLATED = ["unshare", "--map-root-user", "--net", "--pid", "--fork", "--kill-child", "--mount-proc"]
+SCRIPT = """
+import sys
+import bench
+
+class Flipped(bench.Detector):
+    name = "flipped"
+
+    def score(self, basis, features, logits):
+        return logits.double().softmax(1).amax(1)
+
+address = sys.argv[sys.argv.index("--ray") + 1]
+bench.run(methods=["ordinary", Flipped], ray=address, seeds=1, epochs=1, data="data", out="out", tracking="none")
+"""
 
 
 @pytest.fixture(scope="module")
@@ -34,6 +47,7 @@ def scenes(tmp_path_factory):
     loss = "FACTOR * cross_entropy(net(batch.x), batch.y)"
     write(home / "project/methods/mine.py", method_source("mine", loss=loss, top="from _factor import FACTOR"))
     write(home / "project/methods/bad.py", method_source("bad", loss="1 / 0"))
+    write(home / "project/script.py", SCRIPT)
     private = {"HOME": str(home), "RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
     script = [sys.executable, ROOT / "tests/execution/ray_scenes.py", ",".join(load_grid("demo").methods)]
     # Ray's sockets need a short path.
@@ -66,6 +80,12 @@ def test_data_parents_and_plugins_travel_once_for_each_node_and_results_come_bac
     received = Counter(re.findall(r"node (\w+) received (sets/\S+|fits/\S+)", logs))
     assert len({node for node, _ in received}) == 2
     assert set(received.values()) == {1}
+
+
+def test_a_class_of_a_script_travels_too(scenes):
+    home, outcomes = scenes
+    assert outcomes["class"][0] == 0, outcomes["class"][1]
+    assert bench.load(home / "class").table().auroc.sum() == pytest.approx(1)
 
 
 def test_the_demo_gives_the_local_values_although_a_node_is_killed(scenes, undisturbed_demo):
