@@ -126,8 +126,10 @@ def placements(known: np.ndarray, unknown: np.ndarray) -> tuple[np.ndarray, np.n
     """For each ID sample and each OOD sample, the share of the other set that is ranked rightly against it."""
 
     def share_below(scores: np.ndarray, others: np.ndarray) -> np.ndarray:
-        ranked = np.sort(others)
-        return (np.searchsorted(ranked, scores, "left") + np.searchsorted(ranked, scores, "right")) / (2 * len(ranked))
+        # A search is several times faster for values in order.
+        ranked, order, below = np.sort(others), np.argsort(scores), np.empty(len(scores))
+        below[order] = np.searchsorted(ranked, scores[order], "left") + np.searchsorted(ranked, scores[order], "right")
+        return below / (2 * len(ranked))
 
     return 1 - share_below(known, unknown), share_below(unknown, known)
 

@@ -64,7 +64,7 @@ class _Pass:
         if (held := 0 if self.first is None else len(self.first)) < wanted:
             self.first = torch.cat([*([] if self.first is None else [self.first]), x[: wanted - held].cpu()])
         if x.ndim == 4:
-            ends = torch.stack([x.amin((0, 2, 3)), x.amax((0, 2, 3))]).cpu()
+            ends = torch.stack([x.amin(0).amin((1, 2)), x.amax(0).amax((1, 2))]).cpu()
             ends = ends if self.extremes is None else torch.cat([ends, self.extremes])
             self.extremes = torch.stack([ends.amin(0), ends.amax(0)])
 

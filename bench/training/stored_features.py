@@ -7,6 +7,8 @@ or if the method has changed the network, the plain code runs.
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import chain
+from operator import attrgetter
 from typing import Any, Self
 
 import numpy as np
@@ -21,6 +23,7 @@ from bench.training.batches import PREDICTION_BATCH, Batches
 _METADATA = {Tensor.size, Tensor.dim, Tensor.__len__}
 _METADATA |= {getattr(Tensor, name).__get__ for name in ("shape", "ndim", "device", "dtype", "is_cpu", "is_cuda")}
 _SPOT_CHECK = 2
+_MODE, _VERSION = attrgetter("training"), attrgetter("_version", "requires_grad")
 
 
 class LazyBatch(Tensor):
@@ -79,6 +82,13 @@ def use_stored_features(net: Backbone) -> None:
 class _Features:
     def __init__(self, net: Backbone) -> None:
         self.net, self.layers = net, [each for each in net.modules() if each not in (net, net.head)]
+        # The state is read for every batch, so what holds it is listed once.
+        self.hooks = [each for layer in self.layers for each in (layer._forward_hooks, layer._forward_pre_hooks)]
+        parts = (each for layer in self.layers for each in (layer._modules, layer._parameters, layer._buffers))
+        self.parts: list[Any] = [each.values() for each in parts]
+        self.tensors = [each for each in chain.from_iterable(self.parts) if isinstance(each, Tensor)]
+        self.in_memory = [each for each in self.tensors if each.is_cpu or each.is_cuda]
+        self.device_type = next(net.parameters()).device.type
         self.unchanged: list[object] | None = self._state()
 
     def __call__(self, x: Tensor) -> Tensor:
@@ -94,15 +104,13 @@ class _Features:
         return plain(x.pixels())
 
     def _state(self) -> list[object]:
-        state: list[object] = [id(each) for each in self.net.children() if each is not self.net.head]
-        for layer in self.layers:
-            state += layer.training, len(layer._forward_hooks), len(layer._forward_pre_hooks)
-            state += map(id, layer._modules.values())
-            for each in (*layer._parameters.values(), *layer._buffers.values()):
-                state += () if each is None else (id(each), each._version, each.requires_grad, _address(each))
-        return [*state, torch.is_autocast_enabled(next(self.net.parameters()).device.type)]
-
-
-def _address(tensor: Tensor) -> int:
-    """A copy of a model in memory shares its weights until they are written to, and so any write moves them."""
-    return torch._C._data_address(tensor) if tensor.is_cpu or tensor.is_cuda else 0  # type: ignore[attr-defined,unused-ignore]
+        return [
+            *(id(each) for each in self.net._modules.values() if each is not self.net.head),
+            *map(_MODE, self.layers),
+            *map(len, self.hooks),
+            *map(id, chain.from_iterable(self.parts)),
+            *map(_VERSION, self.tensors),
+            # A copy of a model in memory shares its weights until they are written to, and so any write moves them.
+            *map(torch._C._data_address, self.in_memory),  # type: ignore[attr-defined,unused-ignore]
+            torch.is_autocast_enabled(self.device_type),
+        ]
