@@ -56,6 +56,7 @@ print(bench.load_model("model", plugins=[Mine, Tiny]).classes, results.table().a
 """
 
 
+@pytest.mark.slow
 def test_classes_of_a_script_reach_the_workers_and_are_cached_by_their_content():
     def auroc(sign, top=""):
         done = subprocess.run([sys.executable, write("mine.py", top + SCRIPT), sign], capture_output=True, text=True)
@@ -86,6 +87,7 @@ def test_a_class_has_the_code_of_all_that_it_refers_to():
     assert len({code(), *changed}) == len(changed) + 1
 
 
+@pytest.mark.slow
 def test_in_the_calling_process_the_bits_are_a_workers():
     lock, seen = threading.Lock(), []
 

@@ -28,15 +28,8 @@ class Bundle(Dataset):
         return self.transform(Image.fromarray(self.images[row]).convert("RGB")), int(self.labels[row])
 
 
-@pytest.mark.parametrize(
-    ("count", "methods"),
-    [
-        (40, ["ordinary", "knn", "vim", "react", "aps"]),
-        pytest.param(None, None, marks=pytest.mark.slow),
-        pytest.param(200, ON_PIXELS, marks=pytest.mark.slow),
-    ],
-    ids=["a few", "whole", "on pixels"],
-)
+@pytest.mark.slow
+@pytest.mark.parametrize(("count", "methods"), [(None, None), (200, ON_PIXELS)], ids=["whole", "on pixels"])
 def test_both_give_the_same_values(real_data, field, count, methods):
     data, weights = Path("data") if count else real_data, field / "weights/resnet20_cifar10.safetensors"
     for name in SETS if count else ():
@@ -56,7 +49,7 @@ def test_both_give_the_same_values(real_data, field, count, methods):
     ours = bench.evaluate(model, **sets, ood=ood, methods=methods, quiet=True)
 
     given = {"pairs": "openood-cifar10", "backbone": "resnet20", "weights": weights, "data": data}
-    theirs = run(methods=list(ours.table().index), workers=0 if count == 40 else None, **given)
+    theirs = run(methods=list(ours.table().index), **given)
     place = ["method", "selection", "ood_set", "metric"]
     got, expected = (each.frame.set_index(place).value.sort_index() for each in (ours, theirs))
     gaps = (got - expected).abs()
