@@ -20,7 +20,7 @@ from bench.common.files import read_text
 from bench.common.hashing import digest, short_hash
 from bench.data.image_files import opened, read_each
 from bench.data.resizing import Resize
-from bench.data.sets import SampleArray, SampleSet, SetCache, array_digest
+from bench.data.sets import NoSamples, SampleArray, SampleSet, SetCache, array_digest
 
 # Larger images stay in their files: ImageNet as one array would take 190 GB.
 _LARGEST_STORED = 64
@@ -103,23 +103,10 @@ class AbsentSet(SampleSet):
     """The cause and the fix."""
 
     def samples(self) -> SampleArray:
-        return _NoPixels((self.count, self.size, self.size, 3), self.reason)
+        return NoSamples((self.count, self.size, self.size, 3), self.reason)
 
     def hashes(self) -> np.ndarray:
         return np.zeros(0, "<u8")
-
-
-@dataclass(frozen=True)
-class _NoPixels:
-    shape: tuple[int, ...]
-    reason: str
-    dtype = np.dtype(np.uint8)
-
-    def __len__(self) -> int:
-        return self.shape[0]
-
-    def __getitem__(self, rows: Any) -> np.ndarray:
-        raise BenchError(self.reason)
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,6 +11,7 @@ import numpy as np
 from PIL import Image
 
 from bench.common.checksums import altered, checksums, read_checked, write_checked
+from bench.common.errors import BenchError
 from bench.common.files import atomic_folder, locked
 from bench.common.hashing import digest, short_hash
 from bench.data.resizing import Resize
@@ -55,6 +56,21 @@ class SomeSamples:
 
     def __getitem__(self, rows: Any, /) -> np.ndarray:
         return self.whole[self.rows[rows]]
+
+
+@dataclass(frozen=True)
+class NoSamples:
+    """Those of a set that cannot be had. Whatever asks for one is refused with the `reason`."""
+
+    shape: tuple[int, ...]
+    reason: str
+    dtype: np.dtype = field(default_factory=lambda: np.dtype(np.uint8))
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __getitem__(self, rows: Any, /) -> np.ndarray:
+        raise BenchError(self.reason)
 
 
 @dataclass(frozen=True)

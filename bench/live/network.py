@@ -16,8 +16,8 @@ from bench.live.inputs import Inputs
 from bench.live.models import GivenModel, GivenModule
 from bench.nets.architectures import Architecture, Traits, Weights
 from bench.nets.cut import Cut
-from bench.nets.parts import Body, Head
-from bench.nets.plain import ReadyNetwork
+from bench.nets.parts import Body
+from bench.nets.plain import ReadyNetwork, blank_head
 from bench.nets.pooled import Pooled
 from bench.plugins.objects import GIVEN, GivenPlugin
 from bench.plugins.registry import LoadedPlugin
@@ -38,13 +38,11 @@ class LiveNetwork(ReadyNetwork):
         return _FeaturesAsGiven(self.model.cut)
 
     def backbone(self, cut: Cut, classes: int) -> Pooled:
-        head: Any = nn.Linear(torch.Size(cut.shape).numel(), classes)
+        layer = None
         if not cut.affine:
             assert isinstance(self.model, GivenModule)
             layer = cheap_copy(self.model.whole.get_submodule(cut.layer)).cpu()
-            width = layer(torch.ones(2, *cut.shape)).numel() // 2
-            head = Head(layer, cut.shape, torch.zeros(classes, width), torch.zeros(classes))
-        return Pooled(self.body(), head, 0.0)
+        return Pooled(self.body(), cast(nn.Linear, blank_head(cut, classes, layer)), 0.0)
 
 
 class _FeaturesAsGiven(nn.Flatten):

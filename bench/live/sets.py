@@ -14,7 +14,7 @@ from bench.common.errors import BenchError
 from bench.common.hashing import digest
 from bench.core.roles import Role
 from bench.data.kinds.in_memory import ImageTensors, ModelInputs, TensorInputs
-from bench.data.sets import SampleArray, SampleSet, Shape
+from bench.data.sets import NoSamples, SampleArray, SampleSet, Shape
 from bench.live.hashes import hashes_of
 from bench.live.inputs import inputs_in, parts_of
 from bench.live.models import GivenModel
@@ -99,7 +99,7 @@ class UnreadSet(SampleSet):
         return cls(Path(), 0, _fingerprint(role, b""), shape, reason, kind=kind.name)
 
     def samples(self) -> SampleArray:
-        return _Refusing((0, *self.shape[1:], self.shape[0]), self.reason)
+        return NoSamples((0, *self.shape[1:], self.shape[0]), self.reason, np.dtype(np.float32))
 
     def labels(self) -> np.ndarray:
         return np.zeros(0, np.int64)
@@ -107,19 +107,6 @@ class UnreadSet(SampleSet):
 
 def _fingerprint(role: Role, content: bytes) -> str:
     return digest(role, hashlib.sha256(content).hexdigest())
-
-
-@dataclass(frozen=True)
-class _Refusing:
-    shape: tuple[int, ...]
-    reason: str
-    dtype = np.dtype(np.float32)
-
-    def __len__(self) -> int:
-        return self.shape[0]
-
-    def __getitem__(self, rows: Any) -> np.ndarray:
-        raise BenchError(self.reason)
 
 
 class _ReadAgain:

@@ -51,12 +51,17 @@ def given_backbone(network: Network, cut: Cut, classes: int) -> Pooled:
     if isinstance(network, ReadyNetwork):
         return network.backbone(cut, classes)
     module = network.build(cut.outputs)
-    head: nn.Module = nn.Linear(math.prod(cut.shape), classes)
-    if not cut.affine:
-        with probing(layer := module.get_submodule(cut.layer)):
-            width = layer(torch.ones(2, *cut.shape)).numel() // 2
-        head = Head(layer, cut.shape, torch.zeros(classes, width), torch.zeros(classes))
+    head = blank_head(cut, classes, None if cut.affine else module.get_submodule(cut.layer))
     return backbone_of(Body(module, network, cut), head, network)
+
+
+def blank_head(cut: Cut, classes: int, layer: nn.Module | None) -> nn.Module:
+    """What takes a stored head's tensors. Only one that is not affine needs the module's own `layer`."""
+    if layer is None:
+        return nn.Linear(math.prod(cut.shape), classes)
+    with probing(layer):
+        width = layer(torch.ones(2, *cut.shape)).numel() // 2
+    return Head(layer, cut.shape, torch.zeros(classes, width), torch.zeros(classes))
 
 
 def backbone_of(body: Body, head: nn.Module, network: Network, dropout: float = 0.0) -> Pooled:

@@ -113,7 +113,7 @@ def _with_model(registry: Registry, info: ModelInfo, model: GivenModel) -> Regis
 
 
 def _features_of(model: GivenModel, values: list[Tensor]) -> Tensor:
-    return model.features(model.prepared(Inputs(model.layout, [each.clone() for each in values]))).nan_to_num().cpu()
+    return model.features(model.prepared(Inputs(model.layout, values))).nan_to_num().cpu()
 
 
 def _made_up(like: Tensor) -> Tensor:
