@@ -32,7 +32,7 @@ _Stream = Iterable[tuple[Tensor, Tensor]]
 _SAMPLES_PER_FEATURE = 5
 _MOST_VALUES = 1 << 25
 # A batch's products with more rows would be a block that the allocator fetches from the system each time.
-_BANK_ROWS, _GROUP = 1 << 14, 32
+_BANK_ROWS, _GROUP = 30_000, 8
 
 
 @dataclass(frozen=True)
@@ -202,7 +202,7 @@ def nearest(queries: Tensor, bank: Tensor, k: int) -> tuple[Tensor, Tensor]:
     """The k largest inner products of each query with the rows of `bank`, in falling order, and those rows' numbers."""
     values, rows = [], []
     for start in range(0, len(bank), _BANK_ROWS):
-        found = _top(queries @ bank[start : start + _BANK_ROWS].T, k)
+        found = _top(_products(queries, bank[start : start + _BANK_ROWS]), k)
         values.append(found[0])
         rows.append(found[1] + start)
     best = torch.cat(values, 1).topk(min(k, len(bank)))
@@ -233,13 +233,22 @@ def thinned(batches: _Stream, count: int, notes: set[str]) -> Tensor:
     return kept[: math.ceil(seen / step)]
 
 
+def _products(queries: Tensor, rows: Tensor) -> Tensor:
+    """On an AMD CPU, oneDNN is over twice as fast at this as the MKL that `@` calls."""
+    is_plain = not (torch.compiler.is_exporting() or queries.requires_grad or rows.requires_grad)
+    is_large = is_plain and min(len(queries), len(rows)) >= 64 and queries.dtype == rows.dtype == torch.float32
+    if is_large and queries.is_cpu and torch.backends.mkldnn.is_available():  # type: ignore[no-untyped-call,unused-ignore]
+        return torch.ops.mkldnn._linear_pointwise(queries.contiguous(), rows.contiguous(), None, "none", [], "")
+    return queries @ rows.T
+
+
 def _top(products: Tensor, k: int) -> tuple[Tensor, Tensor]:
     """`topk`, several times faster: the k largest values lie in the k groups with the largest maxima."""
     width = products.shape[1]
     groups = width // _GROUP
-    if groups < 4 * k:
-        return products.topk(min(k, width))
-    best = products[:, : groups * _GROUP].unflatten(1, (_GROUP, groups)).amax(1).topk(k, sorted=False).indices
+    if groups < 2 * k:
+        return products.topk(min(k, width), sorted=False)
+    best = _top(products[:, : groups * _GROUP].unflatten(1, (_GROUP, groups)).amax(1), k)[1]
     members = (best[:, None] + groups * torch.arange(_GROUP, device=best.device)[:, None]).flatten(1)
     rest = torch.arange(groups * _GROUP, width, device=best.device).expand(members.shape[0], -1)
     columns = torch.cat([members, rest], 1)

@@ -12,8 +12,8 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+import scipy
 from numpy.typing import ArrayLike
-from scipy.special import betainc, betaincinv, logsumexp
 
 LEVEL = 0.05
 # Shares of the stake that is safe with a group of the usual size, and the part of the capital that is bet with each.
@@ -86,7 +86,7 @@ class RateTest:
         gains, repeats = np.unique(gains / (self.heaviest * self.times * (1 - self.rate)), return_counts=True)
         with np.errstate(divide="ignore"):
             winnings = np.log1p(np.outer(self._stakes, gains).clip(min=-1)) @ repeats
-        return bool(logsumexp(self.times * winnings, b=_CAPITAL) >= -math.log(level))
+        return bool(scipy.special.logsumexp(self.times * winnings, b=_CAPITAL) >= -math.log(level))
 
     @property
     def heaviest(self) -> float:
@@ -127,7 +127,7 @@ class RateTest:
         count, rate = np.count_nonzero(weights), self.rate
         if trials and excess[0]:
             # The uncounted hits weigh the more, the fewer trials there are. A tenth of the level bounds those.
-            fewest = betaincinv(self.times * trials, self.times * (count - trials) + 1, level / 10)
+            fewest = scipy.special.betaincinv(self.times * trials, self.times * (count - trials) + 1, level / 10)
             rate, level = rate - (1 - rate) * excess[0] / fewest, 0.9 * level
         return rate > 0 and bool(chance_of_so_few(self.times * hits, self.times * trials, rate) <= level)
 
@@ -136,8 +136,8 @@ def interval(hits: np.ndarray, trials: np.ndarray, groups: np.ndarray | None = N
     """Of the rate of `hits` among `trials`, at 95%. For lone samples it is Clopper and Pearson's."""
     if groups is None or len(np.unique(groups)) == len(groups):
         some, others = int(hits.sum()), int((trials & ~hits).sum())
-        low = betaincinv(some, others + 1, LEVEL / 2) if some else 0
-        return float(low), float(betaincinv(some + 1, others, 1 - LEVEL / 2) if others else 1)
+        low = scipy.special.betaincinv(some, others + 1, LEVEL / 2) if some else 0
+        return float(low), float(scipy.special.betaincinv(some + 1, others, 1 - LEVEL / 2) if others else 1)
     strata = [Stratum(groups, Pool.of(groups))]
 
     def upper(counted: np.ndarray) -> float:
@@ -153,7 +153,7 @@ def interval(hits: np.ndarray, trials: np.ndarray, groups: np.ndarray | None = N
 def chance_of_so_few(hits: ArrayLike, count: ArrayLike, rate: float) -> np.ndarray:
     """P(X ≤ hits) for X ~ Binomial(count, rate). The counts need not be whole."""
     others = np.asarray(count, float) - hits
-    return np.where(others > 0, betainc(np.maximum(others, 1e-9), np.asarray(hits) + 1, 1 - rate), 1)
+    return np.where(others > 0, scipy.special.betainc(np.maximum(others, 1e-9), np.asarray(hits) + 1, 1 - rate), 1)
 
 
 def turns(groups: np.ndarray) -> np.ndarray:

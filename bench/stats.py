@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+import scipy
 from numpy.typing import ArrayLike
-from scipy.special import stdtr, stdtrit
 
 __all__ = ["Gap", "paired"]
 
@@ -75,7 +75,9 @@ def paired(first: ArrayLike, second: ArrayLike) -> Difference:
         return Difference(mean, np.nan, np.nan, np.nan if count < 2 else 1.0, count)
     error = float(gaps.std(ddof=1)) / count**0.5
     margin = _critical_t(count) * error
-    return Difference(mean, mean - margin, mean + margin, float(2 * stdtr(count - 1, -abs(mean) / error)), count)
+    return Difference(
+        mean, mean - margin, mean + margin, float(2 * scipy.special.stdtr(count - 1, -abs(mean) / error)), count
+    )
 
 
 def holm(p_values: ArrayLike) -> np.ndarray:
@@ -164,7 +166,7 @@ def bootstrap_margin(first: np.ndarray, second: np.ndarray) -> float:
         draws = np.stack([np.bincount(random.randint(count, size=count), minlength=count) for _ in range(50)])
         sums = np.abs(draws.astype(np.float32) @ terms).astype(float)
         gaps.append((sums[:, : first.shape[1]].sum(1) - sums[:, first.shape[1] :].sum(1)) / count)
-    return float(stdtrit(count - 1, 1 - LEVEL / 2) * np.std(gaps, ddof=1))
+    return float(scipy.special.stdtrit(count - 1, 1 - LEVEL / 2) * np.std(gaps, ddof=1))
 
 
 def jackknife_margin(first: np.ndarray, second: np.ndarray, groups: np.ndarray) -> float:
@@ -193,4 +195,4 @@ def effective_count(sizes: np.ndarray) -> float:
 
 def _critical_t(units: float) -> float:
     """Half of the interval, in standard errors."""
-    return float(stdtrit(max(units - 1, 1), 1 - LEVEL / 2))
+    return float(scipy.special.stdtrit(max(units - 1, 1), 1 - LEVEL / 2))

@@ -15,6 +15,7 @@ class NearestNeighbours(Detector):
     name = "knn"
     label = "k-NN"
     cost = "one pass, and a search of the training set"
+    searches_train = True
     k: int = tunable(50, low=1, high=1000, log=True, retrain=False, grid=(50, 100, 200, 500, 1000))
 
     def derive(self, basis: Basis, data: FitData) -> dict[str, Tensor]:

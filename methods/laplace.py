@@ -36,12 +36,17 @@ class Laplace(Derived):
             basis.notes.add(f"Its curvature is Kronecker-factored{reason}.")
             return factored(basis, data, size)
         features = data.train.map(basis.net.features)
-        curvature = sum(gauss_newton(with_bias(part), basis.head(part)) for part in features.split(CHUNK))
-        strengths, axes = torch.linalg.eigh(curvature)
-        strengths = strengths.clamp(min=0)
-        precision = best_prior(strengths, size)
-        covariance = ((axes / (strengths + precision)) @ axes.T).view(classes, -1, classes, len(axes) // classes)
-        return {"covariances": covariance.diagonal(0, 0, 2).permute(2, 0, 1), "prior_precision": precision}
+        # H is zero outside the span of the inputs, which for few samples is far smaller than the head.
+        inputs = with_bias(features[:CHUNK])
+        whole = torch.eye(inputs.shape[1], dtype=inputs.dtype, device=inputs.device)
+        span = torch.linalg.qr(inputs.T).Q if len(features) < min(CHUNK, len(whole)) else whole
+        curvature = sum(gauss_newton(with_bias(part) @ span, basis.head(part)) for part in features.split(CHUNK))
+        assert isinstance(curvature, Tensor)
+        precision = best_prior(torch.linalg.eigvalsh(curvature).clamp(min=0), size)
+        curvature.diagonal().add_(precision)
+        covariance = torch.linalg.cholesky(curvature).cholesky_inverse().reshape(classes, span.shape[1], classes, -1)
+        within = span @ covariance.diagonal(0, 0, 2).permute(2, 0, 1) @ span.T
+        return {"covariances": within + (whole - span @ span.T) / precision, "prior_precision": precision}
 
     def head(self, basis: Basis, features: Tensor) -> Tensor:
         inputs, state = with_bias(features), basis.state

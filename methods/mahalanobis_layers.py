@@ -33,7 +33,7 @@ class MultiLayerMahalanobis(Derived):
     step: float = tunable(0.0, low=0.0, high=0.01, limits=(0, 1), grid=(0, 0.0005, 0.001, 0.0014, 0.002, 0.005, 0.01))
     stages: bool = True
     """Whether to read the stages as well as the stem."""
-    needs_pixels = needs_maps = True
+    needs_pixels = needs_maps = reads_moments = True
 
     def derive(self, basis: Basis, data: FitData) -> dict[str, Tensor]:
         widths: list[int] = []
@@ -76,14 +76,9 @@ class MultiLayerMahalanobis(Derived):
 
     def read(self, basis: Basis, x: Tensor) -> tuple[list[Tensor], Tensor]:
         """Each layer's mean map, and the features. A network without a stem starts at its first block."""
-        stem, blocks = basis.net.first_activation(x), basis.net.find_blocks(x)
-        first = [] if stem is None else [pooled(stem)]
-        means, features = basis.net.feature_maps(x, pooled, blocks if self.stages else blocks[: 1 - len(first)])
-        return first + means, features
-
-
-def pooled(maps: Tensor) -> Tensor:
-    return maps.mean((2, 3))
+        moments, features = basis.net.channel_moments(x)
+        layers = [name for name in ("", *basis.net.find_blocks(x)) if name in moments]
+        return [moments[name][:, 0] for name in (layers if self.stages else layers[:1])], features
 
 
 def regression_weights(known: Tensor, unknown: Tensor) -> Tensor:

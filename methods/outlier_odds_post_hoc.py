@@ -25,6 +25,7 @@ class PostHocOutlierOdds(Derived):
     cost = "one pass, and statistics of each stage"
     penalty: float = tunable(1e-3, low=1e-5, high=1.0, log=True)
     ood = "syn"
+    reads_moments = True
 
     def derive(self, basis: Basis, data: FitData) -> dict[str, Tensor]:
         assert data.outliers is not None
@@ -69,10 +70,7 @@ def terms(basis: Basis, state: Mapping[str, Tensor], descriptor: Tensor, feature
 
 def describe(basis: Basis, x: Tensor) -> tuple[Tensor, Tensor]:
     """What the distance is taken over, and the features. Without feature maps, that is the features too."""
-    stages, features = basis.net.feature_maps(x, channel_statistics)
+    moments, features = basis.net.channel_moments(x)
+    # The root of the mean has the spread that suits a Gaussian.
+    stages = [moments[name].abs().flatten(1).clamp(min=1e-12).sqrt() for name in basis.net.find_stages(x)]
     return normalize(torch.cat(stages or [features], 1)), features
-
-
-def channel_statistics(maps: Tensor) -> Tensor:
-    """The root of the mean has the spread that suits a Gaussian."""
-    return torch.cat([maps.mean((2, 3)).abs(), maps.square().mean((2, 3))], 1).clamp(min=1e-12).sqrt()

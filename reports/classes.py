@@ -18,6 +18,7 @@ class Classes(Report):
     name = "classes"
     label = "By class"
     order = 11
+    reads_timing = True
 
     def build_for(self, comparison: Comparison) -> Iterator[Table | Figure]:
         if comparison.data.is_own and comparison.stored_rows:

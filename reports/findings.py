@@ -13,6 +13,7 @@ class Findings(Report):
     name = "findings"
     label = "Findings"
     order = 0
+    reads_timing = True
 
     def build(self, results: Results) -> Iterator[Text]:
         for whole in results.comparisons:

@@ -32,6 +32,7 @@ class Grades(Report):
     name = "grades"
     label = "The poster's grades, measured"
     order = 22
+    reads_timing = True
 
     def build_for(self, comparison: Comparison) -> Iterator[Table]:
         selection = comparison.selection

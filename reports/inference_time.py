@@ -19,6 +19,7 @@ class InferenceTime(Report):
     name = "inference-time"
     label = "Inference time"
     order = 50
+    reads_timing = True
 
     def build_for(self, comparison: Comparison) -> Iterator[Table]:
         rows, selection = comparison.rows, comparison.selection

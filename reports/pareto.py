@@ -16,6 +16,7 @@ class Pareto(Report):
     name = "pareto"
     label = "Quality against time"
     order = 45
+    reads_timing = True
 
     def build_for(self, comparison: Comparison) -> Iterator[Figure]:
         selection, shown = comparison.selection, comparison.columns(["auroc", "nll"])

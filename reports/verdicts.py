@@ -18,6 +18,7 @@ class Verdicts(Report):
     name = "verdicts"
     label = "Verdicts"
     order = 11
+    reads_timing = True
 
     def build_for(self, comparison: Comparison) -> Iterator[Table]:
         selection = comparison.shipped_selection

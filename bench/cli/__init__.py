@@ -1,5 +1,6 @@
 """The command line. Each command imports what it needs when it runs, so that `--help` answers at once."""
 
+import gc
 import io
 import signal
 import sys
@@ -7,6 +8,7 @@ import sys
 import typer
 
 from bench.cli import export, jobs, plugins, predict, stored
+from bench.cli.options import OWN_PROCESS
 from bench.common.errors import BenchError, disk_errors
 
 app = typer.Typer(
@@ -41,7 +43,10 @@ def main() -> None:
             stream.reconfigure(errors="replace")
     try:
         with disk_errors():
-            app(prog_name="bench")
+            app(prog_name="bench", obj=OWN_PROCESS)
     except BenchError as error:
         print(f"error: {error}", file=sys.stderr)
         sys.exit(2)
+    finally:
+        # Python would take most of a second to search what is left for cycles.
+        gc.freeze()

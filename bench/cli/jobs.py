@@ -5,11 +5,12 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Exit, Option
+from typer import Context, Exit, Option
 
 from bench.cli import options
 from bench.cli.options import argument, terminal
 from bench.config.options import RUN_OPTIONS
+from bench.execution.fork_server import start_early
 
 if TYPE_CHECKING:
     from bench.store.folder import Failure
@@ -27,13 +28,15 @@ Floor = Annotated[
 
 
 @options.takes(RUN_OPTIONS)
-def run(grid: options.AnyGrid = None, dry_run: options.DryRun = False, **given: Any) -> None:
+def run(context: Context, grid: options.AnyGrid = None, dry_run: options.DryRun = False, **given: Any) -> None:
     """Train what is missing, time it, and write the report."""
     with _resumable():
         from bench.config.grid import asked_grid
 
         # A mistake in the options is reported before the slow import.
         asked = asked_grid(grid, **given)
+        if context.obj is options.OWN_PROCESS and asked.workers != 0 and not asked.ray:
+            start_early()
         from bench.workflows.run import GridRun
 
         grid_run = GridRun(asked, terminal(), download=not dry_run)

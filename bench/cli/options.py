@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from rich.console import Console
 
 Command = TypeVar("Command")
+OWN_PROCESS = object()
+"""The `obj` of a command's context where the process ends with that command."""
 
 
 def terminal() -> "Console":

@@ -22,6 +22,7 @@ class Backbone(nn.Module):
     reference_layers: bool = False
     stage_names: Sequence[str] = ()
     _block_names: Sequence[str] = ()
+    _may_have_stem = True
     input_shape: Sequence[int] = ()
     """C×H×W. The trainer sets it before `adapt`; a network that is only loaded has none."""
 
@@ -65,6 +66,19 @@ class Backbone(nn.Module):
                 summaries.append(summarise(maps))
 
         return summaries, self._watched(x, see)
+
+    def channel_moments(self, x: Tensor) -> tuple[dict[str, Tensor], Tensor]:
+        """The mean and the mean square of each channel, as N×2×C, and the features.
+
+        They are under the name of each stage and block, and those of the stem, if there is one, under "".
+        """
+        stem = self.first_activation(x) if self._may_have_stem else None
+        # Looking for one in vain takes a whole pass.
+        self._may_have_stem = stem is not None
+        found = {} if stem is None else {"": _moments(stem)}
+        layers = list(dict.fromkeys([*self.find_stages(x), *self.find_blocks(x)]))
+        with self._hooked(layers, lambda name, maps: found.update({name: _moments(maps[: x.shape[0]])})):
+            return found, self.features(x)
 
     def first_activation(self, x: Tensor) -> Tensor | None:
         """The output of the network's stem. The layers after it do not run."""
@@ -150,6 +164,10 @@ def hooked(net: nn.Module, layers: Iterable[str], hook: Callable[[str, Tensor], 
         for name in layers:
             handles.enter_context(net.get_submodule(name).register_forward_hook(partial(call, name)))
         yield
+
+
+def _moments(maps: Tensor) -> Tensor:
+    return torch.stack([maps.mean((2, 3)), maps.square().mean((2, 3))], 1)
 
 
 class _Found(Exception):

@@ -1,5 +1,6 @@
 """The contracts of two kinds of derived method that work on any parent's probabilities."""
 
+import inspect
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -18,6 +19,13 @@ from bench.core.prediction import Prediction
 _FLOOR = 1e-30
 # A probability's relative error, from that of float32 logits.
 _ROUNDING = 1e-4
+
+
+class _Lbfgs(torch.optim.LBFGS):
+    """These two are wrapped for PyTorch's compiler, whose import takes far longer than a fit."""
+
+    add_param_group = inspect.unwrap(torch.optim.LBFGS.add_param_group)
+    zero_grad = inspect.unwrap(torch.optim.LBFGS.zero_grad)
 
 
 class Calibrator(Derived):
@@ -40,7 +48,7 @@ class Calibrator(Derived):
     def minimise(loss: Callable[[], Tensor], state: dict[str, Tensor], **options: Any) -> dict[str, Tensor]:
         """Moves the tensors of `state` to the minimum of a smooth `loss`, by L-BFGS, and returns them."""
         options = options or {"max_iter": 200, "history_size": 10, "line_search_fn": "strong_wolfe"}
-        optimizer = torch.optim.LBFGS(state.values(), **options)
+        optimizer = _Lbfgs(state.values(), **options)
 
         def closure() -> Tensor:
             optimizer.zero_grad()

@@ -113,10 +113,14 @@ class Derived(Parameterised):
 
     needs_maps = False
     """Whether it reads inner feature maps. It is refused on a network that has none."""
+    reads_moments = False
+    """Whether it calls `net.channel_moments`. They are then stored, from one pass for all such rows."""
     ood = "none"
     """The source of `FitData.outliers`: "av" (the pair's available samples), "syn" (procedural) or "none"."""
     reads_train = True
     """Whether `derive` reads `data.train`. If not, no features of the training set are computed for it."""
+    searches_train = False
+    """Whether it compares each sample with all training samples. Its jobs are then the longest, and start first."""
     needs_unseen_val = False
     """Whether `data.val` must have chosen nothing, not even an epoch. Its parents then get only the other half."""
 

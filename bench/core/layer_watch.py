@@ -9,6 +9,9 @@ from torch.overrides import TorchFunctionMode
 
 # `nn.ReLU6` calls hardtanh.
 _ACTIVATIONS = {"relu", "relu6", "hardtanh", "leaky_relu", "prelu", "elu", "selu", "gelu", "silu", "mish", "hardswish"}
+METADATA = {Tensor.size, Tensor.dim, Tensor.__len__}
+METADATA |= {getattr(Tensor, name).__get__ for name in ("shape", "ndim", "device", "dtype", "is_cpu", "is_cuda")}
+"""What can be asked of a tensor without reading its values."""
 
 
 class LayerWatch(TorchFunctionMode):
@@ -23,9 +26,9 @@ class LayerWatch(TorchFunctionMode):
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         output = func(*args, **kwargs or {})
-        if any(id(each) in self.from_x for each in _tensors([*args, *(kwargs or {}).values()])):
+        if any(id(each) in self.from_x for each in tensors_among([*args, *(kwargs or {}).values()])):
             name = getattr(func, "__name__", "").strip("_")
-            self.from_x.update({id(each): each for each in _tensors([args[0] if name == "setitem" else output])})
+            self.from_x.update({id(each): each for each in tensors_among([args[0] if name == "setitem" else output])})
             if (name == "conv2d" or name in _ACTIVATIONS) and output.ndim == 4:
                 self._offer(output, name != "conv2d")
         return output
@@ -39,6 +42,6 @@ class LayerWatch(TorchFunctionMode):
             self.see(maps[: self.count], is_activation)
 
 
-def _tensors(values: Iterable[object]) -> list[Tensor]:
+def tensors_among(values: Iterable[object]) -> list[Tensor]:
     parts = (part for each in values for part in (each if isinstance(each, list | tuple) else [each]))
     return [each for each in parts if isinstance(each, Tensor)]

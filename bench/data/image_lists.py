@@ -35,6 +35,7 @@ class ImageFiles:
     root: Path
     names: np.ndarray
     resize: Resize
+    in_threads: bool = True
     dtype = np.dtype(np.uint8)
 
     @property
@@ -49,21 +50,28 @@ class ImageFiles:
 
     def read(self, names: Iterable[bytes], squares: Sequence[Square]) -> np.ndarray:
         """Each whole picture is made square by its own function."""
-        return np.stack(list(read_each(lambda each: self._read(*each), list(zip(names, squares, strict=True)))))
+        return np.stack(list(self._map(lambda each: self._read(*each), list(zip(names, squares, strict=True)))))
 
     def each(self, names: Any) -> Iterator[np.ndarray]:
-        return read_each(partial(self._read, square=self.resize), names)
+        return self._map(partial(self._read, square=self.resize), names)
+
+    def _map(self, read: Callable[[Any], np.ndarray], files: Sequence[Any]) -> Iterator[np.ndarray]:
+        return read_each(read, files) if self.in_threads else map(read, files)
 
     def _read(self, name: bytes, square: Square) -> np.ndarray:
         """As OpenOOD reads it, without the turning and flattening that users' photos get."""
         path = self.root / os.fsdecode(name)
         try:
-            return np.asarray(square(_as_far_as_it_goes(path.read_bytes()).convert("RGB")))
+            return np.asarray(square(_in_rgb(_as_far_as_it_goes(path.read_bytes()))))
         except UnidentifiedImageError:
             raise BenchError(f"{path} is not an image. Delete it to download it again, or restore it.") from None
         except (OSError, SyntaxError, ValueError) as error:
             cause = getattr(error, "strerror", None) or error
             raise BenchError(f"{path} cannot be read ({cause}). Restore it, or remove it from its list.") from None
+
+
+def _in_rgb(picture: Image.Image) -> Image.Image:
+    return picture if picture.mode == "RGB" else picture.convert("RGB")
 
 
 def _as_far_as_it_goes(content: bytes) -> Image.Image:

@@ -12,31 +12,17 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
-from pathlib import Path
 from typing import Any
 
 from bench.common.words import duration
 from bench.execution.events import Event, Fault, FaultKind, JobEnded
-from bench.execution.orphans import COORDINATOR
+from bench.execution.fork_server import starting_worker
 from bench.execution.worker import WorkerInput, work
 from bench.planning.job import Job
 from bench.plugins.loading import PluginFiles
 from bench.store.folder import Store
 from bench.store.provenance import software
 
-# An optimiser imports torch._dynamo, which takes seconds. Nothing preloaded may touch CUDA.
-PRELOAD = [
-    "bench.execution.orphans",
-    "torch",
-    "torch._dynamo",
-    "bench.tasks.models",
-    "bench.tasks.features",
-    "bench.tasks.given",
-    "bench.tasks.timings",
-    "numpy.ma",
-    "bench.execution.worker",
-]
-_IF_USED = ("torchvision", "timm", "transformers.modeling_utils")
 # The exit code that multiprocessing gives a worker when its fork server has died.
 _SERVER_GONE = 255
 
@@ -56,9 +42,6 @@ class LocalExecutor:
         self._running: list[_Running] = []
         self._unstarted: list[tuple[Job, Event]] = []
         self._processes: Any = multiprocessing.get_context("forkserver" if sys.platform == "linux" else "spawn")
-        if sys.platform == "linux":
-            used = [name for name in sys.modules if name in _IF_USED or name.startswith("bench.data.kinds.")]
-            self._processes.set_forkserver_preload([*PRELOAD, *used])
 
     def start(self, job: Job, device: str) -> None:
         log = self.store.log_path(job.key, job.title)
@@ -66,7 +49,7 @@ class LocalExecutor:
         ours, theirs = self._processes.Pipe(duplex=False)
         process = self._processes.Process(target=work, args=(given, theirs), name=job.title)
         try:
-            with _main_module_hidden(), _server_environment(), theirs:
+            with _main_module_hidden(), starting_worker(), theirs:
                 process.start()
         except (EOFError, ConnectionError):
             ours.close()
@@ -141,18 +124,3 @@ def _main_module_hidden() -> Iterator[None]:
         yield
     finally:
         sys.modules["__main__"] = main
-
-
-@contextmanager
-def _server_environment() -> Iterator[None]:
-    """A fork server would look in the current directory first, and might preload another copy of bench from there."""
-    wanted = {"PYTHONSAFEPATH": "1", "PYTHONPATH": os.pathsep.join(str(Path(each).absolute()) for each in sys.path)}
-    wanted[COORDINATOR] = str(os.getpid())
-    before = {name: os.environ[name] for name in wanted if name in os.environ}
-    os.environ.update(wanted)
-    try:
-        yield
-    finally:
-        for name in wanted:
-            del os.environ[name]
-        os.environ.update(before)

@@ -1,6 +1,7 @@
 """Ends helper processes when the command that started them does, however it ends."""
 
 import ctypes
+import gc
 import multiprocessing
 import os
 import signal
@@ -9,6 +10,8 @@ import threading
 from contextlib import suppress
 
 COORDINATOR = "BENCH_COORDINATOR"
+GC_THRESHOLD = 100_000
+"""New objects between searches for cycles. At Python's own 700, those take a fifth of the time of importing torch."""
 _PR_SET_PDEATHSIG = 1
 
 
@@ -33,6 +36,8 @@ def exit_with_coordinator() -> None:
 
 # The fork server imports this first. Otherwise it would notice a dead coordinator only after importing torch.
 if sys.platform == "linux" and (coordinator := os.environ.pop(COORDINATOR, None)):
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    gc.set_threshold(GC_THRESHOLD)
     ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
     if os.getppid() != int(coordinator):
         os._exit(1)

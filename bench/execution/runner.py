@@ -9,11 +9,13 @@ from rich.console import Console
 
 from bench.common.console import say
 from bench.common.words import counted, duration
+from bench.execution import fork_server
 from bench.execution.machines import Machines
 from bench.execution.progress import Progress
 from bench.execution.scheduler import Scheduler, missing
 from bench.planning.estimate import Forecast, Rates, expected_seconds, wall_seconds
 from bench.planning.job import Job
+from bench.planning.parts import in_parts
 from bench.planning.stacks import stacked
 from bench.plugins.loading import PluginFiles
 from bench.plugins.registry import Registry
@@ -46,7 +48,8 @@ class Runner:
             say(self.console, f"{'would run' if job.key in keys else 'cached':9}  {job.title}")
         work = f"{len(todo):,} to run with {self.machines.describe()}" if todo else "nothing to train"
         say(self.console, f"{title}: {len(jobs) - len(todo):,} of {counted(len(jobs), 'job')} cached, {work}.")
-        todo = stacked(todo, self.stack)
+        todo = in_parts(stacked(todo, self.stack), self.machines.slots, self.store)
+        fork_server.finish_imports(trains=any(job.epochs for job in todo))
         is_deep = any(work.is_deep and work.images for job in todo for work in job.work)
         if todo and (dry_run or self._wall_seconds(todo) > (_WORTH_IF_DEEP if is_deep else _WORTH_MEASURING)):
             say(self.console, "Timing a few steps of each network …")

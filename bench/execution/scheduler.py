@@ -62,6 +62,8 @@ class Scheduler:
                     elif event.fault is None:
                         del self._running[job]
                         self.progress.finished(job)
+                        for address in (address for need in job.needs if need.part_of for address in need.outputs):
+                            self.store.discard(address)
                         for each in (*job.covers, job):
                             queue.release(each)
                             on_done(each)
@@ -84,7 +86,7 @@ class Scheduler:
             self.executor.start(job, device)
             self._running[job] = device, self._room[device]
             self.progress.started(job)
-        self.store.set_running([each.key for job in self._running for each in (job, *job.covers)])
+        self.store.set_running([each.part_of or each.key for job in self._running for each in (job, *job.covers)])
         return bool(self._running)
 
     def _retry(self, job: Job, fault: Fault) -> str:
@@ -112,7 +114,7 @@ class Scheduler:
         }
         log = self.store.log_path(job.key, job.title).relative_to(self.store.root)
         failure = Failure(job.title, fault.cause + advice.get(fault.kind, ""), log.as_posix())
-        self.store.set_failure(job.key, failure)
+        self.store.set_failure(job.part_of or job.key, failure)
         lost = queue.fail(job)
         consequence = f", so {len(lost)} more cannot run" if lost else ""
         self.progress.gave_up(job, f"{job.title} FAILED{consequence}: {failure.cause}", lost)

@@ -3,6 +3,7 @@
 import ctypes
 import errno
 import faulthandler
+import gc
 import os
 import signal
 import sys
@@ -51,6 +52,9 @@ def work(given: WorkerInput, pipe: Connection) -> None:
     # Ctrl-C reaches the whole process group; the coordinator decides what stops.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     exit_with_coordinator()
+    # A cycle may hold a large tensor, so a job looks for them as often as Python does, but among its own objects.
+    gc.freeze()
+    gc.set_threshold(700)
     with suppress(OSError):
         # When memory runs out, Linux is to end a job and not the command.
         Path("/proc/self/oom_score_adj").write_text("500")

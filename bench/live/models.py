@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -18,11 +18,10 @@ from bench.live.copies import cheap_copy, detached_copy, unwrapped
 from bench.live.inputs import Inputs, as_numpy, is_numbers
 from bench.nets.cut import Cut
 from bench.nets.parts import features_at, stop_at_head
+from bench.training.fast_pass import FastPass
 
 PROBED = 4
 """The samples on which a model is tried."""
-# The maps of so many pixels stay in a core's cache, and a whole batch's do not.
-_PIXELS_FOR_A_THREAD = 1 << 15
 CPU = torch.device("cpu")
 
 
@@ -95,16 +94,23 @@ class GivenModule(GivenModel):
 
     @torch.no_grad()
     def features(self, inputs: Inputs) -> Tensor:
-        if (x := inputs.tensor) is None or x.ndim != 4 or self.cut.contiguous:
-            return self._features(inputs)
-        size = max(PROBED, torch.get_num_threads() * _PIXELS_FOR_A_THREAD // x[0, 0].numel()) if x.is_cpu else len(x)
-        parts = (each.contiguous(memory_format=torch.channels_last) for each in x.split(size))
-        return torch.cat([self._features(Inputs(self.layout, [each])) for each in parts])
+        if (x := inputs.tensor) is None or x.ndim != 4:
+            return _features(self.cut, self.body, inputs)
+        return self._fast_pass(x if self.cut.contiguous else x.contiguous(memory_format=torch.channels_last))
 
-    def _features(self, inputs: Inputs) -> Tensor:
-        if self.cut.pads and len(inputs) == 1:
-            return features_at(self.body, inputs[[0, 0]], self.cut)[:1]
-        return features_at(self.body, inputs, self.cut)
+    @cached_property
+    def _fast_pass(self) -> FastPass:
+        return FastPass(self.body, partial(_features_of_images, self.cut, self.layout))
+
+
+def _features(cut: Cut, body: Caller, inputs: Inputs) -> Tensor:
+    if cut.pads and len(inputs) == 1:
+        return features_at(body, inputs[[0, 0]], cut)[:1]
+    return features_at(body, inputs, cut)
+
+
+def _features_of_images(cut: Cut, layout: Layout, body: Caller, x: Tensor) -> Tensor:
+    return _features(cut, body, Inputs(layout, [x]))
 
 
 def restored_module(

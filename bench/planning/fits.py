@@ -76,18 +76,19 @@ class FeatureSource:
     """It stores them."""
     work: Work
     title: str
+    moments: bool = False
+    """Whether its channels' moments are stored with them."""
 
     def storing(self, samples: AnySet, name: str) -> tuple[dict[Selection, Address], Job]:
         """A part of a set has its rows of the whole set's features, so that the network sees no sample twice."""
         while isinstance(samples, SetPart):
             samples = samples.whole
-        addresses = {each: keys.address("features", at, samples.fingerprint) for each, at in self.weights.items()}
+        seen = samples.fingerprint, self.moments
+        addresses = {each: keys.address("features", at, *seen) for each, at in self.weights.items()}
         outputs = list(dict.fromkeys(addresses.values()))
         work = replace(self.work, images=len(outputs) * samples.count)
-        task, title = (
-            StoreFeatures(addresses, self.network, samples),
-            f"compute the features of {name} for {self.title}",
-        )
+        task = StoreFeatures(addresses, self.network, samples, self.moments)
+        title = f"compute the {'channel moments' if self.moments else 'features'} of {name} for {self.title}"
         return addresses, Job(title, task, outputs, [self.job], [work], auxiliary=True)
 
 
@@ -103,11 +104,13 @@ class Fit:
     frozen: FeatureSource | None = None
     """The network whose features it takes in place of the samples."""
 
-    def stored_features(self, sets: Mapping[Role, AnySet]) -> tuple[dict[Selection, dict[Role, Address]], list[Job]]:
+    def stored_features(
+        self, sets: Mapping[Role, AnySet], *, moments: bool
+    ) -> tuple[dict[Selection, dict[Role, Address]], list[Job]]:
         """Where its network's features of these sets are, and the jobs that store them."""
         if not self.features or not sets:
             return {}, []
-        stored = {role: self.features.storing(each, role) for role, each in sets.items()}
+        stored = {role: replace(self.features, moments=moments).storing(each, role) for role, each in sets.items()}
         addresses = {each: {role: at[each] for role, (at, _) in stored.items()} for each in self.features.weights}
         return addresses, [job for _, job in stored.values()]
 

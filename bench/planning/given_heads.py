@@ -16,7 +16,8 @@ from bench.data.info import DataInfo
 from bench.data.pairs import PairData
 from bench.data.sets import SampleSet
 from bench.nets.architectures import Architecture, Weights
-from bench.training.batches import Batches, encode
+from bench.training.batches import Batches
+from bench.training.fast_pass import FastPass
 
 _TRIED_SAMPLES = 128
 
@@ -116,7 +117,8 @@ def _better_order(
         with torch.random.fork_rng([]):
             body, head = architecture.load(train.samples().shape[1], weights.file, None, weights.key, keeps_head=True)
         assert head is not None
-        answers = images.map(lambda x: head.eval()(encode(body.eval(), x).flatten(1)).argmax(1)).numpy()
+        features = FastPass(body.eval())
+        answers = images.map(lambda x: head.eval()(features(x)).argmax(1)).numpy()
         hits = [int((answers == np.array(order)[labels[rows]]).sum()) for order in (as_text, by_number)]
     # Three standard deviations of a sign test. Without such a lead, numerals count as numbers and words as text.
     is_clear = abs(hits[0] - hits[1]) > 3 * sum(hits) ** 0.5

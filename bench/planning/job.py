@@ -26,6 +26,8 @@ class Job:
     """It only makes other jobs faster, so it runs only if one of those does."""
     covers: Sequence["Job"] = ()
     """Other jobs whose results it makes. They wait for it, and run only if it fails."""
+    part_of: str = ""
+    """The key of the job that joins its result with others. It is then removed."""
 
     @cached_property
     def key(self) -> str:

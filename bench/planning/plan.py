@@ -50,6 +50,8 @@ def plan(
             wholes = zip(trees, [run.variant for run, _ in planned], strict=True)
             planned += [_run(cheaper, request, variant) for tree, variant in wholes for cheaper in tree.sweep]
             runs += [run for run, _ in planned]
+            searching = {tree.row.name for tree in trees if getattr(tree.row.method, "searches_train", False)}
+            planned.sort(key=lambda each: each[0].row not in searching)
             for job in sorted((job for _, needed in planned for job in needed), key=_urgency):
                 jobs.setdefault(job.key, job)
     return Plan(list(jobs.values()), runs, [data.info for data, _ in pairs])
@@ -119,7 +121,10 @@ def _run(tree: RowTree, request: FitRequest, sweep_of: str = "") -> tuple[RunSpe
     }
     # A small network's own row would spend as long on storing its features as on computing them.
     shares = fit.model.is_deep or (bool(tree.parents) and not sweep_of)
-    features, storing = fit.stored_features(sets if tree.reads_features and shares else {})
+    moments = _stores_moments(tree, fit, request)
+    features, storing = fit.stored_features(
+        sets if moments or (tree.reads_features and shares) else {}, moments=moments
+    )
     count = sum(each.count for each in sets.values())
     evaluation = Job(
         f"evaluate {request.title(row)}{cheaper}",
@@ -151,6 +156,11 @@ def _run(tree: RowTree, request: FitRequest, sweep_of: str = "") -> tuple[RunSpe
     return run, jobs
 
 
+def _stores_moments(tree: RowTree, fit: Fit, request: FitRequest) -> bool:
+    reads = getattr(tree.row.method, "reads_moments", False) and len(tree.origins) == 1
+    return reads and fit.model.is_deep and request.info.kind.has_pixels
+
+
 def _fit(tree: RowTree, request: FitRequest) -> Fit:
     if tree.origin:
         return tree.origin.plan(request)
@@ -180,7 +190,9 @@ def _derive(tree: RowTree, parents: Sequence[Fit], request: FitRequest) -> Fit:
     model = replace(first.model, method=own.method, code=own.code, params=own.params, fit=own.fit, parents=models)
     sets, makers = inputs(request.sets, first.frozen)
     read = {role: each for role, each in request.sets.items() if each.count and (role != Role.TRAIN or reads_all_train)}
-    features, storing = first.stored_features(read if tree.reads_data and tree.reads_features else {})
+    moments = _stores_moments(tree, first, request)
+    is_stored = tree.reads_data and (moments or tree.reads_features)
+    features, storing = first.stored_features(read if is_stored else {}, moments=moments)
     stored = outliers.source.samples if isinstance(outliers.source, StoredOutliers) else None
     fitted = replace(model, params=row.fit_params)
     task = Derive(fitted, sets, selections, request.seed, request.member, features, stored)

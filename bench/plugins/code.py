@@ -70,7 +70,7 @@ def _digest_of_all(files: Iterable[Path]) -> str:
 
 @cache
 def _mathematics_in(source: bytes) -> frozenset[str]:
-    nodes = list(ast.walk(ast.parse(source)))
+    nodes = nodes_in(source)
     names = [f"{n.module}.{alias.name}" for n in nodes if isinstance(n, ast.ImportFrom) for alias in n.names]
     imported = [alias for node in nodes if isinstance(node, ast.Import) for alias in node.names]
     names += [alias.name for alias in imported]
@@ -94,8 +94,18 @@ def with_local_imports(files: Sequence[Path]) -> list[Path]:
 
 
 @cache
+def nodes_in(source: bytes) -> list[ast.AST]:
+    """The whole module comes first."""
+    return list(ast.walk(ast.parse(source)))
+
+
+@cache
 def _imports_in(source: bytes, file: Path) -> list[ast.Import | ast.ImportFrom]:
-    return [node for node in ast.walk(ast.parse(source, str(file))) if isinstance(node, ast.Import | ast.ImportFrom)]
+    try:
+        return [node for node in nodes_in(source) if isinstance(node, ast.Import | ast.ImportFrom)]
+    except SyntaxError as error:
+        error.filename = str(file)
+        raise
 
 
 @cache

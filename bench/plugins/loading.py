@@ -14,7 +14,7 @@ from bench.common.checksums import sha256
 from bench.common.hashing import digest
 from bench.common.packages import PACKAGES
 from bench.core.plugin import Plugin
-from bench.plugins.code import builtin_folder, code_digest, is_engine, mathematics_digest, with_local_imports
+from bench.plugins.code import builtin_folder, code_digest, is_engine, mathematics_digest, nodes_in, with_local_imports
 from bench.plugins.objects import GivenPlugin
 
 KINDS = tuple(PACKAGES)
@@ -35,12 +35,12 @@ def looks_like_plugin(file: Path) -> bool:
 @cache
 def _declares_plugin(source: bytes) -> bool:
     try:
-        tree = ast.parse(source)
+        nodes = nodes_in(source)
     except (SyntaxError, ValueError):
         return b"bench" in source
-    modules = [node.module or "" for node in ast.walk(tree) if isinstance(node, ast.ImportFrom)]
-    modules += [alias.name for node in ast.walk(tree) if isinstance(node, ast.Import) for alias in node.names]
-    subclasses = [node for node in tree.body if isinstance(node, ast.ClassDef) and node.bases]
+    modules = [node.module or "" for node in nodes if isinstance(node, ast.ImportFrom)]
+    modules += [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]
+    subclasses = [node for node in ast.iter_child_nodes(nodes[0]) if isinstance(node, ast.ClassDef) and node.bases]
     assigned = [line.targets[0] for node in subclasses for line in node.body if isinstance(line, ast.Assign)]
     return any(module.split(".")[0] == "bench" for module in modules) or "name" in map(ast.unparse, assigned)
 

@@ -17,7 +17,6 @@ from bench.common.errors import BenchError, choose
 from bench.common.files import read_json, write_json
 from bench.common.hashing import digest
 from bench.common.parallel import in_processes, in_threads
-from bench.common.spreadsheet import write_frame
 from bench.common.stored import from_json
 from bench.common.words import listed, some
 from bench.core.blocks import Table
@@ -28,6 +27,7 @@ from bench.reporting.sections import Report, Section, build_section, reports_in,
 from bench.reporting.terminal import print_table
 from bench.reporting.wording import flag_notes, flagged
 from bench.results.comparisons import Comparison
+from bench.results.long_table import write_table
 from bench.results.measures import Flag, measuring_code, write_memo
 from bench.results.results import Results
 from bench.results.runs import Run, Status
@@ -85,6 +85,8 @@ def write_report(
         say(console, f"warning: {failure}")
     if named and results.view.sections and state["empty"]:
         why = "" if results.runs else " A results.csv has no predictions or times; give the run folder for those."
+        if results.runs and any(known[name].plugin.reads_timing for name in state["empty"] if name in known):
+            why = " `bench time` measures the inference times of a run folder."
         say(console, f"warning: these results have nothing to show in {listed(state['empty'])}.{why}")
     for advice in state["advice"]:
         say(console, f"\n{advice}")
@@ -150,7 +152,7 @@ def _rebuild(
 ) -> dict[str, Any]:
     with replacing(folder) as draft:
         in_threads(Run.measure, (run for run in results.all_runs if isinstance(run, Run)))
-        write_frame(results.frame, draft / "results.csv")
+        write_table(results.in_order, draft / "results.csv")
         calls = [partial(_section, found, results, draft) for found in plugins]
         # A user's section may depend on this process, and one with few tables is not worth a fork.
         may_fork &= len(calls) > 3 and all(each.shipped for each in plugins)

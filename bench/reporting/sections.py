@@ -38,6 +38,8 @@ class Report(Plugin):
     """One section of the report, under the heading `label`. Sections stand in rising `order`."""
 
     order: ClassVar[int] = 100
+    reads_timing: ClassVar[bool] = False
+    """Whether it shows the rows' costs, or the recommendation that rests on them. A user's is always taken to."""
 
     def __init_subclass__(cls) -> None:
         cls._required = ("build",) if cls.build_for is Report.build_for else ()

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from bench.common.errors import BenchError, choose
-from bench.common.spreadsheet import Line, read_lines
+from bench.common.spreadsheet import Line, read_lines, write_lines
 from bench.common.words import grouped
 from bench.core.families import RowFamily
 from bench.core.roles import Role, Selection
@@ -38,6 +38,12 @@ def to_frame(runs: Sequence[AnyRun]) -> "pd.DataFrame":
     import pandas as pd
 
     return pd.DataFrame([line for run in runs for line in _lines(run)])
+
+
+def write_table(runs: Sequence[AnyRun], path: Path) -> None:
+    lines = (line for run in runs for line in _lines(run))
+    with path.open("w", encoding="utf-8", newline="") as stream:
+        write_lines((line | {"value": None} if math.isnan(line["value"]) else line for line in lines), stream)
 
 
 def read_runs(path: Path, metrics: Metrics = METRICS) -> list[CsvRun]:

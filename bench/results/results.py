@@ -97,7 +97,11 @@ class Results:
     @cached_property
     def frame(self) -> "pd.DataFrame":
         """A line for each run, selection and metric: the content of `results.csv`."""
-        return to_frame([run for comparison in self._whole for row in comparison.rows for run in row.runs])
+        return to_frame(self.in_order)
+
+    @property
+    def in_order(self) -> list[AnyRun]:
+        return [run for comparison in self._whole for row in comparison.rows for run in row.runs]
 
 
 def _runs_in(source: Path, memo: Memo, metrics: Metrics) -> Sequence[AnyRun]:

@@ -1,5 +1,6 @@
 """Scores new samples with an exported model."""
 
+import math
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -21,7 +22,7 @@ from bench.shipping.package import INFO, PROBE, VALIDATION, read_package
 from bench.shipping.runtime import Answer, Runtime, answer, differing, limits_of
 from bench.shipping.verdicts import VERDICTS
 from bench.training.batches import PREDICTION_BATCH
-from bench.training.devices import devices_named, exact, exercise, lacks_room
+from bench.training.devices import batch_that_fits, devices_named, exact, exercise, lacks_room
 from bench.training.predict import sample_seed
 from bench.training.seeding import seeded
 
@@ -107,7 +108,8 @@ class Classifier:
         while True:
             # Reading may already run a model that was given in memory.
             with exact(self._device):
-                batch = list(islice(read, 1 if alone else PREDICTION_BATCH))
+                size = 1 if alone else batch_that_fits(PREDICTION_BATCH, math.prod(self._info.shape[1:]), self._device)
+                batch = list(islice(read, size))
             if not batch:
                 return
             for name in (name for name, sample in batch if sample.shape != self._stored_shape):

@@ -9,8 +9,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
+import scipy
 import torch
-from scipy.special import kolmogorov
 from torch import Tensor
 
 from bench.core.predictions import Predictions
@@ -87,7 +87,7 @@ class DriftWatch:
                 else []
             )
         size = count * known / (count + known) / self.effect
-        if kolmogorov(distance * size**0.5) <= _LEVEL and distance >= _LEAST_DISTANCE:
+        if scipy.special.kolmogorov(distance * size**0.5) <= _LEVEL and distance >= _LEAST_DISTANCE:
             signs.append("their scores have shifted")
         warning = (
             f"drift: these {self.noun}s are unlike the validation ones ({', '.join(signs)}). The card's rates and any "

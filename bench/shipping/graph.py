@@ -135,7 +135,7 @@ class _Graph(nn.Module):
         super().__init__()
         self.info, self.runtime, self.limits = info, runtime, limits_of(info.thresholds)
         # The exporter finds the weights through these.
-        self.nets, self.encoder = nn.ModuleList(runtime.model.nets), runtime.encoder
+        self.nets, self.encoder = nn.ModuleList(runtime.model.nets), runtime.encoder and runtime.encoder.module
 
     def forward(self, x: Tensor) -> tuple[Tensor, ...]:
         info = self.info

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from bench.common.errors import BenchError
 from bench.core.derived import Derived
@@ -18,11 +18,12 @@ from bench.data.kinds import InputKind
 from bench.legacy.plugins import as_stored
 from bench.plugins.registry import LoadedPlugin, Registry
 from bench.shipping.verdicts import Thresholds
-from bench.training.batches import encode
-from bench.training.models import Model, assemble, frozen_body
+from bench.training.fast_pass import FastPass
+from bench.training.models import Model, assemble, frozen_net
 from bench.training.seeding import seeded
 from bench.training.spec import ModelSpec
 from bench.training.state import Groups
+from bench.training.stored_features import use_stored_features
 
 _MOST_UNCERTAIN = torch.finfo(torch.float32).max
 
@@ -30,7 +31,7 @@ _MOST_UNCERTAIN = torch.finfo(torch.float32).max
 @dataclass(frozen=True)
 class Runtime:
     model: Model
-    encoder: nn.Module | None
+    encoder: FastPass | None
 
     @classmethod
     def of(cls, spec: ModelSpec, groups: Groups, registry: Registry, device: torch.device) -> "Runtime":
@@ -53,11 +54,14 @@ class Runtime:
         # Making a network draws its first weights, which must not move the caller's random numbers on.
         with seeded(0):
             frozen = spec.encoder
-            encoder = frozen_body(frozen, network, groups.get(frozen.weights, {}), device) if frozen else None
-            return cls(assemble(spec, method_of, network, lambda fit: groups.get(fit, {}), device), encoder)
+            encoder = frozen_net(frozen, network, groups.get(frozen.weights, {}), device) if frozen else None
+            model = assemble(spec, method_of, network, lambda fit: groups.get(fit, {}), device)
+        for net in model.nets if spec.is_deep else ():
+            use_stored_features(net, fast=True)
+        return cls(model, FastPass(encoder.get_submodule("body")) if encoder else None)
 
     def predict(self, x: Tensor) -> Prediction:
-        return self.model.predict(encode(self.encoder, x) if self.encoder else x)
+        return self.model.predict(self.encoder(x)[:, :, None, None] if self.encoder else x)
 
     @torch.no_grad()
     def outputs(self, x: Tensor) -> Mapping[str, Tensor]:

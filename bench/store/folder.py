@@ -173,6 +173,10 @@ class Store:
         target.parent.mkdir(exist_ok=True)
         return self.path(address).rename(target)
 
+    def discard(self, address: Address) -> None:
+        """One rename, so that an interruption leaves no half of a result."""
+        shutil.rmtree(self.path(address).rename(self.scratch / address.replace("/", "-")))
+
     def log_path(self, job_key: str, title: str) -> Path:
         return self.root / "logs" / f"{file_name(title).rpartition('-')[0]}-{job_key[:8]}.log"
 

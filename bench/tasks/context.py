@@ -47,7 +47,8 @@ class Context:
         on_host = Batches.of(samples, self.device)
         if features:
             stored = self.store.sample_set(features, samples.count).samples()[:]
-            return SamplesWithFeatures(on_host.stored, on_host.labels, on_host.kind, on_host.is_live, features=stored)
+            has_moments = self.store.record(features).get("moments", False)
+            return SamplesWithFeatures(**vars(on_host), features=stored, has_moments=has_moments)
         fits = isinstance(on_host.stored, np.ndarray) and has_room_for(on_host.stored.nbytes, self.device)
         return DeviceSamples.of(samples, self.device) if fits else on_host
 

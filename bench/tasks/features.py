@@ -1,19 +1,25 @@
 """The task that stores a network's features of a set."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from functools import partial
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
 
+import numpy as np
+import torch
 from torch import Tensor
 
 from bench.core.roles import Selection
 from bench.data.sets import AnySet
-from bench.store.folder import Address, Draft
+from bench.store.folder import Address, Draft, Store
 from bench.tasks.context import Context
 from bench.tasks.loader import tensor_file
-from bench.training.batches import encode
+from bench.training.batches import LARGEST_BATCH, PREDICTION_BATCH, Batches
 from bench.training.devices import offload
+from bench.training.fast_pass import FastPass
 from bench.training.spec import EncoderSpec, ModelSpec
+from bench.training.stored_features import plain_features, with_moments
+
+Span = tuple[int, int]
+"""A first row, and the one after the last."""
 
 
 @dataclass(frozen=True)
@@ -22,6 +28,16 @@ class StoreFeatures:
     """Given weights have the same address under every selection."""
     network: EncoderSpec | ModelSpec
     samples: AnySet
+    moments: bool = False
+    """Whether each row goes on with the network's `channel_moments`."""
+    span: Span | None = None
+    """The samples that it reads, if it is a part."""
+    parts: tuple[Span, ...] = ()
+    """Other jobs have computed these, and it only joins them."""
+
+    def part(self, span: Span) -> "StoreFeatures":
+        addresses = {each: f"parts/{at.rpartition('/')[2]}-{span[0]}-{span[1]}" for each, at in self.addresses.items()}
+        return replace(self, addresses=addresses, span=span, parts=())
 
     def run(self, context: Context) -> None:
         store, weights = context.store, self.network.weights
@@ -32,21 +48,35 @@ class StoreFeatures:
             if store.has(address):
                 continue
             with context.writing(address) as draft:
-                if same == address:
-                    self._compute(context, selection, draft)
-                else:
+                if same != address:
                     store.copy(same, draft)
-                draft.record.update(spec={"fit": weights, "images": self.samples.fingerprint})
+                elif self.parts:
+                    self._join(store, selection, draft)
+                else:
+                    samples = context.batches(self.samples)
+                    samples = samples.subset(slice(*self.span)) if self.span else samples
+                    draft.save_set(_rows(samples, self._body(context, selection)), samples.labels.cpu().numpy())
+                draft.record.update(spec={"fit": weights, "images": self.samples.fingerprint}, moments=self.moments)
 
-    def _compute(self, context: Context, selection: Selection, draft: Draft) -> None:
-        samples, features = context.batches(self.samples), partial(encode, self._body(context, selection))
-        batches = (values.float().cpu().numpy() for values, _ in samples.stream(features))
-        draft.save_set((each.reshape(len(each), 1, 1, -1) for each in batches), samples.labels.cpu().numpy())
+    def _join(self, store: Store, selection: Selection, draft: Draft) -> None:
+        parts = {self.part(span).addresses[selection]: span[1] - span[0] for span in self.parts}
+        sets = [store.sample_set(address, count) for address, count in parts.items()]
+        arrays = (each.samples() for each in sets)
+        batches = (each[at : at + LARGEST_BATCH] for each in arrays for at in range(0, len(each), LARGEST_BATCH))
+        draft.save_set(batches, np.concatenate([each.labels() for each in sets]))
+        draft.record["seconds"] = sum(store.record(address)["seconds"] for address in parts)
 
     def _body(self, context: Context, selection: Selection) -> Callable[[Tensor], Tensor]:
-        if isinstance(self.network, ModelSpec):
-            return context.loader().model(self.network, selection).nets[0].features
-        body = context.loader().encoder(self.network)
-        if context.accelerator:
-            offload(body, context.accelerator)
-        return body
+        loader, network = context.loader(), self.network
+        net = loader.model(network, selection).nets[0] if isinstance(network, ModelSpec) else loader.encoder(network)
+        if isinstance(network, ModelSpec) and not network.is_deep:
+            return net.features
+        if isinstance(network, EncoderSpec) and context.accelerator:
+            offload(net.get_submodule("body"), context.accelerator)
+        return FastPass(net, with_moments if self.moments else plain_features)
+
+
+@torch.no_grad()
+def _rows(samples: Batches, body: Callable[[Tensor], Tensor]) -> Iterator[np.ndarray]:
+    for x in samples.batches(PREDICTION_BATCH if samples.labels.is_cpu else LARGEST_BATCH):
+        yield body(x).float().cpu().numpy().reshape(len(x), 1, 1, -1)

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from bench.common.errors import BenchError
 from bench.core.backbone import Backbone
@@ -19,7 +19,7 @@ from bench.plugins.loading import PluginFiles, PluginName, classes_in
 from bench.plugins.objects import GivenPlugin
 from bench.plugins.registry import Registry
 from bench.store.folder import Address, Store
-from bench.training.models import Model, assemble, build_net, frozen_body
+from bench.training.models import Model, assemble, build_net, frozen_net
 from bench.training.spec import EncoderSpec, ModelSpec
 
 PRETRAINED_FILE, HEAD_FILE = "body.safetensors", "head.safetensors"
@@ -67,8 +67,8 @@ class Loader:
     def pretrained(self, address: Address) -> dict[str, Tensor]:
         return self.store.tensors(address, PRETRAINED_FILE)
 
-    def encoder(self, encoder: EncoderSpec) -> nn.Module:
-        return frozen_body(encoder, self.network, self.pretrained(encoder.weights), self.device)
+    def encoder(self, encoder: EncoderSpec) -> Backbone:
+        return frozen_net(encoder, self.network, self.pretrained(encoder.weights), self.device)
 
     def _plugin(self, key: PluginName, code: str, base: type) -> Any:
         if isinstance(file := self.files[key], GivenPlugin):

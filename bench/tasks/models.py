@@ -111,7 +111,7 @@ class Derive:
                     continue
                 basis = loader.basis(self.model, selection)
                 data = _training_data(context, self.sets, self.features.get(selection, {}))
-                _use_features(basis.nets, self.features)
+                use_features(basis.nets, self.model, self.features)
                 val_ood = data.val_ood if selection == Selection.PAPER else None
                 outliers = context.batches(self.outliers) if self.outliers else None
                 allowed = _WatchedData(data.train, data.train if data.val is None else data.val, val_ood, outliers)
@@ -173,7 +173,7 @@ class Evaluate:
         for selection, by_role in self.addresses.items():
             same = first.setdefault(_weights(context, [self.model], selection), selection)
             model = context.loader().model(self.model, selection) if same == selection else None
-            _use_features(model.nets if model else [], self.features)
+            use_features(model.nets if model else [], self.model, self.features)
             for role, address in by_role.items():
                 if context.store.has(address):
                     continue
@@ -220,6 +220,6 @@ def _weights(context: Context, models: Sequence[ModelSpec], selection: Selection
     return tuple(context.store.record(fit)["files"][tensor_file(selection)] for fit in fits)
 
 
-def _use_features(nets: Sequence[Backbone], features: Features) -> None:
-    for net in nets if features else ():
-        use_stored_features(net)
+def use_features(nets: Sequence[Backbone], model: ModelSpec, features: Features) -> None:
+    for net in nets if features or model.is_deep else ():
+        use_stored_features(net, fast=model.is_deep)

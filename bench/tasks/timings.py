@@ -1,12 +1,10 @@
 """The tasks that time inference."""
 
 from dataclasses import dataclass
-from functools import partial
 
 from bench.core.roles import Selection
 from bench.store.folder import Address
 from bench.tasks.context import Context
-from bench.training.batches import encode
 from bench.training.spec import ModelSpec
 from bench.training.timing import time_features, time_model
 
@@ -36,6 +34,6 @@ class TimeNetwork:
 
     def run(self, context: Context) -> None:
         loader, encoder = context.loader(), self.model.encoder
-        body = loader.encoder(encoder) if encoder else loader.builder(self.model)().to(context.device).eval().features
+        net = loader.encoder(encoder) if encoder else loader.builder(self.model)().to(context.device).eval()
         with context.writing(self.address) as draft:
-            draft.record.update(time_features(partial(encode, body), self.model.input, context.device))
+            draft.record.update(time_features(net.features, self.model.input, context.device))

@@ -17,8 +17,9 @@ from bench.core.method import Method
 from bench.nets.gan import GanTrainer
 from bench.tasks.context import Context
 from bench.training import ood
-from bench.training.batches import PREDICTION_BATCH, DeviceSamples, TrainingData, encode
-from bench.training.models import build_body
+from bench.training.batches import PREDICTION_BATCH, DeviceSamples, TrainingData
+from bench.training.fast_pass import FastPass
+from bench.training.models import build_encoder
 from bench.training.predict import predict_set, prediction_batch
 from bench.training.recipe import Recipe
 from bench.training.spec import EncoderSpec, ModelSpec
@@ -133,11 +134,11 @@ class EncodeWork:
         return 1e-6 * self.encoder.shape[1] ** 2
 
     def calls(self, context: Context) -> Iterator[Call]:
-        body = build_body(self.encoder, context.loader().network).to(context.device)
+        body = FastPass(build_encoder(self.encoder, context.loader().network).get_submodule("body").to(context.device))
         # A few small images would mostly time Python.
-        count = max(_FEW, (1 << 15) // self.encoder.shape[1] ** 2)
+        count = max(_FEW, (1 << 15) // self.encoder.shape[1] ** 2) if context.device.type == "cpu" else PREDICTION_BATCH
         samples = DeviceSamples.made_up(self.encoder.kind, self.encoder.shape, count, 1, context.device)
-        yield "encode", lambda: samples.map(partial(encode, body)).sum().item(), count
+        yield "encode", lambda: samples.map(body).sum().item(), count
 
 
 Work = NetWork | GanWork | EncodeWork

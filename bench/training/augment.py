@@ -1,6 +1,6 @@
 """Random flips and crops of training batches. The draws are made apart from their use."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 
 import numpy as np
@@ -48,12 +48,12 @@ def draw_crops(count: int, random: torch.Generator) -> Tensor:
     return torch.rand(count, _TRIES + 1, 2, generator=random, dtype=torch.float64)
 
 
-def take_cropped(images: Batches, index: Tensor, draws: Tensor) -> Tensor:
+def take_cropped(images: Batches, index: Tensor, draws: Tensor, sizes: Sequence[int]) -> Iterator[Tensor]:
     """Images that are read from files are cropped from the whole picture, and others from their stored square."""
-    if not isinstance(files := images.stored, ImageFiles):
-        return cropped(images.take(index), draws)
-    crops = [partial(_resized_crop, files.resize, each) for each in draws.numpy()]
-    return images.from_host(files.read(files.names[index.cpu().numpy()], crops))
+    if not isinstance(images.stored, ImageFiles):
+        return map(cropped, images.take_each(index, sizes), draws.split(sizes))
+    steps = zip(index.cpu().split(sizes), draws.split(sizes), strict=True)
+    return images.read_each([(rows.numpy(), each.numpy()) for rows, each in steps], sizes[0], _read_cropped)
 
 
 def cropped(x: Tensor, draws: Tensor) -> Tensor:
@@ -77,6 +77,11 @@ def crop_boxes(draws: np.ndarray, width: int, height: int) -> np.ndarray:
     largest = np.minimum(whole, np.round([height * _RATIOS[1], width / _RATIOS[0]]))
     boxes[~fits.any(1)] = *(whole - largest) // 2, *largest
     return boxes.astype(int)
+
+
+def _read_cropped(files: ImageFiles, request: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
+    rows, draws = request
+    return files.read(files.names[rows], [partial(_resized_crop, files.resize, each) for each in draws])
 
 
 def _resized_crop(resize: Resize, draws: np.ndarray, picture: Image.Image) -> Image.Image:

@@ -1,24 +1,29 @@
 """Sets of samples on a job's device. They stay as they are stored, and a batch is one index and one conversion."""
 
+import math
 import mmap
 import tempfile
-from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
+from operator import getitem
 from typing import Any, Self, TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from bench.data.image_lists import ImageFiles
 from bench.data.kinds import InputKind, kind_named
 from bench.data.sets import SampleSet, Shape, SomeSamples
+from bench.training.devices import batch_that_fits
+from bench.training.read_ahead import Read, decoders_for, read_ahead
 
 T = TypeVar("T")
 PREDICTION_BATCH = 256
+LARGEST_BATCH = 8 * PREDICTION_BATCH
+"""For a GPU, which on small networks or images would otherwise wait for the launches of its kernels."""
 SPILL_BYTES = 64 << 20
-_ENCODED_PIXELS = 1 << 19
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +35,7 @@ class Batches:
     labels: Tensor
     kind: type[InputKind] = InputKind
     is_live: bool = False
-    """As `SampleSet.is_live`. A user's loader may not be safe in another thread."""
+    """As `SampleSet.is_live`."""
 
     @classmethod
     def of(cls, samples: SampleSet, device: torch.device) -> Self:
@@ -55,23 +60,27 @@ class Batches:
     def take(self, index: Tensor) -> Tensor:
         return self.from_host(self.stored[index.cpu().numpy()])
 
-    def batches(self, size: int = PREDICTION_BATCH) -> Iterator[Tensor]:
-        if self.is_live:
-            yield from (self._read(start, size) for start in range(0, max(1, len(self)), size))
-            return
-        # The next batch is decoded while this one is computed.
-        with ThreadPoolExecutor(1) as pool:
-            ahead = pool.submit(self._read, 0, size)
-            for start in range(size, len(self), size):
-                x, ahead = ahead.result(), pool.submit(self._read, start, size)
-                yield x
-            yield ahead.result()
+    def take_each(self, index: Tensor, sizes: Sequence[int]) -> Iterator[Tensor]:
+        return self.read_each([rows.numpy() for rows in index.cpu().split(sizes)], sizes[0])
 
-    def _read(self, start: int, count: int) -> Tensor:
-        return self.from_host(self.stored[start : start + count])
+    def read_each(self, requests: Sequence[Any], size: int, read: Read = getitem) -> Iterator[Tensor]:
+        """A batch of about `size` for each request, read ahead of its use."""
+        decoders = decoders_for(self.stored, len(requests), size, self.device)
+        return map(self.kind.batch, read_ahead(self.stored, requests, self.device, read, decoders))
 
-    def subset(self, rows: np.ndarray) -> Self:
-        return replace(self, stored=SomeSamples(self.stored, rows), labels=self.labels[torch.from_numpy(rows)])
+    def batch_size(self, most: int) -> int:
+        return batch_that_fits(most, math.prod(self.stored.shape[1:3]), self.device)
+
+    def batches(self, most: int = PREDICTION_BATCH) -> Iterator[Tensor]:
+        """In their order. The batches are smaller than `most` where a GPU lacks the memory."""
+        size = self.batch_size(most)
+        return self.read_each([slice(start, start + size) for start in range(0, max(1, len(self)), size)], size)
+
+    def subset(self, rows: np.ndarray | slice) -> Self:
+        rows = np.arange(len(self))[rows]
+        is_files = isinstance(self.stored, ImageFiles)
+        stored = replace(self.stored, names=self.stored.names[rows]) if is_files else SomeSamples(self.stored, rows)
+        return replace(self, stored=stored, labels=self.labels[torch.from_numpy(rows)])
 
     def shuffled(self, seed: int) -> Tensor:
         """A permutation that is the same on every device."""
@@ -85,11 +94,15 @@ class Batches:
         return torch.searchsorted(ends, draws).to(self.device)
 
     def mixed_batches(self) -> Iterator[Tensor]:
-        return map(self.take, self.shuffled(0).chunk(max(1, -(-len(self) // PREDICTION_BATCH))))
+        order = self.shuffled(0)
+        return self.take_each(order, list(map(len, order.chunk(max(1, -(-len(self) // PREDICTION_BATCH))))))
 
     @torch.no_grad()
     def stream(self, function: Callable[[Tensor], T]) -> Iterator[tuple[T, Tensor]]:
-        yield from zip(map(function, self.batches()), self.labels.split(PREDICTION_BATCH), strict=True)
+        start = 0
+        for x in self.batches():
+            labels, start = self.labels[start : start + len(x)], start + len(x)
+            yield function(x), labels
 
     def map(self, function: Callable[[Tensor], Tensor]) -> Tensor:
         return _joined(values for values, _ in self.stream(function))
@@ -113,11 +126,15 @@ class DeviceSamples(Batches):
     def take(self, index: Tensor) -> Tensor:
         return self.kind.batch(self.stored.index_select(0, index))
 
-    def batches(self, size: int = PREDICTION_BATCH) -> Iterator[Tensor]:
-        return map(self.kind.batch, self.stored.split(size))
+    def take_each(self, index: Tensor, sizes: Sequence[int]) -> Iterator[Tensor]:
+        return map(self.take, index.split(sizes))
 
-    def subset(self, rows: np.ndarray) -> Self:
-        return replace(self, stored=self.stored[torch.from_numpy(rows)], labels=self.labels[torch.from_numpy(rows)])
+    def batches(self, most: int = PREDICTION_BATCH) -> Iterator[Tensor]:
+        return map(self.kind.batch, self.stored.split(self.batch_size(most)))
+
+    def subset(self, rows: np.ndarray | slice) -> Self:
+        index = rows if isinstance(rows, slice) else torch.from_numpy(rows)
+        return replace(self, stored=self.stored[index], labels=self.labels[index])
 
 
 @dataclass(frozen=True)
@@ -127,13 +144,6 @@ class TrainingData:
     train: Batches
     val: Batches | None
     val_ood: Batches | None
-
-
-def encode(body: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
-    """A frozen network's features as N×D×1×1. Large images go a few at a time, which bounds the memory."""
-    # A split would tie an exported graph to the size of the batch that it was traced on.
-    parts = [x] if torch.compiler.is_exporting() else x.split(max(1, _ENCODED_PIXELS // x[0, 0].numel()))
-    return torch.cat([body(part) for part in parts])[:, :, None, None]
 
 
 def to_pixels(x: Tensor) -> np.ndarray:

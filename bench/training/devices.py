@@ -1,9 +1,11 @@
 """What differs between devices: their settings, their names and their errors."""
 
+import math
 import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import torch
 from torch import nn
@@ -14,6 +16,8 @@ from bench.common.errors import BenchError
 _NO_ROOM = ("out of memory", "CUBLAS_STATUS_ALLOC_FAILED", "CUDNN_STATUS_ALLOC_FAILED", "busy or unavailable")
 # The share of a card's free memory that one set of samples may take. A job has up to four sets, and shares the card.
 _SHARE_OF_FREE = 1 / 8
+# The same for a batch on its way through a network, at a generous estimate of what its maps take for each pixel.
+_SHARE_FOR_A_BATCH, _BYTES_FOR_A_PIXEL = 1 / 4, 1024
 
 
 def devices_named(written: str) -> list[str]:
@@ -55,13 +59,18 @@ def exact(device: torch.device) -> Iterator[None]:
         return
     os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
     asked = torch.are_deterministic_algorithms_enabled()
+    settings: Any = torch.utils.deterministic
+    fills = settings.fill_uninitialized_memory
     if not asked:
         torch.use_deterministic_algorithms(True, warn_only=True)
+    # That mode would also fill each new tensor, at the cost of a kernel.
+    settings.fill_uninitialized_memory = False
     try:
         # cuDNN would otherwise round convolutions to TF32's ten bits.
         with torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False):
             yield
     finally:
+        settings.fill_uninitialized_memory = fills
         if not asked:
             torch.use_deterministic_algorithms(False)
 
@@ -74,7 +83,22 @@ def lacks_room(error: BaseException) -> bool:
 
 def has_room_for(size: int, device: torch.device) -> bool:
     """Whether a set of this many bytes should live on the device."""
-    return device.type != "cuda" or size <= _SHARE_OF_FREE * torch.cuda.mem_get_info(device)[0]
+    return size <= _SHARE_OF_FREE * free_memory(device)
+
+
+def batch_that_fits(most: int, pixels: int, device: torch.device) -> int:
+    """It is halved until it fits, so that a small change in the free memory changes no batch."""
+    room, size = _SHARE_FOR_A_BATCH * free_memory(device), most
+    while size > 1 and size * pixels * _BYTES_FOR_A_PIXEL > room:
+        size //= 2
+    return size
+
+
+def free_memory(device: torch.device) -> float:
+    """On a card, with what PyTorch holds there for this process and does not use."""
+    if device.type != "cuda":
+        return math.inf
+    return torch.cuda.mem_get_info(device)[0] + torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
 
 
 def exercise(device: torch.device) -> None:
@@ -91,6 +115,16 @@ def offload(body: nn.Module, accelerator: torch.device) -> None:
         body.to(accelerator)
         body.register_forward_pre_hook(lambda _, inputs: inputs[0].to(accelerator))
         body.register_forward_hook(lambda _, __, features: features.cpu())
+
+
+@contextmanager
+def in_tf32() -> Iterator[None]:
+    """cuDNN rounds the inputs of convolutions to TF32's ten bits, and so uses tensor cores. A CPU ignores it."""
+    before, torch.backends.cudnn.allow_tf32 = torch.backends.cudnn.allow_tf32, True
+    try:
+        yield
+    finally:
+        torch.backends.cudnn.allow_tf32 = before
 
 
 @contextmanager

@@ -47,9 +47,12 @@ def batches(
 ) -> Iterator[Batch]:
     outliers = ood.batches(draws, sizes) if ood else None
     by_step = {name: each.split(sizes) for name, each in draws.items()}
-    for number, rows in enumerate(by_step["rows"]):
+    is_cropped, order = "crops" in draws, draws["rows"]
+    inputs = (
+        augment.take_cropped(train, order, draws["crops"][:, 0], sizes) if is_cropped else train.take_each(order, sizes)
+    )
+    for number, (rows, x) in enumerate(zip(by_step["rows"], inputs, strict=True)):
         crops, shifts = (by_step[name][number].unbind(1) if name in draws else () for name in ("crops", "shifts"))
-        x = augment.take_cropped(train, rows, crops[0]) if crops else train.take(rows)
         x = augment.shifted(x, shifts[0], recipe.pad) if shifts else x
         x_ood = None
         if outliers:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from bench.common.errors import BenchError
 from bench.core.backbone import Backbone
@@ -71,8 +71,9 @@ def build_net(spec: ModelSpec, networks: NetworkPlugins, extra_outputs: int = 0,
     return Linear(spec.shape, outputs, dropout) if spec.encoder else _backbone(spec, networks, outputs, dropout)
 
 
-def build_body(encoder: EncoderSpec, networks: NetworkPlugins) -> nn.Module:
-    return _backbone(encoder, networks, 2, 0.0).get_submodule("body").eval()
+def build_encoder(encoder: EncoderSpec, networks: NetworkPlugins) -> Backbone:
+    """Only its features are of use."""
+    return _backbone(encoder, networks, 2, 0.0).eval()
 
 
 def _backbone(spec: ModelSpec | EncoderSpec, networks: NetworkPlugins, outputs: int, dropout: float) -> Backbone:
@@ -124,9 +125,9 @@ def assemble(
     return TrainedModel(method, net)
 
 
-def frozen_body(
+def frozen_net(
     encoder: EncoderSpec, networks: NetworkPlugins, tensors: Mapping[str, Tensor], device: torch.device
-) -> nn.Module:
-    body = build_body(encoder, networks)
-    body.load_state_dict(tensors)
-    return body.to(device).requires_grad_(False)
+) -> Backbone:
+    net = build_encoder(encoder, networks)
+    net.get_submodule("body").load_state_dict(tensors)
+    return net.to(device).requires_grad_(False)

@@ -38,7 +38,7 @@ def stored(samples: Batches) -> OodSource:
         turns = range(math.ceil(count / len(samples)))
         return {"outliers": torch.cat([samples.shuffled(seed + turn) for turn in turns])[:count]}
 
-    return OodSource(draw, lambda draws, sizes: map(samples.take, draws["outliers"].split(sizes)))
+    return OodSource(draw, lambda draws, sizes: samples.take_each(draws["outliers"], sizes))
 
 
 def generated(generator: Generator, train_labels: Tensor, ood_factor: float) -> OodSource:

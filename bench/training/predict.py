@@ -12,7 +12,7 @@ from bench.core.prediction import Prediction
 from bench.core.predictions import Predictions
 from bench.data.sets import array_digest
 from bench.nets.names import SMALL
-from bench.training.batches import PREDICTION_BATCH, Batches
+from bench.training.batches import LARGEST_BATCH, PREDICTION_BATCH, Batches
 from bench.training.spec import ModelSpec
 
 _REQUIRED = ("probs", "score")
@@ -29,7 +29,7 @@ def sample_seed(seed: int, sample: np.ndarray) -> int:
 
 def prediction_batch(model: ModelSpec, device: torch.device) -> int:
     """On a GPU, a small network's time is that of its launches."""
-    return 8 * PREDICTION_BATCH if device.type != "cpu" and model.backbone in SMALL else PREDICTION_BATCH
+    return LARGEST_BATCH if device.type != "cpu" and model.backbone in SMALL else PREDICTION_BATCH
 
 
 @torch.no_grad()

@@ -27,7 +27,7 @@ class Recipe:
     pad: int = parameter(0, low=0, high=256)
     keep_last: bool = False
     balance: bool = False
-    precision: Literal["float32", "bf16"] = "float32"
+    precision: Literal["float32", "tf32", "bf16"] = "float32"
     resized_crop: bool = False
 
     @property

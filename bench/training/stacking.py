@@ -60,7 +60,8 @@ class Stack:
         sizes, own = self.first.sizes, [each.draws(epoch) for each in self.members]
         draws = {name: _side_by_side([each[name] for each in own], sizes) for name in own[0]}
         steps = self.first.steps(epoch, self.optimizer, [len(own) * size for size in sizes], draws)
-        losses = torch.stack(list(map(self._step, steps))).mean(0)
+        with self.first.precision():
+            losses = torch.stack(list(map(self._step, steps))).mean(0)
         self._hand_back()
         return losses.tolist()
 

@@ -4,7 +4,7 @@ import copy
 import math
 import statistics
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -20,11 +20,11 @@ from bench.core.method import Batch, Method
 from bench.core.roles import USUAL_SELECTIONS, Selection
 from bench.nets.pooled import Pooled
 from bench.training.batches import PREDICTION_BATCH, TrainingData
-from bench.training.devices import in_bf16, offload
+from bench.training.devices import in_bf16, in_tf32, offload
 from bench.training.epoch import batch_sizes, batches, draw
 from bench.training.models import adapted
 from bench.training.ood import Draws, OodSource
-from bench.training.optimizers import learning_rate, make_optimizer
+from bench.training.optimizers import learning_rate, make_optimizer, set_rate
 from bench.training.predict import predict_set
 from bench.training.recipe import Recipe
 from bench.training.seeding import Seeds, seed_everything
@@ -155,7 +155,12 @@ class Trainer:
     def train_epoch(self, epoch: int) -> float:
         """The mean loss. It is read once an epoch, since reading at every step would make a GPU wait."""
         steps = self.steps(epoch, self.optimizer, self.sizes, self.draws(epoch))
-        return torch.stack(list(map(self.step, steps))).mean().item()
+        with self.precision():
+            return torch.stack(list(map(self.step, steps))).mean().item()
+
+    def precision(self) -> AbstractContextManager[None]:
+        """That of both passes of a step."""
+        return in_tf32() if self.recipe.precision == "tf32" else nullcontext()
 
     @property
     def sizes(self) -> list[int]:
@@ -172,7 +177,7 @@ class Trainer:
         self.net.train()
         for batch in batches(self.data.train, self.ood, self.recipe, sizes, epoch, draws):
             factor, scheduled = self.method.rate_factor(batch), learning_rate(self.recipe, batch.step - 1, len(sizes))
-            optimizer.param_groups[0]["lr"] = scheduled if factor is None else factor * self.recipe.lr
+            set_rate(optimizer, scheduled if factor is None else factor * self.recipe.lr)
             yield batch
 
     def step(self, batch: Batch) -> Tensor:

@@ -64,6 +64,7 @@ def unused(store: Store, manifest: Manifest) -> Iterator[Path]:
     yield from sorted(
         set(store.root.glob("checkpoints/fits-*")).union(store.root.glob("checkpoints/gans-*")) - resumable
     )
+    yield from sorted(store.root.glob("parts/*"))
     yield from sorted(store.root.glob("damaged/*-" + "[0-9]" * 19))
 
 

@@ -15,6 +15,7 @@ from bench.planning.job import Job
 from bench.planning.plan import plan
 from bench.planning.shards import shard_jobs
 from bench.reporting.build import write_report
+from bench.reporting.sections import reports_in
 from bench.results.measures import metrics_in
 from bench.results.results import Results
 from bench.store.folder import Failure
@@ -66,12 +67,19 @@ class GridRun(Setup):
             todo = self._announce(dry_run=False)
             mirror.follow(Results(store.root, metrics=metrics).runs, {job.key for job in todo})
             failures = self.runner.run(todo, lambda job: mirror.job_done(job.key))
-            # Timing must have the machine to itself.
-            mirror.wait()
-            failures += time_once(self.runner, {run.variant for run in self.plan.runs})
+            if self._needs_timing():
+                # Timing must have the machine to itself.
+                mirror.wait()
+                failures += time_once(self.runner, {run.variant for run in self.plan.runs})
             results = Results(store.root, view=self.view, metrics=metrics)
             mirror.add_report(write_report(results, self.registry, self.console, named=self.grid.sections_given))
         return Outcome(results, [*self.unavailable, *failures], self.unavailable)
+
+    def _needs_timing(self) -> bool:
+        """On the user's own data the command itself recommends a row, which takes the rows' costs."""
+        known = reports_in(self.registry)
+        shown = (known[name] for name in self.view.sections or known)
+        return bool(self.own) or any(not found.shipped or found.plugin.reads_timing for found in shown)
 
     def record(self) -> None:
         """Notes in the locked folder what is asked for, and on which data."""

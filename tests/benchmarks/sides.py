@@ -6,7 +6,7 @@ from contextlib import contextmanager, nullcontext
 
 import torch
 
-from bench.execution.executor import PRELOAD
+from bench.execution.fork_server import FOR_TRAINING, PRELOAD
 from bench.execution.worker import tune_process
 from bench.tasks.context import THREADS
 from bench.training.devices import exact
@@ -16,7 +16,7 @@ from bench.training.devices import exact
 def side(setup, work, *arguments):
     """Yields a call that does the work once, and returns its seconds and its result."""
     processes = multiprocessing.get_context("forkserver")
-    processes.set_forkserver_preload(PRELOAD)
+    processes.set_forkserver_preload([*PRELOAD, FOR_TRAINING])
     ours, theirs = processes.Pipe()
     process = processes.Process(target=_serve, args=(theirs, setup, work, arguments))
     with theirs:

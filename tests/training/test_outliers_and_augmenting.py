@@ -99,14 +99,16 @@ def test_a_resized_crop_of_a_file_is_torchvisions_of_the_whole_picture():
     (picture := Image.fromarray(noise(150, 260, 3))).save("photo.png")
     files = Batches(ImageFiles(Path(), np.array([b"photo.png"] * 20), Resize(72, 0.875)), torch.zeros(20).long())
     expected = [to_tensor(resized_crop(picture, *box, [72, 72])) for box in boxes_of(260, 150)]
-    assert torch.equal(take_cropped(files, torch.arange(20), CROPS), torch.stack(expected))
+    assert torch.equal(torch.cat(list(take_cropped(files, torch.arange(20), CROPS, [15, 5]))), torch.stack(expected))
 
 
 def test_a_resized_crop_of_a_stored_image_is_torchvisions():
     images = DeviceSamples(torch.from_numpy(noise(20, 24, 32, 3)), torch.zeros(20).long())
     pairs = zip(images.take(torch.arange(20)), boxes_of(32, 24), strict=True)
     expected = torch.stack([resized_crop(image, *box, [24, 32]) for image, box in pairs])
-    torch.testing.assert_close(take_cropped(images, torch.arange(20), CROPS), expected, atol=1e-5, rtol=0)
+    torch.testing.assert_close(
+        torch.cat(list(take_cropped(images, torch.arange(20), CROPS, [15, 5]))), expected, atol=1e-5, rtol=0
+    )
 
 
 @pytest.mark.parametrize("from_files", [False, True])

@@ -5,9 +5,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
+import scipy
 import torch
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 from torch import Tensor
 
 from bench import embeddings
@@ -45,7 +44,8 @@ def dimension(distances: Tensor) -> float:
 def components(count: int, links: Iterable[Sequence[Any]]) -> np.ndarray:
     """A number for each of `count` nodes, which it shares with all that a chain of links reaches."""
     ends = np.concatenate([np.zeros((2, 0), int), *(np.stack(each[:2]) for each in links)], 1)
-    return connected_components(coo_array((np.ones(ends.shape[1], bool), ends), (count, count)), directed=False)[1]
+    links = scipy.sparse.coo_array((np.ones(ends.shape[1], bool), ends), (count, count))
+    return scipy.sparse.csgraph.connected_components(links, directed=False)[1]
 
 
 def drawn(count: int, most: int) -> Tensor:

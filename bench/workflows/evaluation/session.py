@@ -31,11 +31,10 @@ from bench.store.memory import MemoryStore
 from bench.store.provenance import versions
 from bench.tasks.context import Context
 from bench.tasks.features import StoreFeatures
-from bench.tasks.models import Evaluate
+from bench.tasks.models import Evaluate, use_features
 from bench.training.devices import exact
 from bench.training.predict import predict_set
 from bench.training.seeding import seeded
-from bench.training.stored_features import use_stored_features
 from bench.workflows.evaluation.bars import Bar
 from bench.workflows.evaluation.given import Given
 from bench.workflows.evaluation.rows import Request, training_sets
@@ -188,7 +187,7 @@ def isolated(device: torch.device) -> Iterator[None]:
 
 def _run(job: Job, store: MemoryStore, context: Context) -> None:
     task: Any = job.task
-    if isinstance(task, StoreFeatures) and isinstance(task.samples, LiveSet):
+    if isinstance(task, StoreFeatures) and isinstance(task.samples, LiveSet) and not task.moments:
         # The pass that showed the set's labels has computed them.
         with store.writing(job.outputs[0]) as draft:
             draft.share_set(task.samples.reading.features, task.samples.reading.labels)
@@ -209,8 +208,7 @@ def _note_dependence_on_batch(task: Evaluate, context: Context) -> None:
     model, features = context.loader().model(task.model, selection), task.features.get(selection, {}).get(Role.TEST)
     if model.stochastic:
         return
-    for net in model.nets if features else ():
-        use_stored_features(net)
+    use_features(model.nets, task.model, task.features)
     together = load_predictions(context.store, addresses[Role.TEST]).score
     few = context.batches(task.inputs[Role.TEST], features).subset(np.arange(min(PROBED, len(together))))
     alone = predict_set(model.predict, few, task.model.classes).score

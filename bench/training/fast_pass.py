@@ -1,0 +1,149 @@
+"""A network's pass over images on a CPU, faster than its own `forward` and with the same values to rounding.
+
+Each shortcut is tried on a few samples beside the plain network, and left out unless they agree.
+"""
+
+import threading
+from collections import OrderedDict
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext, suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
+
+from bench.core.affine import agree
+from bench.nets.folding import Fold, Folded, find_folds
+from bench.training.seeding import seeded
+
+# The maps of so many pixels stay in a core's cache, and a whole batch's do not.
+_CACHED_PIXELS = 1 << 15
+# Each call rearranges the weights, which for one large image takes as long as the arithmetic.
+_FEWEST_AT_ONCE = 4
+# For a body that runs on another device and is handed images from the CPU, this only bounds the memory.
+_OFFLOADED_PIXELS = 1 << 19
+# More would mostly wait for Python's lock, so further cores help within each.
+_MOST_THREADS = 8
+_CHECKED, _WORTHWHILE = 4, 8
+Run = Callable[[Any, Tensor], Tensor]
+
+
+def at_once(pixels: int) -> int:
+    """How many images of this size go through a network together on a CPU."""
+    return max(_FEWEST_AT_ONCE, _CACHED_PIXELS // pixels)
+
+
+@dataclass(frozen=True)
+class Route:
+    splits: bool = False
+    folds: Sequence[Fold] = ()
+    in_threads: bool = False
+
+
+class FastPass:
+    """`run(module, x)`, for a module in eval mode. It keeps no weights, so it follows any change to them."""
+
+    def __init__(self, module: nn.Module, run: Run = nn.Module.__call__) -> None:
+        self.module, self.run = module, run
+        self.route: Route | None = None
+
+    def __call__(self, x: Tensor) -> Tensor:
+        # A split would tie an exported graph to the size of the batch that it was traced on.
+        is_inference = not (torch.compiler.is_exporting() or torch.is_grad_enabled())
+        if not (is_inference and x.is_cpu and len(x) >= _WORTHWHILE and (pixels := x[0, 0].numel()) > 1):
+            return self.run(self.module, x)
+        if self.route is None:
+            # The check must not move on the random numbers of a method that draws some.
+            with seeded(0):
+                self.route = self._choose(x[:: len(x) // _CHECKED][:_CHECKED])
+        if not self.route.splits:
+            return self.run(self.module, x)
+        return self._by(self.route, x, at_once(pixels) if self._is_on_cpu else max(1, _OFFLOADED_PIXELS // pixels))
+
+    @property
+    def _is_on_cpu(self) -> bool:
+        return next(self.module.parameters(), torch.empty(0)).is_cpu
+
+    def _choose(self, few: Tensor) -> Route:
+        """Takes each shortcut in turn if it changes nothing. A module may also fail on one, in any way."""
+        route, plain = Route(), partial(self.run, self.module)
+        shortcuts: list[Callable[[], Route]] = [lambda: Route(splits=True)]
+        if self._is_on_cpu:
+            shortcuts.append(lambda: replace(route, folds=find_folds(plain, few)))
+        if self._is_on_cpu and torch.get_num_threads() > 1:
+            shortcuts.append(lambda: replace(route, in_threads=True))
+        with suppress(Exception):
+            expected = plain(few)
+            for shortcut in shortcuts:
+                with suppress(Exception):
+                    tried = shortcut()
+                    if tried != route and agree(self._by(tried, few, _CHECKED // 2, in_step=True), expected, 1e-4):
+                        route = tried
+                if not route.splits:
+                    break
+        return route
+
+    def _by(self, route: Route, x: Tensor, size: int, *, in_step: bool = False) -> Tensor:
+        folded, threads = Folded(route.folds), torch.get_num_threads()
+        most = min(len(x), _MOST_THREADS) if route.in_threads else 1
+        count = min(threads, most) if in_step else max(each for each in range(1, most + 1) if threads % each == 0)
+        barrier = threading.Barrier(count, timeout=1)
+
+        def through(module: nn.Module, share: Tensor) -> Tensor:
+            return torch.cat([folded(partial(self.run, module), part) for part in share.split(size)])
+
+        if count == 1:
+            return through(self.module, x)
+
+        # One small convolution divides badly among cores, so each core takes images of its own.
+        @torch.no_grad()
+        def in_thread(module: nn.Module, share: Tensor) -> Tensor:
+            torch.set_num_threads(threads // count)
+            with _InStep(barrier) if in_step else nullcontext():
+                return through(module, share)
+
+        replicas = [_replica(self.module, {}) for _ in range(count)]
+        try:
+            with ThreadPoolExecutor(count) as pool:
+                return torch.cat(list(pool.map(in_thread, replicas, x.tensor_split(count))))
+        finally:
+            # The setting is each thread's own, but it is also what new threads begin with.
+            torch.set_num_threads(threads)
+
+
+class _InStep(TorchFunctionMode):
+    """Makes threads run each operation together, so that a value which they share by mistake is sure to show."""
+
+    def __init__(self, barrier: threading.Barrier) -> None:
+        super().__init__()
+        self.barrier = barrier
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        self._wait()
+        result = func(*args, **kwargs or {})
+        self._wait()
+        return result
+
+    def __exit__(self, *error: Any) -> None:
+        self.barrier.abort()
+        super().__exit__(*error)
+
+    def _wait(self) -> None:
+        with suppress(threading.BrokenBarrierError):
+            self.barrier.wait()
+
+
+def _replica(module: Any, made: dict[int, nn.Module]) -> Any:
+    """It has the same tensors, but what its `forward` keeps in an attribute is its own."""
+    if module is None or isinstance(module, torch.jit.ScriptModule):
+        return module
+    if id(module) not in made:
+        made[id(module)] = replica = object.__new__(type(module))
+        own = {name: each.copy() for name, each in vars(module).items() if type(each) in (list, dict, OrderedDict)}
+        own["_modules"] = {name: _replica(each, made) for name, each in module._modules.items()}
+        vars(replica).update(vars(module) | own)
+    return made[id(module)]
