@@ -12,7 +12,6 @@ import traceback
 from pathlib import Path
 from statistics import median
 
-import numpy as np
 import torch
 
 import bench
@@ -26,37 +25,38 @@ from bench.plugins.registry import Registry
 from tests.benchmarks import baseline_loops, our_loops
 from tests.benchmarks.sides import side
 from tests.benchmarks.workload import Workload
-from tests.devices.in_memory import largest_gaps
+from tests.devices import agreement
+from tests.devices.in_memory import in_memory
 from tests.support import command, planned, predictions_in, run, wait_until
 
 STACK = 25
-# Two epochs of float32 in another order of summation. Rows that draw on the device differ as two seeds do.
-TOLERANCE, DRAWS_ON_DEVICE = 0.02, ("dropout", "dropout-off", "pn-gen", "ae-dnn-gen")
+HEAD = ["Row", "The output that differs most", "Its gap, as a share of its spread", "Verdict"]
 
 
 def table(head, lines):
     return "\n".join(f"| {' | '.join(line)} |" for line in (head, ["---"] * len(head), *lines))
 
 
-def rows_beside_the_cpu(device):
-    options = {"epochs": 2, "set": {"gan.width": 2, "gan.epochs": 1, "ensembles.members": 2}}
-    options |= {"methods": "edl,knn"} if device == "cpu" else {}
-    card, cpu = (run("field", out=out, devices=each, **options).runs for out, each in (("a", device), ("b", "cpu")))
-    lines = []
-    for ours, theirs in zip(card, cpu, strict=True):
-        if failure := ours.reason or theirs.reason:
-            lines.append([ours.spec.row, "", f"FAILED: {failure}"])
-            continue
-        gap = np.abs(ours.predictions("id-only").probs - theirs.predictions("id-only").probs).max()
-        verdict = "other draws" if ours.spec.row in DRAWS_ON_DEVICE else "agrees" if gap < TOLERANCE else "FAILED"
-        lines.append([ours.spec.row, f"{gap:.1e}", verdict])
-    return table(["Row", "Largest gap in a probability", "Verdict"], lines)
+def every_output_from_the_same_weights(device):
+    rows = ["edl", "knn"] if device == "cpu" else agreement.every_row()
+    return table(HEAD, agreement.from_the_same_weights(torch.device(device), methods=rows))
+
+
+def training_beside_the_cpu(device):
+    """Two epochs in another order of summation. Rows that draw on the device differ as two seeds do."""
+    here = {each.spec.row: each for each in bench.load("here").runs if not each.spec.model.parents}
+    card = run("field", out="trained", devices=device, methods=list(here), epochs=2, set=agreement.SHORT).runs
+    there = {each.spec.row: each.reason or each for each in card}
+    lines = agreement.beside_the_cpu(there, here, agreement.TRAINED_APART, lambda _: False)
+    for line in lines:
+        ours = there[line[0]]
+        if line[1] and (ours.spec.model.method in agreement.DRAW_IN_TRAINING or "gen" in ours.spec.ood):
+            line[-1] = "other draws"
+    return table(HEAD, lines)
 
 
 def a_model_in_memory(device):
-    gaps = largest_gaps(device, with_rnn=True).items()
-    lines = [[row, f"{gap:.1e}", "agrees" if gap < TOLERANCE else "FAILED"] for row, gap in gaps]
-    return table(["Row of `bench.evaluate`", "Largest gap to the CPU's score, relative", "Verdict"], lines)
+    return table(HEAD, in_memory(device, with_rnn=True))
 
 
 def a_killed_run(device):
@@ -114,8 +114,8 @@ def main(device, file):
     with tempfile.TemporaryDirectory(prefix="bench-") as folder:
         os.environ["BENCH_DATA"] = str(Path(folder, "data"))
         os.chdir(folder)
-        checks = rows_beside_the_cpu, a_model_in_memory, a_killed_run, epochs_beside_plain_pytorch
-        for check in (*checks, the_time_of_the_full_grid):
+        checks = every_output_from_the_same_weights, training_beside_the_cpu, a_model_in_memory, a_killed_run
+        for check in (*checks, epochs_beside_plain_pytorch, the_time_of_the_full_grid):
             title = check.__name__.replace("_", " ").capitalize().replace("cpu", "CPU").replace("pytorch", "PyTorch")
             try:
                 text = check(device)

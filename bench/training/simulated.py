@@ -41,6 +41,8 @@ class Usage:
     uploads: Counter[str] = field(default_factory=Counter)
     types: Counter[str] = field(default_factory=Counter)
     """The dtypes of the tensors that were made on it."""
+    calls: Counter[str] = field(default_factory=Counter)
+    """Each operation with its shapes and its Python numbers, which is what a CUDA graph would fix."""
 
 
 _usage = Usage()
@@ -125,6 +127,7 @@ def _note(func: Any, name: str, args: Any, kwargs: Any, *, to_host: bool) -> Non
         _usage.uploads[name] += 1
     if not func.is_view and name not in _FREE:
         _usage.operations[name] += 1
+        _usage.calls[f"{name}{[getattr(each, 'shape', each) for each in tree_leaves((args, kwargs))]}"] += 1
 
 
 def _unwrapped(value: Any) -> Any:

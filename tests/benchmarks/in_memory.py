@@ -11,7 +11,7 @@ from torch import nn
 from torch.utils.data import DataLoader, Dataset
 
 import bench
-from tests.benchmarks.peer_post_hoc import OOD, SETS, SHARED, dataset, resnet20
+from tests.benchmarks.peer_post_hoc import OOD, SETS, dataset, resnet20
 
 
 class Margin(bench.Detector):
@@ -35,7 +35,7 @@ def on_cifar(rows, data, weights):
     def table_of(results):
         return results, results.table()
 
-    methods = SHARED if rows == "shared" else None
+    methods = None if rows == "default" else rows
     (results, table), seconds = timed(lambda: table_of(bench.evaluate(model, **sets, methods=methods, quiet=True)))
     assert not results.left_out
     added, adding = timed(lambda: results.add(Margin))

@@ -1,8 +1,8 @@
 """The post-hoc rows on ResNet-20 and `openood-cifar10`, beside a plain pass and pytorch-ood."""
 
-import subprocess
-import sys
+import compileall
 from pathlib import Path
+from statistics import fmean, median
 
 import numpy as np
 import pytest
@@ -12,12 +12,15 @@ import bench
 from bench.config.grid import load_grid
 from bench.plugins.registry import Registry
 from tests.benchmarks.peer_post_hoc import SETS, SHARED
-from tests.benchmarks.watching import watch
+from tests.benchmarks.watching import measured, watch
 from tests.support import ROOT, noise_bundle, write
 
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(not Path("/proc").is_dir(), reason="reads memory use from /proc")]
 QUIET = ["--tracking", "none", "--sections", "poster", "--devices", "cpu"]
-ON_FEATURES = [name for name in load_grid("post-hoc").methods if not Registry().methods[name].plugin.needs_pixels]
+PLUGINS = {name: Registry().methods[name].plugin for name in load_grid("post-hoc").methods}
+ON_FEATURES = [
+    name for name, each in PLUGINS.items() if not (each.needs_pixels or getattr(each, "reads_moments", False))
+]
 
 WIDE = """
 from torch import nn
@@ -53,27 +56,41 @@ def test_against_a_plain_pass_and_pytorch_ood(benchmark, figure, real_data, fiel
     given = ["--pairs", "openood-cifar10", "--backbone", "resnet20", "--weights", weights, "--data", data, *QUIET]
 
     def theirs(work):
-        command = [sys.executable, "-m", "tests.benchmarks.peer_post_hoc", work, data, weights]
-        return float(subprocess.run(command, cwd=ROOT, capture_output=True, check=True).stdout)
+        return measured("peer_post_hoc", work, data, weights)
 
-    def ours(out, methods):
+    def command(out, methods):
         return watch(out, "--methods", methods, *given).seconds
 
-    every = ",".join(ON_FEATURES) if benchmark.enabled else "energy"
-    runs = [
-        (theirs, "plain"),
-        (ours, "all", every),
-        (theirs, "peer"),
-        (ours, "shared", SHARED),
-        (ours, "shared", "react"),
-    ]
-    plain, cold, peer, shared, more = benchmark.pedantic(lambda: [call(*arguments) for call, *arguments in runs])
+    def in_memory(methods):
+        return measured("in_memory", "cifar", methods, data, weights)
+
+    def in_turn():
+        every = ",".join(ON_FEATURES) if benchmark.enabled else "energy"
+        # The machine's speed drifts, so there is a plain pass on either side of what is compared with it.
+        found = {"before": theirs("plain"), "command": command("all", every), "evaluate": in_memory(every)}
+        found |= {"default": in_memory("default"), "shared": command("shared", SHARED)}
+        found["more"] = median(command("shared", each) for each in ("react", "ash", "residual"))
+        return found | {"after": theirs("plain"), "shared in memory": in_memory(SHARED), "peer": theirs("peer")}
+
+    # An installed package has its bytecode, and the images are resized once.
+    compileall.compile_dir(ROOT / "bench", quiet=1)
+    watch("all", "--methods", "energy", "--dry-run", *given)
+    found = benchmark.pedantic(in_turn)
     assert set(bench.load("shared").frame.status) == {"done"}
-    text = f"{cold / plain:.2f}×: {cold:.0f} s, {plain:.0f} s"
-    figure(f"{len(ON_FEATURES)} rows on features, against one pass", text, cold / plain, at_most=1.5)
-    text = f"{peer / shared:.2f}× faster: {shared:.0f} s, {peer:.0f} s"
-    figure("17 rows, against pytorch-ood with its cache", text, peer / shared, at_least=1.5)
-    figure("One more row", f"{more / plain:.1%} of a pass: {more:.1f} s", more / plain, at_most=0.12)
+    assert found["default"]["rows"] > found["shared in memory"]["rows"] == 17
+    plain, default = fmean([found["before"], found["after"]]), found["default"]
+    figure("A plain pass, before and after", f"{found['before']:.0f} s, {found['after']:.0f} s")
+    for name, seconds, most in (
+        (f"{len(ON_FEATURES)} rows on features, the whole command", found["command"], 0.7),
+        ("The same through bench.evaluate", found["evaluate"]["seconds"], 0.65),
+        (f"Its {default['rows']} default rows", default["seconds"], 0.8),
+        ("One more row from the command line", found["more"], 0.04),
+        ("One more row by `add`, with its table", default["add"] + default["table"], 0.01),
+    ):
+        figure(name, f"{seconds / plain:.3f} of a pass: {seconds:.1f} s", seconds / plain, at_most=most)
+    for name, seconds in (("the command", found["shared"]), ("bench.evaluate", found["shared in memory"]["seconds"])):
+        text = f"{found['peer'] / seconds:.2f}× faster: {seconds:.0f} s, {found['peer']:.0f} s"
+        figure(f"17 rows against pytorch-ood: {name}", text, found["peer"] / seconds, at_least=4.5)
 
 
 def test_ten_times_the_training_features(benchmark, figure):

@@ -1,12 +1,14 @@
 """Runs the real command, and watches its time and memory."""
 
 import json
+import subprocess
+import sys
 import time
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from tests.support import command
+from tests.support import ROOT, command
 
 
 @dataclass
@@ -46,3 +48,9 @@ def watch(out, *options):
     assert run.returncode == 0, Path("output").read_text()
     watched.records = [json.loads(file.read_text()) for file in Path(out).glob("*/*/record.json")]
     return watched
+
+
+def measured(module, *arguments):
+    """What that module of the benchmarks prints in a process of its own."""
+    line = [sys.executable, "-m", f"tests.benchmarks.{module}", *map(str, arguments)]
+    return json.loads(subprocess.run(line, cwd=ROOT, capture_output=True, check=True).stdout)

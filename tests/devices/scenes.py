@@ -18,6 +18,8 @@ from rich.console import Console
 import bench
 from bench.common.hashing import derive_seed
 from bench.config.grid import asked_grid, load_grid
+from bench.data.image_lists import ImageFiles
+from bench.data.resizing import Resize
 from bench.nets.lenet import LeNet
 from bench.planning.stacks import stacked
 from bench.plugins.registry import Registry
@@ -28,14 +30,16 @@ from bench.tasks.models import Train
 from bench.tasks.timings import Time
 from bench.tasks.work import GanWork
 from bench.training import ood, simulated, timing
-from bench.training.batches import DeviceSamples, TrainingData
+from bench.training.batches import Batches, DeviceSamples, TrainingData
+from bench.training.read_ahead import decoders_for
 from bench.training.recipe import Recipe
 from bench.training.stacking import Stack
 from bench.training.trainer import Trainer
 from bench.workflows.authoring.check import check_row
 from bench.workflows.export import Choice, export
 from bench.workflows.run import GridRun
-from tests.devices.in_memory import largest_gaps
+from tests.devices import agreement
+from tests.devices.in_memory import in_memory
 from tests.support import digit_folder, method_source, planned, write
 
 torch.set_num_threads(1)
@@ -47,19 +51,23 @@ class Killed(Exception):
     pass
 
 
+def trainer_of(method, steps, **recipe):
+    pixels = torch.randint(256, (8 * steps, 32, 32, 3), dtype=torch.uint8)
+    images = DeviceSamples(pixels.to(DEVICE), (torch.arange(8 * steps) % 10).to(DEVICE))
+    outliers = None if method.ood == "none" else ood.stored(images)
+
+    def build(extra, dropout):
+        return LeNet((3, 32, 32), 10 + extra, dropout)
+
+    data, seeds = TrainingData(images, None, None), partial(derive_seed, 0, 0)
+    return Trainer.for_new_net(method, build, Recipe(batch_size=8, **recipe), data, outliers, seeds)
+
+
 def per_step(method, stack=0, **recipe):
     """What two more steps add to an epoch, for each step."""
     totals = []
     for steps in (2, 4):
-        pixels = torch.randint(256, (8 * steps, 32, 32, 3), dtype=torch.uint8)
-        images = DeviceSamples(pixels.to(DEVICE), (torch.arange(8 * steps) % 10).to(DEVICE))
-        outliers = None if method.ood == "none" else ood.stored(images)
-
-        def build(extra, dropout):
-            return LeNet((3, 32, 32), 10 + extra, dropout)
-
-        data, seeds = TrainingData(images, None, None), partial(derive_seed, 0, 0)
-        trainer = Trainer.for_new_net(method, build, Recipe(batch_size=8, **recipe), data, outliers, seeds)
+        trainer = trainer_of(method, steps, **recipe)
         with simulated.counting() as usage:
             (Stack([trainer] * stack) if stack else trainer).train_epoch(1)
         totals.append({name: each.total() for name, each in vars(usage).items()})
@@ -76,6 +84,59 @@ def steps():
     found["augmented"] = per_step(methods["ae-dnn"], flip=True, crop=True)
     found["padded, by SGD"] = per_step(methods["ordinary"], pad=4, optimizer="sgd", schedule="cosine")
     return {"usage": found, "stray": dict(check_row("stray", load_grid("demo"), on_gpu=True))}
+
+
+def replays():
+    """For each method, the calls in which an epoch's later steps differ, and whether it draws on the device."""
+    write("methods/ramp.py", method_source("ramp", loss=f"{LOSS} * batch.step"))
+    methods = {name: found.plugin() for name, found in Registry().methods.items()}
+    cases = [(name, each, {}) for name, each in methods.items() if isinstance(each, bench.Method)]
+    found = {}
+    for name, method, recipe in [*cases, ("by SGD", methods["ordinary"], {"optimizer": "sgd"})]:
+        trainer, calls = trainer_of(method, 4, schedule="cosine", **recipe), []
+        for batch in trainer.steps(2, trainer.optimizer, trainer.sizes, trainer.draws(2)):
+            with simulated.counting() as usage:
+                trainer.step(batch)
+            calls.append(usage.calls)
+        differing = sorted(call for each in calls[2:] for call in (each - calls[1]) + (calls[1] - each))
+        draws = any(word in call for call in usage.operations for word in ("rand", "bernoulli", "dropout", "normal_"))
+        found[name] = {"differing": differing, "draws": draws}
+    return found
+
+
+def same_weights():
+    """With a detector whose score is wrong on the device alone."""
+    write(
+        "methods/wrong.py",
+        """
+        from bench import Detector
+        class Wrong(Detector):
+            name = "wrong"
+            def score(self, basis, features, logits):
+                return features.sum(1) if features.is_cpu else features[:, 1:].sum(1) - features.amax(1)
+        """,
+    )
+    return agreement.from_the_same_weights(DEVICE, methods=agreement.every_row())
+
+
+def from_files():
+    """How far training and features are from the CPU's, where worker processes decode the files."""
+    names = np.array(
+        [bytes(each) for each in sorted(digit_folder("photos", {"a": 0, "b": 1}, count=12).rglob("*.png"))]
+    )
+    files, found = ImageFiles(Path(), names, Resize(32)), []
+    for device in (DEVICE, torch.device("cpu")):
+        images, method = Batches(files, (torch.arange(24) // 12).to(device)), Registry().methods["ordinary"].plugin()
+        recipe, data = (
+            Recipe(batch_size=10, resized_crop=True, flip=True, optimizer="sgd"),
+            TrainingData(images, None, None),
+        )
+        trainer = Trainer.for_new_net(
+            method, lambda *_: LeNet((3, 32, 32), 2), recipe, data, None, partial(derive_seed, 0, 0)
+        )
+        losses = [trainer.train_epoch(epoch) for epoch in (1, 2)]
+        found.append([*losses, *torch.cat([trainer.net(x) for x in images.batches(7)]).flatten().tolist()])
+    return {"gap": np.abs(np.subtract(*found)).max(), "decoders": decoders_for(files, 3, 10, DEVICE)}
 
 
 def launches(stack):
@@ -169,6 +230,9 @@ def given():
 SCENES = {
     "steps": steps,
     "launches": lambda: {"alone": launches(1), "stacked": launches(25)},
+    "replays": replays,
+    "same weights": same_weights,
+    "from files": from_files,
     "offloaded": offloaded,
     "field": partial(rows, "field"),
     "post-hoc": partial(rows, "post-hoc", set={"flip": True, "pad": 2}),
@@ -176,7 +240,7 @@ SCENES = {
     "calibration": partial(rows, "calibration", set={"aps.randomised": False, "raps.randomised": False}),
     "fresh GAN images": partial(rows, "demo", methods="ae-dnn-gen", set={"gan.bank": False}),
     "given weights": given,
-    "in memory": lambda: largest_gaps(DEVICE, with_rnn=False),
+    "in memory": lambda: in_memory(DEVICE, with_rnn=False),
     "mlp": partial(rows, "own", backbone="mlp", image_size=8),
     "resnet18": partial(rows, "own", methods="dropout,pn-av,gram", backbone="resnet18", image_size=8),
 }

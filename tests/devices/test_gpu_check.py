@@ -17,5 +17,5 @@ def test_the_check_runs_on_a_cpu_without_the_packages_that_a_gpu_node_may_lack()
     done = subprocess.run(command, cwd=ROOT, env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     found = Path("found.md").read_text(encoding="utf-8")
-    for expected in ("| knn | 0.0e+00 | agrees |", "the same bits", "times as fast", "| 25 |"):
+    for expected in ("| knn | probs | 0.0e+00 | agrees |", "the same bits", "times as fast", "| 25 |"):
         assert expected in found

@@ -7,7 +7,9 @@ import sys
 
 import pytest
 
+from bench.plugins.registry import Registry
 from bench.training import simulated
+from tests.devices.agreement import DRAW_IN_TRAINING
 from tests.support import ROOT
 
 pytestmark = pytest.mark.skipif(not simulated.is_supported(), reason="this PyTorch has no Python backend")
@@ -53,8 +55,28 @@ def test_a_device_without_float64_runs_the_body_of_a_deep_network():
 
 @pytest.mark.slow
 def test_a_model_in_memory_runs_where_it_lies():
-    gaps = scene("in memory")
-    assert len(gaps) == 8 and max(gaps.values()) < 1e-3
+    lines = scene("in memory")
+    assert len(lines) > 40 and [line for line in lines if not float(line[2]) < 1e-3] == []
+
+
+@pytest.mark.slow
+def test_every_output_of_every_method_agrees_and_a_wrong_score_does_not():
+    lines = scene("same weights")
+    assert len(lines) > len(Registry().methods)
+    assert [(row, output) for row, output, _, verdict in lines if verdict != "agrees"] == [("wrong", "score")]
+
+
+@pytest.mark.slow
+def test_under_a_schedule_each_step_makes_the_same_calls_unless_the_method_has_a_number_of_its_own():
+    found = scene("replays")
+    assert {name for name, each in found.items() if each["differing"]} == {"mixup", "regmixup", "ramp"}
+    assert {name for name, each in found.items() if each["draws"]} == DRAW_IN_TRAINING
+
+
+@pytest.mark.slow
+def test_files_that_processes_decode_train_the_same_network():
+    found = scene("from files")
+    assert found["decoders"] and found["gap"] < 1e-5
 
 
 def test_check_fails_a_tensor_that_is_left_on_the_cpu(steps):

@@ -187,3 +187,28 @@ def test_vim_keeps_as_many_dimensions_as_its_authors(width, size):
 def test_a_principal_subspace_is_a_share_or_a_dimension_and_a_note_says_where_it_cannot_be(asked, size, noted):
     minor = embeddings.minor_axes(torch.eye(64), asked, 300, notes := set())
     assert (64 - minor.shape[1], len(notes)) == (size, noted)
+
+
+@pytest.mark.parametrize(("queries", "rows", "k"), [(70, 31_003, 50), (3, 31_003, 1), (70, 900, 1000), (64, 5000, 7)])
+def test_the_search_finds_what_sorting_all_products_does(queries, rows, k):
+    random = np.random.RandomState(0)
+    asked, bank = (random.randint(-99, 99, (count, 8)).astype("f4") for count in (queries, rows))
+    values, found = embeddings.nearest(torch.from_numpy(asked), torch.from_numpy(bank), k)
+    np.testing.assert_array_equal(values, -np.sort(-asked @ bank.T)[:, :k])
+    np.testing.assert_array_equal(values, np.take_along_axis(asked @ bank.T, found.numpy(), 1))
+    assert all(len(set(each)) == len(each) for each in found.tolist())
+
+
+@pytest.mark.parametrize("count", [5, 40])
+def test_laplace_inverts_the_whole_curvature_with_fewer_samples_than_features_and_with_more(count):
+    state = derived("laplace", MODEL, vectors(F[:count], Y[:count])).basis.state
+    inputs, prior = np.c_[F[:count], np.ones(count)], state["prior_precision"].item()
+    terms = zip(softmax(logits(F[:count]), 1), inputs, strict=True)
+    curvature = sum(np.kron(np.diag(p) - np.outer(p, p), np.outer(f, f)) for p, f in terms)
+    inverse = np.linalg.inv(curvature + prior * np.eye(len(curvature))).reshape(K, D + 1, K, D + 1)
+    np.testing.assert_allclose(state["covariances"], np.einsum("kikj->kij", inverse), atol=1e-4 / prior)
+
+    def cost(prior):
+        return prior * (np.square(W).sum() + B @ B) + np.linalg.slogdet(curvature / prior + np.eye(len(curvature)))[1]
+
+    assert cost(prior) < min(cost(0.8 * prior), cost(1.25 * prior))

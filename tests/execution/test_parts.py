@@ -1,0 +1,100 @@
+"""Passes that are divided among workers, or shared among rows, give what one plain pass gives."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+
+import bench
+from bench.planning import parts
+from bench.plugins.registry import Registry
+from tests.support import cli, noise_bundle, predictions_in, run, stored, write
+
+PLUGINS = """
+import os
+from torch import nn
+from bench import Images, Network, Pair
+
+class Counter(nn.Module):
+    def forward(self, x):
+        assert len(x) < 9 or "FAIL" not in os.environ
+        with open("seen.txt", "a") as file:
+            print(len(x), file=file)
+        return x
+
+class Small(Network):
+    name, image_size = "small", 8
+
+    def build(self, outputs):
+        stages = nn.Conv2d(3, 4, 3, 1, 1), nn.BatchNorm2d(4), nn.ReLU(), nn.Conv2d(4, 6, 3, 2, 1), nn.ReLU()
+        return nn.Sequential(*stages, Counter(), nn.Flatten(), nn.Linear(96, outputs))
+
+class Noise(Pair):
+    name = "noise"
+    train, val, test = (Images("id", split) for split in ("train", "val", "test"))
+    test_ood = {"ood": Images("ood", "test")}
+"""
+SIZES = {"id_train": 600, "id_val": 40, "id_test": 50, "ood_test": 50}
+
+
+@pytest.fixture
+def given(monkeypatch):
+    monkeypatch.setattr(parts, "_FEWEST_PIXELS", 64 * 100)
+    plugin = write("small.py", PLUGINS)
+    torch.save(Registry([plugin]).networks["small"].plugin().build(3).state_dict(), "w.pt")
+    for name, count in SIZES.items():
+        noise_bundle(f"data/{name}.npz", count, shape=(8, 8, 3), seed=count)
+    return {"plugins": plugin, "pairs": "noise", "backbone": "small", "weights": "w.pt", "data": "data"}
+
+
+def images_seen():
+    """Without the few on which a network is tried."""
+    counts = np.loadtxt("seen.txt")
+    Path("seen.txt").unlink()
+    return counts[counts > 8].sum()
+
+
+def test_parts_give_the_same_bits_in_one_pass_and_are_removed(given):
+    for workers in (1, 3):
+        run(out=f"on{workers}", methods="mahalanobis", workers=workers, **given)
+        assert images_seen() == sum(SIZES.values())
+    assert predictions_in("on1") == predictions_in("on3")
+    assert len(list(Path("on3/logs").iterdir())) == len(list(Path("on1/logs").iterdir())) + 3
+    assert not list(Path("on3").glob("parts/*"))
+
+
+@pytest.mark.slow
+def test_a_failed_part_fails_its_row_and_the_next_run_mends_it(given, monkeypatch):
+    run(methods="ordinary", workers=2, **given)
+    monkeypatch.setenv("FAIL", "1")
+    assert [each.status for each in run(methods="knn", workers=2, **given).runs] == ["done", "failed"]
+    monkeypatch.delenv("FAIL")
+    assert [each.status for each in run(methods="knn", workers=2, **given).runs] == ["done", "done"]
+
+
+def test_the_rows_on_channel_moments_share_a_pass_and_get_the_networks_own_values(given, monkeypatch):
+    rows = {"methods": "mahalanobis-layers,outlier-odds-post-hoc", "workers": 0, **given}
+    shared = run(out="shared", **rows).runs
+    # Outlier odds also reads the features of the training images in another order, and of its 1,024 outliers.
+    assert images_seen() == sum(SIZES.values()) + (further := SIZES["id_train"] + 1024)
+    monkeypatch.setattr("bench.planning.plan._stores_moments", lambda *_: False)
+    for ours, plain in zip(shared, run(out="plain", **rows).runs, strict=True):
+        a, b = (each.predictions("id-only", "test-ood:ood").score for each in (ours, plain))
+        np.testing.assert_allclose(a, b, atol=1e-3 * b.std())
+    assert images_seen() >= 2 * sum(SIZES.values()) + further
+
+
+@pytest.mark.slow
+def test_a_command_times_and_imports_the_compiler_only_where_that_is_needed(given):
+    probe = "import sys\nfrom bench import Detector\nclass Probe(Detector):\n    name = 'probe'\n"
+    write(
+        "methods/probe.py",
+        f"{probe}    def score(self, _, f, __): return 0 * f[:, 0] + ('torch._dynamo' in sys.modules)",
+    )
+    flags = [each for name, value in given.items() for each in (f"--{name}", value)]
+    flags += ["--tracking", "none", "--devices", "cpu", "--seeds", 1, "--epochs", 1]
+    for out, row, section in (("given", "energy", "poster"), ("trained", "edl", "inference-time")):
+        assert cli("run", "--out", out, "--methods", f"{row},probe", "--sections", section, *flags)[0] == 0
+        assert bench.load(out).runs[-1].predictions("id-only").score.mean() == (out == "trained")
+        assert bool(stored(out, "timings")) == (out == "trained")

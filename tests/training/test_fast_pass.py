@@ -1,0 +1,116 @@
+"""Each shortcut gives the plain network's values, and is left out where it would not."""
+
+import random
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+import torch
+from torch import nn
+from torch.profiler import profile
+
+from bench.plugins.registry import Registry
+from bench.training.fast_pass import FastPass
+
+SEEN = {}
+
+
+@pytest.fixture(autouse=True)
+def two_threads():
+    before = torch.get_num_threads()
+    torch.set_num_threads(2)
+    with torch.no_grad():
+        yield
+    torch.set_num_threads(before)
+
+
+def trained(module):
+    torch.manual_seed(0)
+    for layer in (each for each in module.modules() if isinstance(each, nn.BatchNorm2d)):
+        for tensor in (each for each in layer.state_dict().values() if each.is_floating_point()):
+            tensor.uniform_(0.5, 1.5)
+    return module.eval()
+
+
+def images(count=70):
+    return torch.rand(count, 32, 32, 3, generator=torch.Generator().manual_seed(0)).permute(0, 3, 1, 2)
+
+
+class Custom(nn.Module):
+    def __init__(self, after, **norm):
+        super().__init__()
+        self.conv, self.norm, self.after = nn.Conv2d(3, 4, 3), nn.BatchNorm2d(4, **norm), after
+
+    def forward(self, x):
+        return self.after(self, x, self.conv(x)).mean((2, 3))
+
+
+def keeps_in_an_attribute(net, x, y):
+    net.kept = net.norm(y)
+    return torch.ones(()) * net.kept
+
+
+def keeps_in_a_global(net, x, y):
+    SEEN["maps"] = net.norm(y)
+    return torch.ones(()) * SEEN["maps"]
+
+
+# What each does after its convolution, and whether it may be split, folded, and run in threads.
+MODULES = {
+    "the usual": (lambda net, x, y: net.norm(y).relu_(), (True, 1, True)),
+    "a shortcut around the norm": (lambda net, x, y: net.norm(y) + y, (True, 0, True)),
+    "that in a list": (lambda net, x, y: torch.cat([net.norm(y), y], 1), (True, 0, True)),
+    "an activation before the norm": (lambda net, x, y: net.norm(y.relu_()), (True, 0, True)),
+    "one convolution with and without": (lambda net, x, y: net.norm(y) + net.conv(x.flip(3)), (True, 0, True)),
+    "an attribute": (keeps_in_an_attribute, (True, 1, True)),
+    "a global": (keeps_in_a_global, (True, 1, False)),
+    "the batch's mean": (lambda net, x, y: net.norm(y) - x.mean(), (False, 0, False)),
+    "members in turn": (lambda net, x, y: torch.cat([net.norm(y), 2 * y]), (False, 0, False)),
+}
+
+
+@pytest.mark.parametrize("name", MODULES)
+def test_a_module_gets_the_shortcuts_that_it_allows(name):
+    after, allowed = MODULES[name]
+    fast = FastPass(net := trained(Custom(after)))
+    torch.testing.assert_close(fast(images()), net(images()))
+    assert (fast.route.splits, len(fast.route.folds), fast.route.in_threads) == allowed
+
+
+@pytest.mark.parametrize("layout", [torch.channels_last, torch.contiguous_format])
+def test_resnet_runs_no_batch_norm_and_is_left_as_it_was(layout):
+    net, x = trained(Registry().networks["resnet20"].plugin().build(10)), images(40).contiguous(memory_format=layout)
+    expected, fast = net(x), FastPass(net)
+    torch.testing.assert_close(fast(x), expected, rtol=0, atol=1e-5 * expected.abs().max())
+    assert net(x).equal(expected)
+    assert ThreadPoolExecutor().submit(torch.get_num_threads).result() == torch.get_num_threads() == 2
+    torch.set_num_threads(1)
+    with profile() as seen:
+        fast(x)
+    calls = {each.key: each.count for each in seen.key_averages()}
+    assert (calls["aten::conv2d"], calls.get("aten::batch_norm")) == (2 * 19, None)
+
+
+def test_a_branch_that_the_check_did_not_take_still_gets_the_unfolded_maps():
+    net = trained(Custom(lambda net, x, y: net.norm(y) + (y if x.min() > 1 else 0), affine=False))
+    fast = FastPass(net)
+    for x in (images(), images() + 2):
+        torch.testing.assert_close(fast(x), net(x))
+    assert len(fast.route.folds) == 1
+
+
+def test_it_follows_changes_to_weights_and_attributes():
+    net = trained(Custom(lambda net, x, y: net.norm(y) * net.scale))
+    fast = FastPass(net)
+    for net.scale in (1, 2):
+        net.conv.weight.data.mul_(3)
+        net.norm.running_mean.data.add_(1)
+        torch.testing.assert_close(fast(images()), net(images()))
+
+
+def test_a_network_that_draws_gets_the_draws_that_it_would_have_had():
+    net, found = trained(Custom(lambda net, x, y: y + torch.rand_like(y) + random.random())), []
+    for run in (FastPass(net), net):
+        torch.manual_seed(1)
+        random.seed(1)
+        found.append(run(images()))
+    assert found[0].equal(found[1])
