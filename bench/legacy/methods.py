@@ -97,7 +97,7 @@ class MultiLayerMahalanobis(mahalanobis_layers.MultiLayerMahalanobis):
     """The plain sum over the stages, without the stem."""
 
     def predict(self, basis: Basis, x: Tensor) -> Prediction:
-        means, features = basis.net.feature_maps(x, mahalanobis_layers.pooled)
+        means, features = basis.net.feature_maps(x, lambda maps: maps.mean((2, 3)))
         distances = [embeddings.distances(each, basis.state, f"{stage}.") for stage, each in enumerate(means)]
         return Prediction.from_logits(basis.head(features)).with_score(torch.stack(distances).sum(0))
 
