@@ -43,16 +43,11 @@ def every_output_from_the_same_weights(device):
 
 
 def training_beside_the_cpu(device):
-    """Two epochs in another order of summation. Rows that draw on the device differ as two seeds do."""
-    here = {each.spec.row: each for each in bench.load("here").runs if not each.spec.model.parents}
-    card = run("field", out="trained", devices=device, methods=list(here), epochs=2, set=agreement.SHORT).runs
-    there = {each.spec.row: each.reason or each for each in card}
-    lines = agreement.beside_the_cpu(there, here, agreement.TRAINED_APART, lambda _: False)
-    for line in lines:
-        ours = there[line[0]]
-        if line[1] and (ours.spec.model.method in agreement.DRAW_IN_TRAINING or "gen" in ours.spec.ood):
-            line[-1] = "other draws"
-    return table(HEAD, lines)
+    def train(rows):
+        runs = run("field", out="trained", devices=device, methods=rows, epochs=2, set=agreement.SHORT).runs
+        return {each.spec.row: each.reason or each for each in runs}
+
+    return table(HEAD, agreement.after_training(train))
 
 
 def a_model_in_memory(device):

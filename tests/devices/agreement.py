@@ -19,7 +19,9 @@ OUTPUTS = ("probs", "score", "aleatoric", "epistemic", "sets")
 # As shares of an output's spread over the samples. Other draws move single samples, so there the means are compared.
 SAME_WEIGHTS, TRAINED_APART, OTHER_DRAWS = 0.01, 0.1, 0.3
 SHORT = {"gan.width": 2, "gan.epochs": 1, "ensembles.members": 2}
-DRAW_IN_TRAINING = {"dropout", "outlier-odds"}
+# The first two draw on the device, and in the others a batch norm on dead features magnifies rounding. Two seeds
+# differ by six spreads and more.
+UNSTEADY, UNSTEADY_APART = {"dropout", "outlier-odds", "duq", "posterior-network"}, 2
 CPU = torch.device("cpu")
 
 
@@ -66,8 +68,8 @@ def compute(device, out, **options):
     return {run.spec.row: next((causes[key] for key in run.spec.jobs if key in causes), run) for run in runs}
 
 
-def beside_the_cpu(there, here, tolerance, draws):
-    """A line for each row of `there`."""
+def beside_the_cpu(there, here, rule):
+    """A line for each row of `there`. `rule` gives a run's tolerance."""
     lines = []
     for row, ours in there.items():
         if cause := next((each for each in (ours, here[row]) if isinstance(each, str)), None):
@@ -75,7 +77,7 @@ def beside_the_cpu(there, here, tolerance, draws):
             continue
         places = [(selection, role) for selection, sets in ours.spec.evaluations.items() for role in sets]
         both = ([run.predictions(*place) for place in places] for run in (ours, here[row]))
-        lines.append([row, *verdict(gaps(*both, draws=draws(ours)), OTHER_DRAWS if draws(ours) else tolerance)])
+        lines.append([row, *verdict(gaps(*both, draws=rule(ours) == OTHER_DRAWS), rule(ours))])
     return lines
 
 
@@ -88,7 +90,18 @@ def from_the_same_weights(device, **options):
         shutil.rmtree(Path("there", fit))
     methods = Registry(options.get("plugins", ())).methods
 
-    def draws(run):
-        return any(methods[each.method].plugin(**each.params).stochastic for each in run.spec.model.lineage())
+    def rule(run):
+        draws = any(methods[each.method].plugin(**each.params).stochastic for each in run.spec.model.lineage())
+        return OTHER_DRAWS if draws else SAME_WEIGHTS
 
-    return beside_the_cpu(compute(device, "there", **options), here, SAME_WEIGHTS, draws)
+    return beside_the_cpu(compute(device, "there", **options), here, rule)
+
+
+def after_training(train):
+    """`train` gives the runs of those rows from the device. It follows `from_the_same_weights`, for the CPU's."""
+    here = {each.spec.row: each for each in bench.load("here").runs if not each.spec.model.parents}
+
+    def rule(run):
+        return UNSTEADY_APART if run.spec.model.method in UNSTEADY or "gen" in run.spec.ood else TRAINED_APART
+
+    return beside_the_cpu(train(list(here)), here, rule)

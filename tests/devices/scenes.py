@@ -116,7 +116,8 @@ def same_weights():
                 return features.sum(1) if features.is_cpu else features[:, 1:].sum(1) - features.amax(1)
         """,
     )
-    return agreement.from_the_same_weights(DEVICE, methods=agreement.every_row())
+    lines = agreement.from_the_same_weights(DEVICE, methods=agreement.every_row())
+    return lines + agreement.after_training(lambda rows: agreement.compute(DEVICE, "trained", methods=rows))
 
 
 def from_files():

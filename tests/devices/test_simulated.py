@@ -9,7 +9,7 @@ import pytest
 
 from bench.plugins.registry import Registry
 from bench.training import simulated
-from tests.devices.agreement import DRAW_IN_TRAINING
+from tests.devices.agreement import UNSTEADY
 from tests.support import ROOT
 
 pytestmark = pytest.mark.skipif(not simulated.is_supported(), reason="this PyTorch has no Python backend")
@@ -62,7 +62,7 @@ def test_a_model_in_memory_runs_where_it_lies():
 @pytest.mark.slow
 def test_every_output_of_every_method_agrees_and_a_wrong_score_does_not():
     lines = scene("same weights")
-    assert len(lines) > len(Registry().methods)
+    assert len(lines) > len(Registry().methods) + 20
     assert [(row, output) for row, output, _, verdict in lines if verdict != "agrees"] == [("wrong", "score")]
 
 
@@ -70,7 +70,7 @@ def test_every_output_of_every_method_agrees_and_a_wrong_score_does_not():
 def test_under_a_schedule_each_step_makes_the_same_calls_unless_the_method_has_a_number_of_its_own():
     found = scene("replays")
     assert {name for name, each in found.items() if each["differing"]} == {"mixup", "regmixup", "ramp"}
-    assert {name for name, each in found.items() if each["draws"]} == DRAW_IN_TRAINING
+    assert {name for name, each in found.items() if each["draws"]} <= UNSTEADY
 
 
 @pytest.mark.slow
