@@ -42,8 +42,10 @@ class Laplace(Derived):
         span = torch.linalg.qr(inputs.T).Q if len(features) < min(CHUNK, len(whole)) else whole
         curvature = sum(gauss_newton(with_bias(part) @ span, basis.head(part)) for part in features.split(CHUNK))
         assert isinstance(curvature, Tensor)
-        precision = best_prior(torch.linalg.eigvalsh(curvature).clamp(min=0), size)
-        curvature.diagonal().add_(precision)
+        strengths = torch.linalg.eigvalsh(curvature)
+        precision = best_prior(strengths.clamp(min=0), size)
+        # With huge features, rounding makes eigenvalues more negative than the prior is positive.
+        curvature.diagonal().add_(precision - 10 * strengths[0].clamp(max=0))
         covariance = torch.linalg.cholesky(curvature).cholesky_inverse().reshape(classes, span.shape[1], classes, -1)
         within = span @ covariance.diagonal(0, 0, 2).permute(2, 0, 1) @ span.T
         return {"covariances": within + (whole - span @ span.T) / precision, "prior_precision": precision}

@@ -72,7 +72,7 @@ def files_under(folder: Path, above: frozenset[Path] = frozenset()) -> Iterator[
 
 def read_each(read: Callable[[_File], _Result], files: Sequence[_File]) -> Iterator[_Result]:
     """In threads, and only a few files ahead of the caller."""
-    with ThreadPoolExecutor(joblib.cpu_count()) as pool:
+    with ThreadPoolExecutor(min(8, joblib.cpu_count())) as pool:
         for start in range(0, len(files), FILES_AT_ONCE):
             yield from pool.map(read, files[start : start + FILES_AT_ONCE])
 

@@ -37,6 +37,8 @@ class Fold:
 
 def find_folds(run: Run, x: Tensor) -> list[Fold]:
     with _Convolutions({}) as watch:
+        # A scale that is computed for each call is another tensor the second time.
+        run(x)
         run(x)
     found = []
     for key, (norm, *others) in watch.readers.items():

@@ -7,7 +7,7 @@ from dataclasses import replace
 from bench.planning.job import Job
 from bench.store.folder import Store
 from bench.tasks.features import StoreFeatures
-from bench.training.batches import PREDICTION_BATCH
+from bench.training.batches import LARGEST_BATCH, PREDICTION_BATCH
 
 # Each part takes some seconds with the smallest deep network, and so far longer than a process takes to start.
 _FEWEST_PIXELS, _FEWEST_PIXELS_ON_A_GPU = 1 << 23, 1 << 29
@@ -15,12 +15,12 @@ _FEWEST_PIXELS, _FEWEST_PIXELS_ON_A_GPU = 1 << 23, 1 << 29
 
 def in_parts(jobs: Sequence[Job], slots: Sequence[str], store: Store) -> list[Job]:
     """The same jobs, where such a one only joins the parts that stand before it. Those that are stored are left out."""
-    fewest = _FEWEST_PIXELS if slots[0] == "cpu" else _FEWEST_PIXELS_ON_A_GPU
-    divided = (each for job in jobs for each in _divided(job, len(slots), fewest))
+    least = (_FEWEST_PIXELS, PREDICTION_BATCH) if slots[0] == "cpu" else (_FEWEST_PIXELS_ON_A_GPU, LARGEST_BATCH)
+    divided = (each for job in jobs for each in _divided(job, len(slots), *least))
     return [job for job in divided if not job.part_of or not all(map(store.is_intact, job.outputs))]
 
 
-def _divided(job: Job, workers: int, fewest_pixels: int) -> Iterator[Job]:
+def _divided(job: Job, workers: int, fewest_pixels: int, batch: int) -> Iterator[Job]:
     task = job.task
     if not isinstance(task, StoreFeatures) or not all(each.is_deep for each in job.work):
         yield job
@@ -28,7 +28,7 @@ def _divided(job: Job, workers: int, fewest_pixels: int) -> Iterator[Job]:
     total = task.samples.count
     count = max(1, min(workers, total * math.prod(task.network.shape[1:]) // fewest_pixels))
     # Whole batches, so that each sample has the same neighbours, and the same bits, with any number of workers.
-    size = PREDICTION_BATCH * math.ceil(total / count / PREDICTION_BATCH)
+    size = batch * math.ceil(total / count / batch)
     if size >= total:
         yield job
         return

@@ -34,10 +34,11 @@ class VoidBound(UserWarning):
 class Classifier:
     """An exported model. `bench.load_model` makes one."""
 
+    @torch.inference_mode(False)
     def __init__(self, folder: Path, registry: Registry, device: str, model: Any = None) -> None:
         self._info, groups = read_package(folder)
         if self._info.void_bound:
-            warnings.warn(f"{folder}: {self._info.void_bound}", VoidBound, stacklevel=3)
+            warnings.warn(f"{folder}: {self._info.void_bound}", VoidBound, stacklevel=4)
         self._device, spec, self._validation = torch.device(device), self._info.model, groups.get(VALIDATION)
         self._read = partial(self._info.kind.read_new, shape=self._info.shape)
         if self._info.kind.needs_model:
@@ -107,7 +108,7 @@ class Classifier:
         alone = self._runtime.model.stochastic
         while True:
             # Reading may already run a model that was given in memory.
-            with exact(self._device):
+            with torch.inference_mode(False), exact(self._device):
                 size = 1 if alone else batch_that_fits(PREDICTION_BATCH, math.prod(self._info.shape[1:]), self._device)
                 batch = list(islice(read, size))
             if not batch:
@@ -132,7 +133,7 @@ class Classifier:
     @contextmanager
     def _on_device(self) -> Iterator[None]:
         try:
-            with exact(self._device):
+            with torch.inference_mode(False), exact(self._device):
                 yield
         except (RuntimeError, AssertionError) as error:
             if self._device.type == "cpu":

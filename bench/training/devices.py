@@ -119,7 +119,7 @@ def offload(body: nn.Module, accelerator: torch.device) -> None:
 
 @contextmanager
 def in_tf32() -> Iterator[None]:
-    """cuDNN rounds the inputs of convolutions to TF32's ten bits, and so uses tensor cores. A CPU ignores it."""
+    """cuDNN rounds the inputs of convolutions to TF32's ten bits, and so uses tensor cores."""
     before, torch.backends.cudnn.allow_tf32 = torch.backends.cudnn.allow_tf32, True
     try:
         yield

@@ -4,6 +4,7 @@ Each shortcut is tried on a few samples beside the plain network, and left out u
 """
 
 import threading
+import weakref
 from collections import OrderedDict
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -17,6 +18,7 @@ from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
 from bench.core.affine import agree
+from bench.core.layer_watch import tensors_among
 from bench.nets.folding import Fold, Folded, find_folds
 from bench.training.seeding import seeded
 
@@ -28,7 +30,7 @@ _FEWEST_AT_ONCE = 4
 _OFFLOADED_PIXELS = 1 << 19
 # More would mostly wait for Python's lock, so further cores help within each.
 _MOST_THREADS = 8
-_CHECKED, _WORTHWHILE = 4, 8
+_CHECKED, _WORTHWHILE, _TOLERANCE = 4, 8, 1e-4
 Run = Callable[[Any, Tensor], Tensor]
 
 
@@ -45,10 +47,13 @@ class Route:
 
 
 class FastPass:
-    """`run(module, x)`, for a module in eval mode. It keeps no weights, so it follows any change to them."""
+    """`run(module, x)`, for a module in eval mode. It keeps no weights, so it follows any change to them.
 
-    def __init__(self, module: nn.Module, run: Run = nn.Module.__call__) -> None:
-        self.module, self.run = module, run
+    If the caller `may_inspect` the module afterwards, one that keeps values of its pass gets the whole batch.
+    """
+
+    def __init__(self, module: nn.Module, run: Run = nn.Module.__call__, *, may_inspect: bool = False) -> None:
+        self.module, self.run, self.may_inspect = module, run, may_inspect
         self.route: Route | None = None
 
     def __call__(self, x: Tensor) -> Tensor:
@@ -60,7 +65,7 @@ class FastPass:
             # The check must not move on the random numbers of a method that draws some.
             with seeded(0):
                 self.route = self._choose(x[:: len(x) // _CHECKED][:_CHECKED])
-        if not self.route.splits:
+        if not (self.route and self.route.splits):
             return self.run(self.module, x)
         return self._by(self.route, x, at_once(pixels) if self._is_on_cpu else max(1, _OFFLOADED_PIXELS // pixels))
 
@@ -68,8 +73,8 @@ class FastPass:
     def _is_on_cpu(self) -> bool:
         return next(self.module.parameters(), torch.empty(0)).is_cpu
 
-    def _choose(self, few: Tensor) -> Route:
-        """Takes each shortcut in turn if it changes nothing. A module may also fail on one, in any way."""
+    def _choose(self, few: Tensor) -> Route | None:
+        """Takes each shortcut in turn if it changes nothing, and does not fail. None if these samples cannot tell."""
         route, plain = Route(), partial(self.run, self.module)
         shortcuts: list[Callable[[], Route]] = [lambda: Route(splits=True)]
         if self._is_on_cpu:
@@ -78,10 +83,15 @@ class FastPass:
             shortcuts.append(lambda: replace(route, in_threads=True))
         with suppress(Exception):
             expected = plain(few)
+            # Among equal answers, a mix-up would not show.
+            if not torch.pdist(expected.flatten(1), torch.inf).min() > 3 * _TOLERANCE * expected.abs().max():
+                return None
+            if self.may_inspect and _keeps_values(self.module, plain, few):
+                return route
             for shortcut in shortcuts:
                 with suppress(Exception):
                     tried = shortcut()
-                    if tried != route and agree(self._by(tried, few, _CHECKED // 2, in_step=True), expected, 1e-4):
+                    if tried != route and agree(self._by(tried, few, 1, in_step=True), expected, _TOLERANCE):
                         route = tried
                 if not route.splits:
                     break
@@ -113,6 +123,25 @@ class FastPass:
         finally:
             # The setting is each thread's own, but it is also what new threads begin with.
             torch.set_num_threads(threads)
+
+
+def _keeps_values(module: nn.Module, run: Callable[[Tensor], Tensor], x: Tensor) -> bool:
+    with _Outputs() as outputs:
+        run(x)
+    has_hooks = any(each._forward_hooks or each._forward_pre_hooks for each in module.modules())
+    return has_hooks or any(each() is not None for each in outputs.made)
+
+
+class _Outputs(TorchFunctionMode):
+    def __init__(self) -> None:
+        super().__init__()
+        self.made: list[weakref.ref[Tensor]] = []
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        result = func(*args, **kwargs or {})
+        given = set(map(id, tensors_among(args)))
+        self.made += [weakref.ref(each) for each in tensors_among([result]) if id(each) not in given]
+        return result
 
 
 class _InStep(TorchFunctionMode):

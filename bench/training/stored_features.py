@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import chain
-from operator import attrgetter
+from operator import attrgetter, methodcaller
 from typing import Any, Self
 
 import numpy as np
@@ -23,7 +23,7 @@ from bench.training.batches import PREDICTION_BATCH, Batches
 from bench.training.fast_pass import FastPass
 
 _SPOT_CHECK = 2
-_MODE, _VERSION = attrgetter("training"), attrgetter("_version", "requires_grad")
+_MODE, _VERSION, _VALUES = attrgetter("training"), attrgetter("_version", "requires_grad"), methodcaller("values")
 
 
 class LazyBatch(Tensor):
@@ -110,13 +110,12 @@ class _Stored:
         self.net, self.layers = net, [each for each in net.modules() if each not in (net, net.head)]
         # The state is read for every batch, so what holds it is listed once.
         self.hooks = [each for layer in self.layers for each in (layer._forward_hooks, layer._forward_pre_hooks)]
-        parts = (each for layer in self.layers for each in (layer._modules, layer._parameters, layer._buffers))
-        self.parts: list[Any] = [each.values() for each in parts]
-        self.tensors = [each for each in chain.from_iterable(self.parts) if isinstance(each, Tensor)]
+        self.parts = [each for layer in self.layers for each in (layer._modules, layer._parameters, layer._buffers)]
+        self.tensors = [each for each in chain.from_iterable(map(_VALUES, self.parts)) if isinstance(each, Tensor)]
         self.in_memory = [each for each in self.tensors if each.is_cpu or each.is_cuda]
         self.device_type = next(net.parameters()).device.type
         self.unchanged: list[object] | None = self._state()
-        self.fast = FastPass(net, plain_features) if fast else None
+        self.fast = FastPass(net, plain_features, may_inspect=True) if fast else None
         self.widths: dict[str, int] | None = None
         """Of each layer's moments."""
 
@@ -161,7 +160,7 @@ class _Stored:
             *(id(each) for each in self.net._modules.values() if each is not self.net.head),
             *map(_MODE, self.layers),
             *map(len, self.hooks),
-            *map(id, chain.from_iterable(self.parts)),
+            *map(id, chain.from_iterable(map(_VALUES, self.parts))),
             *map(_VERSION, self.tensors),
             # A copy of a model in memory shares its weights until they are written to, and so any write moves them.
             *map(torch._C._data_address, self.in_memory),  # type: ignore[attr-defined,unused-ignore]

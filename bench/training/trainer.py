@@ -160,7 +160,7 @@ class Trainer:
 
     def precision(self) -> AbstractContextManager[None]:
         """That of both passes of a step."""
-        return in_tf32() if self.recipe.precision == "tf32" else nullcontext()
+        return in_tf32() if self.recipe.precision == "tf32" and not self.data.train.labels.is_cpu else nullcontext()
 
     @property
     def sizes(self) -> list[int]:

@@ -19,9 +19,9 @@ OUTPUTS = ("probs", "score", "aleatoric", "epistemic", "sets")
 # As shares of an output's spread over the samples. Other draws move single samples, so there the means are compared.
 SAME_WEIGHTS, TRAINED_APART, OTHER_DRAWS = 0.01, 0.1, 0.3
 SHORT = {"gan.width": 2, "gan.epochs": 1, "ensembles.members": 2}
-# The first two draw on the device, and in the others a batch norm on dead features magnifies rounding. Two seeds
+# The first three draw on the device, and in the others a batch norm on dead features magnifies rounding. Two seeds
 # differ by six spreads and more.
-UNSTEADY, UNSTEADY_APART = {"dropout", "outlier-odds", "duq", "posterior-network"}, 2
+UNSTEADY, UNSTEADY_APART = {"dropout", "outlier-odds", "swag", "duq", "posterior-network"}, 2
 CPU = torch.device("cpu")
 
 

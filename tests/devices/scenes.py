@@ -83,7 +83,7 @@ def steps():
     found |= {f"{name}, stacked": per_step(methods[name], 5) for name in ("ordinary", "edl", "ae-dnn", "pn")}
     found["augmented"] = per_step(methods["ae-dnn"], flip=True, crop=True)
     found["padded, by SGD"] = per_step(methods["ordinary"], pad=4, optimizer="sgd", schedule="cosine")
-    return {"usage": found, "stray": dict(check_row("stray", load_grid("demo"), on_gpu=True))}
+    return {"usage": found, "tf32": tf32(), "stray": dict(check_row("stray", load_grid("demo"), on_gpu=True))}
 
 
 def replays():
@@ -101,6 +101,23 @@ def replays():
         differing = sorted(call for each in calls[2:] for call in (each - calls[1]) + (calls[1] - each))
         draws = any(word in call for call in usage.operations for word in ("rand", "bernoulli", "dropout", "normal_"))
         found[name] = {"differing": differing, "draws": draws}
+    return found
+
+
+def tf32():
+    """Whether it is on in the forward pass, in the backward pass and afterwards."""
+    found, torch.backends.cudnn.allow_tf32 = {}, False
+    for precision in ("float32", "tf32"):
+        trainer = trainer_of(Registry().methods["ordinary"].plugin(), 1, precision=precision)
+        seen = found[precision] = []
+
+        def note(*_, seen=seen):
+            seen.append(torch.backends.cudnn.allow_tf32)
+
+        trainer.net.head.register_forward_hook(note)
+        trainer.net.head.weight.register_hook(note)
+        trainer.train_epoch(1)
+        note()
     return found
 
 

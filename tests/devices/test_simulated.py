@@ -79,6 +79,10 @@ def test_files_that_processes_decode_train_the_same_network():
     assert found["decoders"] and found["gap"] < 1e-5
 
 
+def test_tf32_holds_for_both_passes_of_a_step_and_no_longer(steps):
+    assert steps["tf32"] == {"float32": [False, False, False], "tf32": [True, True, False]}
+
+
 def test_check_fails_a_tensor_that_is_left_on_the_cpu(steps):
     (fault,) = filter(None, steps["stray"].values())
     assert "stray.py, line 11" in fault

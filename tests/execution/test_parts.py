@@ -9,7 +9,7 @@ import torch
 import bench
 from bench.planning import parts
 from bench.plugins.registry import Registry
-from tests.support import cli, noise_bundle, predictions_in, run, stored, write
+from tests.support import SHORT, cli, method_source, noise_bundle, predictions_in, run, stored, write
 
 PLUGINS = """
 import os
@@ -98,3 +98,22 @@ def test_a_command_times_and_imports_the_compiler_only_where_that_is_needed(give
         assert cli("run", "--out", out, "--methods", f"{row},probe", "--sections", section, *flags)[0] == 0
         assert bench.load(out).runs[-1].predictions("id-only").score.mean() == (out == "trained")
         assert bool(stored(out, "timings")) == (out == "trained")
+
+
+@pytest.mark.slow
+def test_a_plugin_can_use_the_fork_server_before_the_jobs_are_planned():
+    pool = (
+        "import multiprocessing as mp\nif not mp.parent_process(): mp.get_context('forkserver').Pool(1).map(abs, [1])"
+    )
+    write("methods/pooled.py", method_source("pooled", top=pool))
+    assert cli("run", "--methods", "pooled", *SHORT)[0] == 0
+
+
+def test_an_export_takes_the_fast_pass_also_in_inference_mode(given):
+    results, pixels = run(methods="energy", workers=0, **given), np.load("data/id_test.npz")["images"]
+    results.export("model", method="energy", force=True)
+    with torch.inference_mode():
+        model = bench.load_model("model", plugins=given["plugins"])
+        scores = [each.score for each in model.predict(list(pixels))]
+    np.testing.assert_allclose(scores, results.predictions("energy").score, rtol=1e-5)
+    assert model._runtime.model.nets[0].features.__self__.fast.route.folds

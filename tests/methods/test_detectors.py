@@ -212,3 +212,8 @@ def test_laplace_inverts_the_whole_curvature_with_fewer_samples_than_features_an
         return prior * (np.square(W).sum() + B @ B) + np.linalg.slogdet(curvature / prior + np.eye(len(curvature)))[1]
 
     assert cost(prior) < min(cost(0.8 * prior), cost(1.25 * prior))
+
+
+def test_laplace_survives_a_feature_as_large_as_a_timestamp():
+    model, stamps = head_only(np.c_[W, np.zeros(K)], B), np.c_[F, 1.7e9 + 1e4 * np.arange(len(F))]
+    assert np.isfinite(scores(derived("laplace", model, vectors(stamps, Y)), vectors(stamps))).all()

@@ -1,5 +1,6 @@
 """Each shortcut gives the plain network's values, and is left out where it would not."""
 
+import copy
 import random
 from concurrent.futures import ThreadPoolExecutor
 
@@ -8,8 +9,10 @@ import torch
 from torch import nn
 from torch.profiler import profile
 
+from bench.nets.pooled import Pooled
 from bench.plugins.registry import Registry
 from bench.training.fast_pass import FastPass
+from bench.training.stored_features import use_stored_features
 
 SEEN = {}
 
@@ -64,6 +67,11 @@ MODULES = {
     "an attribute": (keeps_in_an_attribute, (True, 1, True)),
     "a global": (keeps_in_a_global, (True, 1, False)),
     "the batch's mean": (lambda net, x, y: net.norm(y) - x.mean(), (False, 0, False)),
+    "a scale for each call": (
+        lambda net, x, y: nn.functional.batch_norm(y, net.norm.running_mean, net.norm.running_var, net.norm.weight + 1),
+        (True, 0, True),
+    ),
+    "places in the batch": (lambda net, x, y: y * (1 + torch.arange(len(y)) % 2).view(-1, 1, 1, 1), (False, 0, False)),
     "members in turn": (lambda net, x, y: torch.cat([net.norm(y), 2 * y]), (False, 0, False)),
 }
 
@@ -88,6 +96,23 @@ def test_resnet_runs_no_batch_norm_and_is_left_as_it_was(layout):
         fast(x)
     calls = {each.key: each.count for each in seen.key_averages()}
     assert (calls["aten::conv2d"], calls.get("aten::batch_norm")) == (2 * 19, None)
+
+
+def test_blank_images_decide_nothing():
+    fast = FastPass(net := trained(Custom(keeps_in_a_global)))
+    for x in (0 * images(), images()):
+        torch.testing.assert_close(fast(x), net(x))
+    assert fast.route.folds and not fast.route.in_threads
+
+
+@pytest.mark.parametrize("after", [keeps_in_an_attribute, keeps_in_a_global, MODULES["the usual"][0]])
+def test_a_method_finds_what_the_whole_batch_has_left_and_can_copy_the_network(after):
+    SEEN.clear()
+    use_stored_features(net := Pooled(trained(Custom(after)), nn.Linear(4, 2), 0.0).eval(), fast=True)
+    torch.testing.assert_close(net.features(images()), copy.deepcopy(net).features(images()))
+    net.features(images())
+    kept = vars(net.body).get("kept", SEEN.get("maps"))
+    assert net.features.__self__.fast.route.splits if kept is None else len(kept) == len(images())
 
 
 def test_a_branch_that_the_check_did_not_take_still_gets_the_unfolded_maps():

@@ -1,6 +1,5 @@
 """What is done for a GPU, as far as a CPU can show it."""
 
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -9,17 +8,12 @@ import torch
 from PIL import Image
 
 from bench import BenchError
-from bench.common.hashing import derive_seed
 from bench.data.image_lists import ImageFiles
 from bench.data.resizing import Resize
-from bench.nets.pooled import Linear
 from bench.training import devices
-from bench.training.batches import DeviceSamples, TrainingData
+from bench.training.batches import DeviceSamples
 from bench.training.read_ahead import read_ahead
-from bench.training.recipe import Recipe
-from bench.training.stacking import Stack
-from bench.training.trainer import Trainer
-from tests.support import digit_folder, shipped
+from tests.support import digit_folder
 
 CPU = torch.device("cpu")
 
@@ -46,20 +40,6 @@ def test_deterministic_mode_fills_no_new_tensor():
         torch.utils.deterministic.fill_uninitialized_memory = True
         assert fills()
     assert torch.utils.deterministic.fill_uninitialized_memory and not torch.are_deterministic_algorithms_enabled()
-
-
-@pytest.mark.parametrize("precision", ["float32", "tf32"])
-@pytest.mark.parametrize("stack", [False, True])
-def test_tf32_holds_for_both_passes_of_a_step_and_not_for_validation(precision, stack):
-    samples, seen = DeviceSamples(torch.rand(4, 1, 1, 3), torch.arange(4) % 2), []
-    net, data = Linear((3, 1, 1), 2), TrainingData(samples, samples, None)
-    net.head.register_forward_hook(lambda *_: seen.append(torch.backends.cudnn.allow_tf32))
-    net.head.weight.register_hook(lambda _: seen.append(torch.backends.cudnn.allow_tf32))
-    trainer = Trainer(shipped("ordinary"), net, Recipe(precision=precision), data, None, partial(derive_seed, 0, 0))
-    with devices.exact(torch.device("cuda")):
-        (Stack([trainer]) if stack else trainer).train_epoch(1)
-        trainer.validate(1)
-    assert seen == [precision == "tf32"] * (1 if stack else 2) + [False]
 
 
 @pytest.mark.parametrize("decoders", [0, 2])
