@@ -9,9 +9,9 @@ BATCH_SIZES = ("1", "256")
 TITLES = {"median_ms": "Median, ms", "p95_ms": "p95, ms", "ratio": "× Ordinary"}
 NOTE = (
     "Each row runs alone on the device, after a warm-up and synchronised, from the input tensor to its uncertainties. "
-    "For the ratio it takes turns with a plain softmax network, so Ordinary's own shows the noise. Compare rows by the "
-    "ratio: their milliseconds are from different moments. FLOPs are those of the textbook convolutions and matrix "
-    "products, whatever tuning saves."
+    "For the ratio it takes turns with a plain softmax network, so Ordinary's own shows the noise, though not that of "
+    "a backbone which is timed once. Compare rows by the ratio: their milliseconds are from different moments. FLOPs "
+    "are those of the textbook convolutions and matrix products, whatever tuning saves."
 )
 
 

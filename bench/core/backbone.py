@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from itertools import pairwise
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -88,7 +89,8 @@ class Backbone(nn.Module):
                 raise _Found(maps)
 
         try:
-            self._watched(x, see)
+            with ending_early():
+                self._watched(x, see)
         except _Found as found:
             return found.args[0]
         return None
@@ -164,6 +166,22 @@ def hooked(net: nn.Module, layers: Iterable[str], hook: Callable[[str, Tensor], 
         for name in layers:
             handles.enter_context(net.get_submodule(name).register_forward_hook(partial(call, name)))
         yield
+
+
+@contextmanager
+def ending_early() -> Iterator[None]:
+    """For a pass that an exception cuts short. PyTorch's exporter would believe itself still inside those layers."""
+    layers: dict[str, Any] = {}
+    if torch.compiler.is_exporting() and not torch.compiler.is_dynamo_compiling():
+        from torch.fx.experimental.proxy_tensor import get_proxy_mode
+
+        layers = mode.tracer.module_stack if (mode := get_proxy_mode()) else layers
+    depth = len(layers)
+    try:
+        yield
+    finally:
+        while len(layers) > depth:
+            layers.popitem()
 
 
 def _moments(maps: Tensor) -> Tensor:

@@ -96,7 +96,14 @@ class GivenModule(GivenModel):
     def features(self, inputs: Inputs) -> Tensor:
         if (x := inputs.tensor) is None or x.ndim != 4:
             return _features(self.cut, self.body, inputs)
-        return self._fast_pass(x if self.cut.contiguous else x.contiguous(memory_format=torch.channels_last))
+        if not self.cut.contiguous:
+            # A `view` may lie in a branch that the first batch did not take.
+            with suppress(RuntimeError):
+                return self.in_channels_last(x)
+        return self._fast_pass(x)
+
+    def in_channels_last(self, x: Tensor) -> Tensor:
+        return self._fast_pass(x.contiguous(memory_format=torch.channels_last))
 
     @cached_property
     def _fast_pass(self) -> FastPass:

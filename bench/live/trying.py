@@ -78,7 +78,9 @@ def _given_module(
         # Convolutions are faster on channels-last images, but `view` fails on them.
         faster = replace(made, cut=replace(cut, contiguous=False))
         with suppress(RuntimeError):
-            made = faster if agree(faster.features(few).nan_to_num(), features.nan_to_num(), 1e-4) else made
+            made = (
+                faster if agree(faster.in_channels_last(few.tensor).nan_to_num(), features.nan_to_num(), 1e-4) else made
+            )
     is_normalised = not cut.has_features and features.shape[1] > 1 and features.logsumexp(1).abs().max() < 1e-4
     names = made.class_names if len(made.class_names) == made.classes else ()
     return replace(made, gives_probabilities=bool(is_normalised), class_names=names)

@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from bench.core.backbone import ending_early
 from bench.core.network import Network
 from bench.nets.cut import Cut
 
@@ -62,7 +63,8 @@ def stop_at_head(net: nn.Module, cut: Cut) -> None:
 def features_at(net: nn.Module, x: object, cut: Cut) -> Tensor:
     """N×D, from a module that stops at its head."""
     try:
-        features = tensors_in(net(x))[cut.output]
+        with ending_early():
+            features = tensors_in(net(x))[cut.output]
     except _Reached as reached:
         (features,) = reached.args
     return (pooled(features) if cut.pools else features).reshape(-1, math.prod(cut.shape))

@@ -1,6 +1,7 @@
 """The task that stores a network's features of a set."""
 
-from collections.abc import Callable, Iterator, Mapping
+import math
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -12,14 +13,18 @@ from bench.data.sets import AnySet
 from bench.store.folder import Address, Draft, Store
 from bench.tasks.context import Context
 from bench.tasks.loader import tensor_file
-from bench.training.batches import LARGEST_BATCH, PREDICTION_BATCH, Batches
+from bench.training.batches import LARGEST_BATCH, PREDICTION_BATCH
 from bench.training.devices import offload
-from bench.training.fast_pass import FastPass
+from bench.training.fast_pass import FastPass, at_once
 from bench.training.spec import EncoderSpec, ModelSpec
 from bench.training.stored_features import plain_features, with_moments
 
 Span = tuple[int, int]
-"""A first row, and the one after the last."""
+"""A first row, and the one after the last. That of a set's last part may lie beyond its end."""
+
+
+def part_address(whole: Address, start: object, stop: object) -> Address:
+    return f"parts/{whole.rpartition('/')[2]}-{start}-{stop}"
 
 
 @dataclass(frozen=True)
@@ -35,8 +40,15 @@ class StoreFeatures:
     parts: tuple[Span, ...] = ()
     """Other jobs have computed these, and it only joins them."""
 
+    def batch_size(self, *, on_cpu: bool) -> int:
+        """Parts are made of whole batches, so large images come in small ones."""
+        if not on_cpu:
+            return LARGEST_BATCH
+        is_deep = isinstance(self.network, EncoderSpec) or self.network.is_deep
+        return min(PREDICTION_BATCH, 8 * at_once(math.prod(self.network.shape[1:]))) if is_deep else PREDICTION_BATCH
+
     def part(self, span: Span) -> "StoreFeatures":
-        addresses = {each: f"parts/{at.rpartition('/')[2]}-{span[0]}-{span[1]}" for each, at in self.addresses.items()}
+        addresses = {each: part_address(at, *span) for each, at in self.addresses.items()}
         return replace(self, addresses=addresses, span=span, parts=())
 
     def run(self, context: Context) -> None:
@@ -53,14 +65,20 @@ class StoreFeatures:
                 elif self.parts:
                     self._join(store, selection, draft)
                 else:
-                    samples = context.batches(self.samples)
-                    samples = samples.subset(slice(*self.span)) if self.span else samples
-                    draft.save_set(_rows(samples, self._body(context, selection)), samples.labels.cpu().numpy())
+                    self._compute(context, selection, draft)
                 draft.record.update(spec={"fit": weights, "images": self.samples.fingerprint}, moments=self.moments)
 
+    def _compute(self, context: Context, selection: Selection, draft: Draft) -> None:
+        samples, body = context.batches(self.samples), self._body(context, selection)
+        samples = samples.subset(slice(*self.span)) if self.span else samples
+        batches = samples.batches(self.batch_size(on_cpu=samples.labels.is_cpu))
+        with torch.no_grad():
+            rows = (body(x).float().cpu().numpy().reshape(len(x), 1, 1, -1) for x in batches)
+            draft.save_set(rows, samples.labels.cpu().numpy())
+
     def _join(self, store: Store, selection: Selection, draft: Draft) -> None:
-        parts = {self.part(span).addresses[selection]: span[1] - span[0] for span in self.parts}
-        sets = [store.sample_set(address, count) for address, count in parts.items()]
+        parts = [self.part(span).addresses[selection] for span in self.parts]
+        sets = [store.sample_set(address, 0) for address in parts]
         arrays = (each.samples() for each in sets)
         batches = (each[at : at + LARGEST_BATCH] for each in arrays for at in range(0, len(each), LARGEST_BATCH))
         draft.save_set(batches, np.concatenate([each.labels() for each in sets]))
@@ -74,9 +92,3 @@ class StoreFeatures:
         if isinstance(network, EncoderSpec) and context.accelerator:
             offload(net.get_submodule("body"), context.accelerator)
         return FastPass(net, with_moments if self.moments else plain_features)
-
-
-@torch.no_grad()
-def _rows(samples: Batches, body: Callable[[Tensor], Tensor]) -> Iterator[np.ndarray]:
-    for x in samples.batches(PREDICTION_BATCH if samples.labels.is_cpu else LARGEST_BATCH):
-        yield body(x).float().cpu().numpy().reshape(len(x), 1, 1, -1)

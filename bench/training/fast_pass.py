@@ -65,9 +65,12 @@ class FastPass:
             # The check must not move on the random numbers of a method that draws some.
             with seeded(0):
                 self.route = self._choose(x[:: len(x) // _CHECKED][:_CHECKED])
-        if not (self.route and self.route.splits):
-            return self.run(self.module, x)
-        return self._by(self.route, x, at_once(pixels) if self._is_on_cpu else max(1, _OFFLOADED_PIXELS // pixels))
+        if self.route and self.route.splits:
+            size = at_once(pixels) if self._is_on_cpu else max(1, _OFFLOADED_PIXELS // pixels)
+            # An error of the module's own comes again.
+            with suppress(Exception):
+                return self._by(self.route, x, size)
+        return self.run(self.module, x)
 
     @property
     def _is_on_cpu(self) -> bool:
@@ -76,11 +79,15 @@ class FastPass:
     def _choose(self, few: Tensor) -> Route | None:
         """Takes each shortcut in turn if it changes nothing, and does not fail. None if these samples cannot tell."""
         route, plain = Route(), partial(self.run, self.module)
+
+        def in_replica(x: Tensor) -> Tensor:
+            return self.run(_replica(self.module, {}), x)
+
         shortcuts: list[Callable[[], Route]] = [lambda: Route(splits=True)]
         if self._is_on_cpu:
             shortcuts.append(lambda: replace(route, folds=find_folds(plain, few)))
         if self._is_on_cpu and torch.get_num_threads() > 1:
-            shortcuts.append(lambda: replace(route, in_threads=True))
+            shortcuts.append(lambda: replace(route, in_threads=not _keeps_values(self.module, in_replica, few)))
         with suppress(Exception):
             expected = plain(few)
             # Among equal answers, a mix-up would not show.

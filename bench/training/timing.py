@@ -65,7 +65,7 @@ def time_model(
     tuned = device.type == "cpu" and isinstance(plain, LeNet)
     implementation = "bench's tuned CPU layers" if tuned else "PyTorch's plain layers"
     if (spec.is_deep or spec.encoder) and (count := _at_once(BATCH_SIZES[-1], spec.input, device)) < BATCH_SIZES[-1]:
-        implementation += f", scaled up from {count} samples at a time"
+        implementation += f", with a batch of {BATCH_SIZES[-1]} scaled up from one of {count}"
     if reads:
         implementation += ", with the backbone timed once and added to each row"
     flops = count_flops(model, _made_up(1, spec, device)) + (shared["flops"] if shared and spec.encoder else 0)

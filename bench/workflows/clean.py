@@ -15,7 +15,7 @@ from bench.common.words import counted
 from bench.store.folder import Store
 from bench.store.manifest import Manifest
 
-_RESULTS = ("fits", "evaluations", "gans", "banks", "pretrained", "features", "copies")
+_RESULTS = ("fits", "evaluations", "gans", "banks", "pretrained", "features", "parts", "copies")
 
 
 def clean(out: Path, console: Console, *, remove: bool) -> None:
@@ -37,7 +37,7 @@ def clean(out: Path, console: Console, *, remove: bool) -> None:
     else:
         say(
             console,
-            f"No current row uses these {total}: results of older code, and those of searches and studies, which "
+            f"No current row uses the above ({total}): results of older code, and those of searches and studies, which "
             f"would be trained again if asked for. To remove them: bench clean {as_typed(out)} --yes",
         )
 
@@ -55,16 +55,16 @@ def unused(store: Store, manifest: Manifest) -> Iterator[Path]:
     jobs = {key for run in runs for key in run.jobs}
     for kind in _RESULTS:
         for file in sorted(store.root.glob(f"{kind}/*/record.json")):
-            address = f"{kind}/{file.parent.name}"
-            owner = (read_checked(file) or {}).get("spec", {}).get("fit") if kind == "features" else None
+            is_part = kind == "parts"
+            address = f"features/{file.parent.name.partition('-')[0]}" if is_part else f"{kind}/{file.parent.name}"
+            owner = (read_checked(file) or {}).get("spec", {}).get("fit") if address.startswith("features") else None
             # A job's key is the digest of its outputs.
-            if not {address, owner} & used and digest([address]) not in jobs:
+            if (not {address, owner} & used and digest([address]) not in jobs) or (is_part and store.has(address)):
                 yield file.parent
     resumable = {store.path(store.checkpoint_address(address)) for address in used}
     yield from sorted(
         set(store.root.glob("checkpoints/fits-*")).union(store.root.glob("checkpoints/gans-*")) - resumable
     )
-    yield from sorted(store.root.glob("parts/*"))
     yield from sorted(store.root.glob("damaged/*-" + "[0-9]" * 19))
 
 

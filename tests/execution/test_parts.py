@@ -5,10 +5,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from rich.console import Console
 
 import bench
 from bench.planning import parts
 from bench.plugins.registry import Registry
+from bench.workflows.clean import clean
 from tests.support import SHORT, cli, method_source, noise_bundle, predictions_in, run, stored, write
 
 PLUGINS = """
@@ -71,6 +73,32 @@ def test_a_failed_part_fails_its_row_and_the_next_run_mends_it(given, monkeypatc
     assert [each.status for each in run(methods="knn", workers=2, **given).runs] == ["done", "failed"]
     monkeypatch.delenv("FAIL")
     assert [each.status for each in run(methods="knn", workers=2, **given).runs] == ["done", "done"]
+
+
+def test_a_finished_part_outlasts_an_interruption_a_clean_and_a_change_of_workers(given, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr("bench.execution.progress.Progress.finished", interrupt)
+        patch.setattr(parts, "_size", lambda *_: 256)
+        run(methods="mahalanobis", workers=0, **given)
+    clean(Path("out"), Console(quiet=True), remove=True)
+    run(methods="mahalanobis", workers=0, **given)
+    assert images_seen() == sum(SIZES.values())
+    assert Path("out/parts").is_dir() and not list(Path("out/parts").iterdir())
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("row", ["mahalanobis-layers", "outlier-odds-post-hoc", "rankfeat"])
+def test_a_row_on_inner_maps_has_an_onnx_graph(given, row):
+    runtime, plugin = pytest.importorskip("onnxruntime"), given["plugins"]
+    write(plugin, PLUGINS.replace("Counter(), ", ""))
+    torch.save(Registry([plugin]).networks["small"].plugin().build(3).state_dict(), "w.pt")
+    results, x = run(methods=row, workers=0, **given), np.load("data/id_test.npz")["images"].transpose(0, 3, 1, 2)
+    results.export("model", method=row, force=True, onnx=True)
+    (scores,) = runtime.InferenceSession("model/model.onnx").run(["score"], {"x": (x / 255).astype("f4")})
+    np.testing.assert_allclose(scores, results.predictions(row).score, rtol=1e-3)
 
 
 def test_the_rows_on_channel_moments_share_a_pass_and_get_the_networks_own_values(given, monkeypatch):

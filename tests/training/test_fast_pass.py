@@ -9,6 +9,7 @@ import torch
 from torch import nn
 from torch.profiler import profile
 
+import bench
 from bench.nets.pooled import Pooled
 from bench.plugins.registry import Registry
 from bench.training.fast_pass import FastPass
@@ -57,6 +58,13 @@ def keeps_in_a_global(net, x, y):
     return torch.ones(()) * SEEN["maps"]
 
 
+def passes_through_a_global(net, x, y):
+    SEEN["maps"] = net.norm(y)
+    result = torch.ones(()) * SEEN["maps"] + 0
+    SEEN["maps"] = None
+    return result
+
+
 # What each does after its convolution, and whether it may be split, folded, and run in threads.
 MODULES = {
     "the usual": (lambda net, x, y: net.norm(y).relu_(), (True, 1, True)),
@@ -67,6 +75,8 @@ MODULES = {
     "an attribute": (keeps_in_an_attribute, (True, 1, True)),
     "a global": (keeps_in_a_global, (True, 1, False)),
     "the batch's mean": (lambda net, x, y: net.norm(y) - x.mean(), (False, 0, False)),
+    "a global for a moment": (passes_through_a_global, (True, 1, False)),
+    "a global that is not read": (lambda net, x, y: SEEN.update(maps=(z := net.norm(y))) or z, (True, 1, False)),
     "a scale for each call": (
         lambda net, x, y: nn.functional.batch_norm(y, net.norm.running_mean, net.norm.running_var, net.norm.weight + 1),
         (True, 0, True),
@@ -121,6 +131,13 @@ def test_a_branch_that_the_check_did_not_take_still_gets_the_unfolded_maps():
     for x in (images(), images() + 2):
         torch.testing.assert_close(fast(x), net(x))
     assert len(fast.route.folds) == 1
+
+
+def test_a_model_in_memory_may_use_view_in_a_branch_that_its_first_batch_does_not_take():
+    rare = Custom(lambda net, x, y: net.norm(y.view(len(y), -1).view_as(y) if x.min() > 1 else y))
+    model, x, y = nn.Sequential(trained(rare), nn.Linear(4, 2)), images().contiguous(), torch.arange(70) % 2
+    results = bench.evaluate(model, val=(x, y), test=(x + 2, y), methods="energy", quiet=True)
+    torch.testing.assert_close(torch.tensor(results.predictions("energy").score).float(), -model(x + 2).logsumexp(1))
 
 
 def test_it_follows_changes_to_weights_and_attributes():
