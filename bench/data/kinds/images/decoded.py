@@ -82,7 +82,7 @@ def decode(files: Sequence[Path], resize: Resize, cache: SetCache, white_level: 
                 unreadable.append((row, str(cause)))
                 return np.zeros((resize.size, resize.size, 3), np.uint8)
             contents[row] = int.from_bytes(short_hash(files[row].read_bytes()))
-            coloured[row] = (pixels != pixels[..., :1]).any()
+            coloured[row] = any((each != each[..., :1]).any() for each in (pixels[::16, ::16], pixels))
             for note in its_notes:
                 notes.setdefault(note, []).append(printable(files[row]))
             return pixels
