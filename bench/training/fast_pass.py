@@ -64,7 +64,7 @@ class FastPass:
         if self.route is None:
             # The check must not move on the random numbers of a method that draws some.
             with seeded(0):
-                self.route = self._choose(x[:: len(x) // _CHECKED][:_CHECKED])
+                self.route = self._choose(x[:: len(x) // _CHECKED + 1])
         if self.route and self.route.splits:
             size = at_once(pixels) if self._is_on_cpu else max(1, _OFFLOADED_PIXELS // pixels)
             # An error of the module's own comes again.

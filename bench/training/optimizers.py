@@ -16,17 +16,14 @@ _FINAL_RATE = 1e-6
 def make_optimizer(parameters: Sequence[Tensor], recipe: Recipe) -> torch.optim.Optimizer:
     """On a GPU the rate is a tensor and no step differs from the next, so that a CUDA graph could replay one."""
     device = parameters[0].device
-    on_card = device.type != "cpu" and all(each.device == device for each in parameters) and device.type != "mps"
+    on_card = device.type not in ("cpu", "mps") and all(each.device == device for each in parameters)
     rate = torch.tensor(recipe.lr, device=device) if on_card else recipe.lr
     options: dict[str, Any] = {"lr": rate, "weight_decay": recipe.weight_decay}
     if recipe.optimizer != "sgd":
-        return (torch.optim.AdamW if recipe.optimizer == "adamw" else torch.optim.Adam)(
-            parameters, fused=True, **options
-        )
-    nesterov = recipe.nesterov and recipe.momentum > 0
-    optimizer = torch.optim.SGD(
-        parameters, momentum=recipe.momentum, nesterov=nesterov, fused=on_card or None, **options
-    )
+        adam = torch.optim.AdamW if recipe.optimizer == "adamw" else torch.optim.Adam
+        return adam(parameters, fused=True, **options)
+    options |= {"momentum": recipe.momentum, "nesterov": recipe.nesterov and recipe.momentum > 0}
+    optimizer = torch.optim.SGD(parameters, fused=on_card or None, **options)
     # The fused step needs all its momenta or none, and a parameter may get its first gradient late.
     for each in parameters if on_card and recipe.momentum else ():
         optimizer.state[each]["momentum_buffer"] = torch.zeros_like(each)

@@ -138,9 +138,7 @@ class _Stored:
             if self.unchanged:
                 widths = list(self.widths.values())
                 features, *rest = map(Tensor.clone, x.features.split([x.features.shape[1] - sum(widths), *widths], 1))
-                return {
-                    name: each.unflatten(1, (2, -1)) for name, each in zip(self.widths, rest, strict=True)
-                }, features
+                return dict(zip(self.widths, (each.unflatten(1, (2, -1)) for each in rest), strict=True)), features
         return Backbone.channel_moments(self.net, x)
 
     def _may_use(self, x: LazyBatch) -> bool:
