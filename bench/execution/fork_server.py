@@ -57,7 +57,8 @@ def starting_worker() -> Iterator[None]:
 
 
 def _further(*, trains: bool) -> Sequence[str]:
-    used = [name for name in sys.modules if name in _IF_USED or name.startswith("bench.data.kinds.")]
+    # A copy, since the thread that logs to MLflow may be importing.
+    used = [name for name in sys.modules.copy() if name in _IF_USED or name.startswith("bench.data.kinds.")]
     return [*used, *([FOR_TRAINING] if trains else [])]
 
 

@@ -11,6 +11,7 @@ from safetensors.numpy import load_file
 
 import bench
 from bench.config.grid import load_grid
+from bench.execution.fork_server import starting_worker
 from bench.execution.scheduler import ATTEMPTS
 from bench.results.measures import POSTER_METRICS
 from tests.support import ROOT, SMALL_DEMO, method_source, noise_bundle, run, stored, write
@@ -142,3 +143,14 @@ def test_every_row_learns_and_is_timed_on_a_gpu():
     results = run(epochs=30, devices="cuda")
     assert (results.frame.query("metric == 'accuracy' and selection == 'id-only'").value > 0.9).all()
     assert {each.timing["provenance"]["device"] for each in results.runs} == {torch.cuda.get_device_name(0)}
+
+
+def test_a_worker_can_start_while_another_thread_imports(monkeypatch):
+    class Importing(str):
+        def startswith(self, _):
+            monkeypatch.setitem(sys.modules, "imported_meanwhile", sys)
+            return False
+
+    monkeypatch.setitem(sys.modules, Importing("met_on_the_way"), sys)
+    with starting_worker():
+        assert "imported_meanwhile" in sys.modules or sys.platform != "linux"
