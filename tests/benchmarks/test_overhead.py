@@ -17,8 +17,9 @@ TINY = ["--methods", "edl", "--seeds", 1, "--epochs", 1, "--sections", "poster",
 
 
 def noise_pair(name, train):
-    for source, count in {"id_train": train, "id_test": train // 3, "ood_all": train, "near_all": train // 5}.items():
-        noise_bundle(f"{name}/{source}.npz", count, classes=10, shape=(32, 32, 3), seed=len(source) + count)
+    sizes = {"id_train": train, "id_test": train // 3, "ood_all": train, "near_all": train // 5, "far_all": train // 3}
+    for number, (source, count) in enumerate(sizes.items()):
+        noise_bundle(f"{name}/{source}.npz", count, classes=10, shape=(32, 32, 3), seed=number)
     write(
         "datasets/noise.py",
         """
@@ -26,7 +27,7 @@ def noise_pair(name, train):
         class Noise(Pair):
             name = "noise"
             train, test = Images("id", "train"), Images("id", "test")
-            train_ood, val_ood, test_ood = Images("ood", "all"), Images("near", "all"), {"ood": Images("ood", "all")}
+            train_ood, val_ood, test_ood = Images("ood", "all"), Images("near", "all"), {"ood": Images("far", "all")}
         """,
     )
     return ["--pairs", "noise", "--data", name, "--seeds", 1, "--epochs", 1]
