@@ -31,6 +31,9 @@ _OFFLOADED_PIXELS = 1 << 19
 # More would mostly wait for Python's lock, so further cores help within each.
 _MOST_THREADS = 8
 _CHECKED, _WORTHWHILE, _TOLERANCE = 4, 8, 1e-4
+# Beside masks, these let a tensor's values steer Python.
+_READS = {"__bool__", "__float__", "__int__", "__index__", "__contains__", "__array__", "item", "tolist", "numpy"}
+_READS |= {"equal", "allclose", "is_nonzero", "nonzero", "argwhere", "unique", "unique_consecutive", "bincount"}
 Run = Callable[[Any, Tensor], Tensor]
 
 
@@ -79,21 +82,17 @@ class FastPass:
     def _choose(self, few: Tensor) -> Route | None:
         """Takes each shortcut in turn if it changes nothing, and does not fail. None if these samples cannot tell."""
         route, plain = Route(), partial(self.run, self.module)
-
-        def in_replica(x: Tensor) -> Tensor:
-            return self.run(_replica(self.module, {}), x)
-
         shortcuts: list[Callable[[], Route]] = [lambda: Route(splits=True)]
         if self._is_on_cpu:
             shortcuts.append(lambda: replace(route, folds=find_folds(plain, few)))
         if self._is_on_cpu and torch.get_num_threads() > 1:
-            shortcuts.append(lambda: replace(route, in_threads=not _keeps_values(self.module, in_replica, few)))
+            shortcuts.append(lambda: replace(route, in_threads=self._suits_threads(few)))
         with suppress(Exception):
             expected = plain(few)
             # Among equal answers, a mix-up would not show.
             if not torch.pdist(expected.flatten(1), torch.inf).min() > 3 * _TOLERANCE * expected.abs().max():
                 return None
-            if self.may_inspect and _keeps_values(self.module, plain, few):
+            if self.may_inspect and _watched(plain, few).keeps_values(self.module):
                 return route
             for shortcut in shortcuts:
                 with suppress(Exception):
@@ -103,6 +102,11 @@ class FastPass:
                 if not route.splits:
                     break
         return route
+
+    def _suits_threads(self, few: Tensor) -> bool:
+        """A few samples cannot show what a module shares in a branch that only others take."""
+        seen = _watched(lambda x: self.run(_replica(self.module, {}), x), few)
+        return not (seen.may_branch or seen.keeps_values(self.module))
 
     def _by(self, route: Route, x: Tensor, size: int, *, in_step: bool = False) -> Tensor:
         folded, threads = Folded(route.folds), torch.get_num_threads()
@@ -132,20 +136,27 @@ class FastPass:
             torch.set_num_threads(threads)
 
 
-def _keeps_values(module: nn.Module, run: Callable[[Tensor], Tensor], x: Tensor) -> bool:
+def _watched(run: Callable[[Tensor], Tensor], x: Tensor) -> "_Outputs":
     with _Outputs() as outputs:
         run(x)
-    has_hooks = any(each._forward_hooks or each._forward_pre_hooks for each in module.modules())
-    return has_hooks or any(each() is not None for each in outputs.made)
+    return outputs
 
 
 class _Outputs(TorchFunctionMode):
     def __init__(self) -> None:
         super().__init__()
         self.made: list[weakref.ref[Tensor]] = []
+        self.may_branch = False
+        """Whether values have reached Python, alone or as a shape. The first such call is made for any samples."""
+
+    def keeps_values(self, module: nn.Module) -> bool:
+        has_hooks = any(each._forward_hooks or each._forward_pre_hooks for each in module.modules())
+        return has_hooks or any(each() is not None for each in self.made)
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         result = func(*args, **kwargs or {})
+        is_mask = any(each.dtype == torch.bool for each in tensors_among([result]))
+        self.may_branch |= is_mask or getattr(func, "__name__", "") in _READS
         given = set(map(id, tensors_among(args)))
         self.made += [weakref.ref(each) for each in tensors_among([result]) if id(each) not in given]
         return result

@@ -99,13 +99,24 @@ def test_resnet_runs_no_batch_norm_and_is_left_as_it_was(layout):
     net, x = trained(Registry().networks["resnet20"].plugin().build(10)), images(40).contiguous(memory_format=layout)
     expected, fast = net(x), FastPass(net)
     torch.testing.assert_close(fast(x), expected, rtol=0, atol=1e-5 * expected.abs().max())
-    assert net(x).equal(expected)
+    assert net(x).equal(expected) and fast.route.in_threads
     assert ThreadPoolExecutor().submit(torch.get_num_threads).result() == torch.get_num_threads() == 2
     torch.set_num_threads(1)
     with profile() as seen:
         fast(x)
     calls = {each.key: each.count for each in seen.key_averages()}
     assert (calls["aten::conv2d"], calls.get("aten::batch_norm")) == (2 * 19, None)
+
+
+@pytest.mark.parametrize(
+    "is_bright", [lambda x: x.min() > 1, lambda x: x.min().item() > 1, lambda x: len(x[x > 1]), lambda x: int(x.min())]
+)
+def test_a_global_in_a_branch_that_the_check_did_not_take_meets_no_threads(is_bright):
+    net = trained(Custom(lambda net, x, y: passes_through_a_global(net, x, y) if is_bright(x) else net.norm(y)))
+    fast = FastPass(net)
+    for x in (images(), images() + 2):
+        torch.testing.assert_close(fast(x), net(x))
+    assert fast.route.folds and not fast.route.in_threads
 
 
 def test_blank_images_decide_nothing():
