@@ -175,7 +175,8 @@ class Store:
 
     def discard(self, address: Address) -> None:
         """One rename, so that an interruption leaves no half of a result."""
-        shutil.rmtree(self.path(address).rename(self.scratch / address.replace("/", "-")))
+        gone = self.path(address).rename(self.scratch / address.replace("/", "-"))
+        (shutil.rmtree if gone.is_dir() and not gone.is_symlink() else Path.unlink)(gone)
 
     def log_path(self, job_key: str, title: str) -> Path:
         return self.root / "logs" / f"{file_name(title).rpartition('-')[0]}-{job_key[:8]}.log"

@@ -18,7 +18,7 @@ from bench.nets.gan import GanTrainer
 from bench.tasks.context import Context
 from bench.training import ood
 from bench.training.batches import PREDICTION_BATCH, DeviceSamples, TrainingData
-from bench.training.fast_pass import FastPass
+from bench.training.fast_pass import FastPass, at_once
 from bench.training.models import build_encoder
 from bench.training.predict import predict_set, prediction_batch
 from bench.training.recipe import Recipe
@@ -136,7 +136,7 @@ class EncodeWork:
     def calls(self, context: Context) -> Iterator[Call]:
         body = FastPass(build_encoder(self.encoder, context.loader().network).get_submodule("body").to(context.device))
         # A few small images would mostly time Python.
-        count = max(_FEW, (1 << 15) // self.encoder.shape[1] ** 2) if context.device.type == "cpu" else PREDICTION_BATCH
+        count = max(_FEW, at_once(self.encoder.shape[1] ** 2)) if context.device.type == "cpu" else PREDICTION_BATCH
         samples = DeviceSamples.made_up(self.encoder.kind, self.encoder.shape, count, 1, context.device)
         yield "encode", lambda: samples.map(body).sum().item(), count
 

@@ -26,8 +26,7 @@ def clean(out: Path, console: Console, *, remove: bool) -> None:
         for path, size in sizes.items():
             say(console, f"{decimal(size):>10}  {path.relative_to(out).as_posix()}")
             if remove:
-                # One rename, so that an interruption leaves no half of a result.
-                path.rename(store.scratch / f"{path.parent.name}-{path.name}")
+                store.discard(path.relative_to(out).as_posix())
         shutil.rmtree(store.scratch, ignore_errors=True)
     total = f"{counted(len(sizes), 'item')}, {decimal(sum(sizes.values()))}"
     if not sizes:
