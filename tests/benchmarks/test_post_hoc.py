@@ -1,9 +1,11 @@
 """The post-hoc rows on ResNet-20 and `openood-cifar10`, beside a plain pass and pytorch-ood."""
 
 import compileall
+import math
 from pathlib import Path
 from statistics import fmean, median
 
+import joblib
 import numpy as np
 import pytest
 import torch
@@ -59,7 +61,7 @@ def test_against_a_plain_pass_and_pytorch_ood(benchmark, figure, real_data, fiel
         return measured("peer_post_hoc", work, data, weights)
 
     def command(out, methods):
-        return watch(out, "--methods", methods, *given).seconds
+        return watch(out, "--methods", methods, *given)
 
     def in_memory(methods):
         return measured("in_memory", "cifar", methods, data, weights)
@@ -68,8 +70,8 @@ def test_against_a_plain_pass_and_pytorch_ood(benchmark, figure, real_data, fiel
         every = ",".join(ON_FEATURES) if benchmark.enabled else "energy"
         # The machine's speed drifts, so there is a plain pass on either side of what is compared with it.
         found = {"before": theirs("plain"), "command": command("all", every), "evaluate": in_memory(every)}
-        found |= {"default": in_memory("default"), "shared": command("shared", SHARED)}
-        found["more"] = median(command("shared", each) for each in ("react", "ash", "residual"))
+        found |= {"default": in_memory("default"), "shared": command("shared", SHARED).seconds}
+        found["more"] = median(command("shared", each).seconds for each in ("react", "ash", "residual"))
         return found | {"after": theirs("plain"), "shared in memory": in_memory(SHARED), "peer": theirs("peer")}
 
     # An installed package has its bytecode, and the images are resized once.
@@ -79,9 +81,11 @@ def test_against_a_plain_pass_and_pytorch_ood(benchmark, figure, real_data, fiel
     assert set(bench.load("shared").frame.status) == {"done"}
     assert found["default"]["rows"] > found["shared in memory"]["rows"] == 17
     plain, default = fmean([found["before"], found["after"]]), found["default"]
+    on_features = sum(each["seconds"] for each in found["command"].records if "moments" in each)
     figure("A plain pass, before and after", f"{found['before']:.0f} s, {found['after']:.0f} s")
     for name, seconds, most in (
-        (f"{len(ON_FEATURES)} rows on features, the whole command", found["command"], 0.7),
+        (f"{len(ON_FEATURES)} rows on features, the whole command", found["command"].seconds, 0.7),
+        ("Of that, the features, if no worker idled", on_features / joblib.cpu_count(), math.inf),
         ("The same through bench.evaluate", found["evaluate"]["seconds"], 0.65),
         (f"Its {default['rows']} default rows", default["seconds"], 0.8),
         ("One more row from the command line", found["more"], 0.04),

@@ -43,7 +43,8 @@ def watch(out, *options):
             for pid, megabytes in anonymous_megabytes(run.pid):
                 name = "coordinator_mb" if pid == run.pid else "worker_mb"
                 setattr(watched, name, max(getattr(watched, name), megabytes))
-            time.sleep(0.2)
+            with suppress(subprocess.TimeoutExpired):
+                run.wait(0.2)
     watched.seconds = time.perf_counter() - start
     assert run.returncode == 0, Path("output").read_text()
     watched.records = [json.loads(file.read_text()) for file in Path(out).glob("*/*/record.json")]
