@@ -3,6 +3,7 @@
 Each shortcut is tried on a few samples beside the plain network, and left out unless they agree.
 """
 
+import math
 import threading
 import weakref
 from collections import OrderedDict
@@ -15,7 +16,8 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.overrides import TorchFunctionMode
+from torch.overrides import TorchFunctionMode, _get_current_function_mode_stack
+from torch.utils._device import DeviceContext
 
 from bench.core.affine import agree
 from bench.core.layer_watch import tensors_among
@@ -42,6 +44,13 @@ def at_once(pixels: int) -> int:
     return max(_FEWEST_AT_ONCE, _CACHED_PIXELS // pixels)
 
 
+def modes_in_force(device_type: str) -> tuple[int, int, bool]:
+    """With function modes, dispatch modes and autocast, a caller changes the operations of its own thread."""
+    # A default device is a function mode too, and changes no value.
+    on_functions = sum(not isinstance(each, DeviceContext) for each in _get_current_function_mode_stack())
+    return on_functions, torch._C._len_torch_dispatch_stack(), torch.is_autocast_enabled(device_type)
+
+
 @dataclass(frozen=True)
 class Route:
     splits: bool = False
@@ -61,7 +70,7 @@ class FastPass:
 
     def __call__(self, x: Tensor) -> Tensor:
         # A split would tie an exported graph to the size of the batch that it was traced on.
-        is_inference = not (torch.compiler.is_exporting() or torch.is_grad_enabled())
+        is_inference = not (torch.compiler.is_exporting() or torch.is_grad_enabled() or any(modes_in_force("cpu")))
         if not (is_inference and x.is_cpu and len(x) >= _WORTHWHILE and (pixels := x[0, 0].numel()) > 1):
             return self.run(self.module, x)
         if self.route is None:
@@ -112,28 +121,28 @@ class FastPass:
         folded, threads = Folded(route.folds), torch.get_num_threads()
         most = min(len(x), _MOST_THREADS) if route.in_threads else 1
         count = min(threads, most) if in_step else max(each for each in range(1, most + 1) if threads % each == 0)
-        barrier = threading.Barrier(count, timeout=1)
-
-        def through(module: nn.Module, share: Tensor) -> Tensor:
-            return torch.cat([folded(partial(self.run, module), part) for part in share.split(size)])
-
         if count == 1:
-            return through(self.module, x)
+            return torch.cat([folded(partial(self.run, self.module), part) for part in x.split(size)])
 
-        # One small convolution divides badly among cores, so each core takes images of its own.
+        # One small convolution divides badly among cores, so whichever core is free takes the next few images.
+        parts = x.tensor_split(min(len(x), count * math.ceil(len(x) / (count * size))))
+        waiting, done, barrier = enumerate(parts), dict[int, Tensor](), threading.Barrier(count, timeout=1)
+
         @torch.no_grad()
-        def in_thread(module: nn.Module, share: Tensor) -> Tensor:
+        def work(module: nn.Module) -> None:
             torch.set_num_threads(threads // count)
             with _InStep(barrier) if in_step else nullcontext():
-                return through(module, share)
+                done.update({number: folded(partial(self.run, module), part) for number, part in waiting})
 
-        replicas = [_replica(self.module, {}) for _ in range(count)]
+        own, *others = (_replica(self.module, {}) for _ in range(count))
         try:
-            with ThreadPoolExecutor(count) as pool:
-                return torch.cat(list(pool.map(in_thread, replicas, x.tensor_split(count))))
+            with ThreadPoolExecutor(count - 1) as pool:
+                helpers = pool.map(work, others)
+                work(own)
+                list(helpers)
         finally:
-            # The setting is each thread's own, but it is also what new threads begin with.
             torch.set_num_threads(threads)
+        return torch.cat([done[number] for number in range(len(parts))])
 
 
 def _watched(run: Callable[[Tensor], Tensor], x: Tensor) -> "_Outputs":

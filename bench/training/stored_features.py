@@ -20,7 +20,7 @@ from bench.core.affine import agree
 from bench.core.backbone import Backbone
 from bench.core.layer_watch import METADATA
 from bench.training.batches import PREDICTION_BATCH, Batches
-from bench.training.fast_pass import FastPass
+from bench.training.fast_pass import FastPass, modes_in_force
 
 _SPOT_CHECK = 2
 _MODE, _VERSION, _VALUES = attrgetter("training"), attrgetter("_version", "requires_grad"), methodcaller("values")
@@ -162,5 +162,5 @@ class _Stored:
             *map(_VERSION, self.tensors),
             # A copy of a model in memory shares its weights until they are written to, and so any write moves them.
             *map(torch._C._data_address, self.in_memory),  # type: ignore[attr-defined,unused-ignore]
-            torch.is_autocast_enabled(self.device_type),
+            modes_in_force(self.device_type),
         ]

@@ -2,18 +2,22 @@
 
 import copy
 import random
+import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
 from torch import nn
+from torch.overrides import TorchFunctionMode
 from torch.profiler import profile
+from torch.utils._python_dispatch import TorchDispatchMode
 
 import bench
 from bench.nets.pooled import Pooled
 from bench.plugins.registry import Registry
 from bench.training.fast_pass import FastPass
-from bench.training.stored_features import use_stored_features
+from bench.training.stored_features import LazyBatch, use_stored_features
 
 SEEN = {}
 
@@ -167,3 +171,43 @@ def test_a_network_that_draws_gets_the_draws_that_it_would_have_had():
         random.seed(1)
         found.append(run(images()))
     assert found[0].equal(found[1])
+
+
+class Clips(TorchFunctionMode):
+    def __torch_function__(self, func, types, args=(), kwargs=None):
+        result = func(*args, **kwargs or {})
+        return result.clamp(max=0.5) if func is torch.conv2d else result
+
+
+class ClipsBelowAutograd(TorchDispatchMode):
+    def __torch_dispatch__(self, func, types, args=(), kwargs=None):
+        result = func(*args, **kwargs or {})
+        return result.clamp(max=0.5) if func is torch.ops.aten.convolution.default else result
+
+
+@pytest.mark.parametrize("mode", [Clips, ClipsBelowAutograd, lambda: torch.autocast("cpu")])
+def test_a_mode_that_the_caller_enters_later_applies_to_every_image_and_to_stored_features(mode):
+    fast = FastPass(body := trained(Custom(MODULES["the usual"][0])))
+    use_stored_features(net := Pooled(body, nn.Linear(4, 2), 0.0).eval())
+    before = fast(x := images())
+    stored = LazyBatch.of(before, x.shape[1:], lambda count: x[:count], spot_check=False)
+    assert net.features(stored).equal(before) and stored.loaded is None
+    with mode():
+        expected, found = body(x), [fast(x), net.features(stored)]
+    assert not expected.float().allclose(before)
+    torch.testing.assert_close([each.float() for each in found], 2 * [expected.float()])
+
+
+@pytest.mark.parametrize(("threads", "count"), [(2, 70), (3, 8), (4, 257)])
+def test_threads_give_the_same_bits_in_order_whichever_is_held_up(threads, count):
+    def dawdles(net, x, y):
+        time.sleep(0.01 * ((threading.current_thread() is threading.main_thread()) == holds_caller))
+        return net.norm(y)
+
+    torch.set_num_threads(threads)
+    fast, x, found = FastPass(net := trained(Custom(dawdles))), images(count), []
+    for holds_caller in (True, False):  # noqa: B007
+        with torch.device("cpu"):
+            found.append(fast(x))
+    assert fast.route.in_threads and found[0].equal(found[1]) and torch.get_num_threads() == threads
+    torch.testing.assert_close(found[0], net(x))
