@@ -6,7 +6,7 @@ import subprocess
 import sys
 import textwrap
 import time
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -187,3 +187,15 @@ def noise_bundle(path, count, classes=3, shape=(8, 8), seed=0, **extra):
     Path(path).parent.mkdir(parents=True, exist_ok=True)
     np.savez(path, **arrays | extra)
     return arrays | extra
+
+
+@contextmanager
+def doubles_by_default():
+    torch.set_default_dtype(torch.float64)
+    try:
+        yield
+    finally:
+        torch.set_default_dtype(torch.float32)
+
+
+CALLERS_PRECISIONS = [lambda: torch.autocast("cpu"), doubles_by_default]

@@ -35,10 +35,11 @@ class Classifier:
     """An exported model. `bench.load_model` makes one."""
 
     @torch.inference_mode(False)
+    @exact(torch.device("cpu"))
     def __init__(self, folder: Path, registry: Registry, device: str, model: Any = None) -> None:
         self._info, groups = read_package(folder)
         if self._info.void_bound:
-            warnings.warn(f"{folder}: {self._info.void_bound}", VoidBound, stacklevel=4)
+            warnings.warn(f"{folder}: {self._info.void_bound}", VoidBound, stacklevel=5)
         self._device, spec, self._validation = torch.device(device), self._info.model, groups.get(VALIDATION)
         self._read = partial(self._info.kind.read_new, shape=self._info.shape)
         if self._info.kind.needs_model:

@@ -4,7 +4,7 @@ import math
 import os
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import torch
@@ -53,10 +53,21 @@ def choose_devices(written: str, gpus: int) -> list[str]:
 
 @contextmanager
 def exact(device: torch.device) -> Iterator[None]:
-    """Full float32 and repeatable kernels on a GPU. An operation that has no such kernel warns, and still runs."""
-    if device.type != "cuda":
+    """Full float32, whatever autocast or default type the caller has, and repeatable kernels on a GPU."""
+    with ExitStack() as contexts:
+        if (dtype := torch.get_default_dtype()) != torch.float32:
+            contexts.callback(torch.set_default_dtype, dtype)
+            torch.set_default_dtype(torch.float32)
+        for each in filter(torch.is_autocast_enabled, ("cpu", "cuda", "mps")):
+            contexts.enter_context(torch.autocast(each, enabled=False))
+        if device.type == "cuda":
+            contexts.enter_context(_repeatable_kernels())
         yield
-        return
+
+
+@contextmanager
+def _repeatable_kernels() -> Iterator[None]:
+    """An operation that has no such kernel warns, and still runs."""
     os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
     asked = torch.are_deterministic_algorithms_enabled()
     settings: Any = torch.utils.deterministic

@@ -32,6 +32,7 @@ from bench.store.arrays import extreme_rows
 from bench.store.folder import Store
 from bench.store.manifest import Manifest
 from bench.tasks.loader import PRETRAINED_FILE, Loader, check_unchanged, tensor_file
+from bench.training.devices import exact
 
 _TRIED = 32
 
@@ -60,6 +61,7 @@ def export(out: Path, choice: Choice, target: Path | None, registry: Registry, *
     return export_from(Results(out), list(Manifest.read(Store(out)).data), choice, target, registry, onnx=onnx)
 
 
+@exact(torch.device("cpu"))
 def export_from(
     results: Results, data_keys: Sequence[str], choice: Choice, target: Path | None, registry: Registry, *, onnx: bool
 ) -> Exported:

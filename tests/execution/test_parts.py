@@ -11,7 +11,17 @@ import bench
 from bench.planning import parts
 from bench.plugins.registry import Registry
 from bench.workflows.clean import clean
-from tests.support import SHORT, cli, method_source, noise_bundle, predictions_in, run, stored, write
+from tests.support import (
+    CALLERS_PRECISIONS,
+    SHORT,
+    cli,
+    method_source,
+    noise_bundle,
+    predictions_in,
+    run,
+    stored,
+    write,
+)
 
 PLUGINS = """
 import os
@@ -145,3 +155,18 @@ def test_an_export_takes_the_fast_pass_also_in_inference_mode(given):
         scores = [each.score for each in model.predict(list(pixels))]
     np.testing.assert_allclose(scores, results.predictions("energy").score, rtol=1e-5)
     assert model._runtime.model.nets[0].features.__self__.fast.route.folds
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("mode", CALLERS_PRECISIONS)
+def test_a_run_and_its_export_ignore_the_callers_precision(given, mode):
+    def scores(out):
+        results = run(methods="energy", workers=0, **given | {"out": out})
+        results.export(f"{out}-model", method="energy", force=True)
+        answers = bench.load_model(f"{out}-model", plugins=given["plugins"]).predict(list(pixels))
+        return results.predictions("energy").score.tolist(), [each.score for each in answers]
+
+    pixels = np.load("data/id_test.npz")["images"]
+    with mode():
+        found = scores("other")
+    assert found == scores("usual")

@@ -23,7 +23,7 @@ from bench import BenchError, Derived, Detector, Prediction
 from bench.common import spill
 from bench.planning.building import Unsupported
 from tests.live.helpers import Counted, assert_close, energy, evaluate
-from tests.support import FAILED_SECTION
+from tests.support import CALLERS_PRECISIONS, FAILED_SECTION
 
 
 class Length(Detector):
@@ -105,6 +105,18 @@ def test_the_model_and_the_process_are_left_as_they_were(digits, monkeypatch, tm
     assert state() == before
     assert not results.predictions("vandal").score.any()
     assert_close(results.predictions("energy").score, energy(model.eval()(digits.test[0])))
+
+
+@pytest.mark.parametrize("mode", CALLERS_PRECISIONS)
+def test_an_export_answers_in_float32_whatever_the_callers_precision(digits, mode):
+    x = digits.test[0]
+    with mode():
+        before = torch.get_default_dtype(), torch.is_autocast_enabled("cpu")
+        made = evaluate(digits.model, ["energy"], **digits.sets).export("model", method="energy")
+        answers = [each.predict(x) for each in (made, bench.load_model("model", digits.model))]
+        assert (torch.get_default_dtype(), torch.is_autocast_enabled("cpu")) == before
+    for some in answers:
+        assert_close(np.array([each.score for each in some]), energy(digits.model(x)))
 
 
 def test_it_starts_no_process_and_imports_no_tracker():

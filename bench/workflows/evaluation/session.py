@@ -3,7 +3,7 @@
 import sys
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -175,14 +175,8 @@ class Evaluation:
 @contextmanager
 def isolated(device: torch.device) -> Iterator[None]:
     """Whatever mode the caller is in, and with no effect on their random numbers."""
-    dtype, autocasts = torch.get_default_dtype(), torch.is_autocast_enabled(device.type)
-    torch.set_default_dtype(torch.float32)
-    try:
-        in_float32 = torch.autocast(device.type, enabled=False) if autocasts else nullcontext()
-        with torch.inference_mode(False), in_float32, seeded(0), exact(device):
-            yield
-    finally:
-        torch.set_default_dtype(dtype)
+    with torch.inference_mode(False), seeded(0), exact(device):
+        yield
 
 
 def _run(job: Job, store: MemoryStore, context: Context) -> None:
