@@ -16,7 +16,7 @@ from .core.families import Family as Family
 from .core.method import Batch as Batch, Method as Method, SoftmaxMethod as SoftmaxMethod
 from .core.metric import Metric as Metric
 from .core.network import Network as Network
-from .core.pair import Images as Images, Pair as Pair
+from .core.pair import Images as Images, Pair as Pair, TextPair as TextPair
 from .core.parameters import parameter as parameter, tunable as tunable
 from .core.prediction import Prediction as Prediction
 from .core.predictions import Predictions as Predictions

@@ -46,7 +46,10 @@ Out = Annotated[Path, argument("A run folder, such as runs/demo.", metavar="OUT"
 GridName = Annotated[str, Option("--grid", metavar="NAME|FILE", help="A grid from `bench list`, or a .toml file.")]
 AnyGrid = Annotated[
     str | None,
-    Option(metavar="NAME|FILE", help="A grid from `bench list`, or a .toml file.  [default: demo; own with your data]"),
+    Option(
+        metavar="NAME|FILE",
+        help="A grid from `bench list`, or a .toml file.  [default: demo; own or text with your data]",
+    ),
 ]
 DryRun = Annotated[bool, Option("--dry-run", help="List what is cached and what would run, with a time.")]
 Plugins = Annotated[list[Path] | None, _option("plugins")]

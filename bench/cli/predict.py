@@ -13,7 +13,7 @@ from bench.common.files import expand_user
 
 def predict(
     model: Annotated[Path, argument("A folder from `bench export`.")],
-    images: Annotated[list[Path], argument("Image files, folders of them, or files of vectors.")],
+    images: Annotated[list[Path], argument("Image files or folders of them; or tables, arrays or .txt files.")],
     format: Annotated[
         str, Option(metavar="table|csv|json|html", help="html is a sheet of the doubtful ones.")
     ] = "table",

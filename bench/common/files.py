@@ -68,10 +68,14 @@ def read_json(path: Path) -> Any:
 
 
 def read_text(path: Path) -> str:
+    return decoded(path.read_bytes())
+
+
+def decoded(content: bytes) -> str:
     """A file that a person has saved: with a byte-order mark, in UTF-8, or as Excel and Notepad do in the West."""
     from bs4 import UnicodeDammit
 
-    return UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
+    return UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
 
 
 def check_format(stored: object, place: Path, newest: int) -> None:

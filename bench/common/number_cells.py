@@ -1,8 +1,7 @@
 """Turns a table's cells into numbers, under the one decimal mark that the whole table has."""
 
-import re
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -11,7 +10,10 @@ from bench.common.errors import BenchError
 if TYPE_CHECKING:
     import pandas as pd
 
-_MISSING = ("", "nan", "-nan", "na", "n/a", "#n/a", "<na>", "none", "null")
+MISSING = ("", "?", "nan", "-nan", "na", "n/a", "#n/a", "<na>", "nat", "none", "null", "\\n")
+"""The spellings of a missing value, in lower case."""
+CURRENCY = "[$€£¥₹]"
+_SPACE = "[ \u00a0\u202f]"
 _THOUSANDS = {".": "[, \u00a0\u202f'’]", ",": "[. \u00a0\u202f'’]"}
 _EITHER = r"[+-]?[1-9]\d{0,2}[.,]\d{3}"
 _FIRST_ROWS = 20
@@ -26,14 +28,14 @@ def decimal_mark(frames: Iterable["pd.DataFrame"], separator: str, place: str) -
     for frame in (part for each in frames for part in (each.iloc[:_FIRST_ROWS], each.iloc[_FIRST_ROWS:]) if len(part)):
         is_text = _text_columns(frame)
         whole.update(frame.columns[~is_text])
-        names, cells = frame.columns[is_text], _cells(frame.loc[:, is_text])
+        names, cells = frame.columns[is_text], _bare(_cells(frame.loc[:, is_text]))
         point, comma = (_matches(cells, _number(mark)) for mark in ".,")
         if (point != comma).any():
             return "." if point.sum() >= comma.sum() else ","
         either = _matches(cells, _EITHER)
-        whole.update(names[(point & ~either).reshape(len(frame), len(names)).any(0)])
+        whole.update(names[(point & ~either).reshape(len(names), len(frame)).any(1)])
         for at, cell in zip(np.flatnonzero(either).tolist(), cells[either], strict=True):
-            row, column = divmod(at, len(names))
+            column, row = divmod(at, len(frame))
             if (kind := (names[column], cell[-4], cell.endswith("0"))) not in ambiguous:
                 ambiguous[kind] = f"{place} {frame.index[row]}: the column {names[column]!r} has {cell!r}"
     for (name, mark, padded), fault in ambiguous.items():
@@ -48,27 +50,29 @@ def decimal_mark(frames: Iterable["pd.DataFrame"], separator: str, place: str) -
 
 def numbers_of(frame: "pd.DataFrame", mark: str) -> tuple[np.ndarray, np.ndarray]:
     """The values in float64, and where a cell holds text that is no number. That and a missing value are NaN."""
+    import pandas as pd
+
     values, wrong, is_text = np.empty(frame.shape), np.zeros(frame.shape, bool), _text_columns(frame)
     values[:, ~is_text] = frame.loc[:, ~is_text].to_numpy(float, na_value=np.nan)
-    cells = _cells(frame.loc[:, is_text]).replace({"true": "1", "false": "0"})
-    is_number = _matches(cells, f"{_number(mark)}|[+-]?inf(?:inity)?")
-    plain = cells.where(is_number, "nan").str.replace(_THOUSANDS[mark], "", regex=True).str.replace(",", ".")
-    shape = len(frame), int(is_text.sum())
-    values[:, is_text] = plain.to_numpy(object).astype(float).reshape(shape)
-    wrong[:, is_text] = (~is_number & ~cells.isin(_MISSING).to_numpy(bool)).reshape(shape)
+    places, distinct = _cells(frame.loc[:, is_text]).factorize()
+    bare = _bare(cells := pd.Series(distinct)).replace({"true": "1", "false": "0"})
+    is_number = _matches(bare, f"{_number(mark)}|[+-]?inf(?:inity)?")
+    plain = bare.where(is_number, "nan").str.replace(_THOUSANDS[mark], "", regex=True).str.replace(",", ".")
+    read = plain.to_numpy(object).astype(float) / np.where(cells.str.endswith("%").to_numpy(bool), 100, 1)
+    shape = int(is_text.sum()), len(frame)
+    values[:, is_text] = read[places].reshape(shape).T
+    wrong[:, is_text] = (~is_number & ~cells.isin(MISSING).to_numpy(bool))[places].reshape(shape).T
     return values, wrong
 
 
-def not_a_number(place: str, column: str, cell: object) -> BenchError:
-    if isinstance(cell, np.ndarray | list | dict | bytes):
-        return BenchError(f"{place}: the column {column!r} holds lists or objects. Give each number its own column.")
-    text = str(cell).strip()
-    if text.lower() in _MISSING:
-        return BenchError(f"{place}: the column {column!r} has no value. Fill it in, or remove the row or the column.")
-    fix = "Encode a column of categories as numbers, and remove one of names or notes."
-    if re.search(r"\d|^[+-]?inf", text):
-        fix = "Write plain numbers such as -1234.5, with no units, and with one kind of decimal mark in the file."
-    return BenchError(f"{place}: the column {column!r} has {text[:40]!r}, which is not a finite number. {fix}")
+def plain_cells(column: "pd.Series[Any]") -> "pd.Series[str]":
+    """As text, stripped and in lower case."""
+    return column.astype("string[pyarrow]").fillna("").str.strip().str.lower().str.replace("−", "-")
+
+
+def are_numbers(cells: "pd.Series[str]") -> np.ndarray:
+    """Which `plain_cells` are numbers, under either decimal mark."""
+    return _matches(_bare(cells), f"{_number('.')}|{_number(',')}|[+-]?inf(?:inity)?")
 
 
 def _number(mark: str) -> str:
@@ -85,8 +89,13 @@ def _text_columns(frame: "pd.DataFrame") -> np.ndarray:
 
 
 def _cells(frame: "pd.DataFrame") -> "pd.Series[str]":
-    """Row by row in one series, since a table may have thousands of columns."""
+    """Column by column in one series, since a table may have thousands of them."""
     import pandas as pd
 
-    cells = pd.Series(frame.to_numpy(object).ravel(), dtype=object).fillna("").map(str).astype("string[pyarrow]")
-    return cells.str.strip().str.lower().str.replace("−", "-")
+    columns = [each.astype("string[pyarrow]") for _, each in frame.items()]
+    return plain_cells(pd.concat(columns, ignore_index=True) if columns else pd.Series([], dtype=object))
+
+
+def _bare(cells: "pd.Series[str]") -> "pd.Series[str]":
+    """Without the sign of a currency or of a percentage, which a spreadsheet saves as it shows them."""
+    return cells.str.replace(f"{CURRENCY}{_SPACE}*|{_SPACE}*(?:{CURRENCY}|%)$", "", regex=True)

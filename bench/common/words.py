@@ -1,5 +1,7 @@
 """Numbers and lists as people write and read them."""
 
+import re
+import unicodedata
 from collections.abc import Iterable, Sequence
 from typing import TypeVar
 
@@ -43,6 +45,17 @@ def grouped(pairs: Iterable[tuple[K, V]]) -> dict[K, list[V]]:
 def names_in(texts: Iterable[str] | None) -> list[str]:
     """The names in lists that are written with commas."""
     return [name.strip() for text in texts or () for name in text.split(",") if name.strip()]
+
+
+def column_name(written: object) -> str:
+    """The spelling under which columns are compared."""
+    return re.sub(r"[\s_]+", "-", unicodedata.normalize("NFC", str(written)).strip().lower()).replace("-", "_")
+
+
+def one_line(text: str, most: int = 300) -> str:
+    """The start of a user's text, without line breaks or control characters."""
+    line = " ".join(re.sub(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]", " ", text[: 4 * most]).split())
+    return line if len(line) <= most and len(text) <= 4 * most else f"{line[:most]}…"
 
 
 def some(items: Sequence[str], most: int = 5) -> str:

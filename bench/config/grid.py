@@ -3,7 +3,7 @@
 import re
 import tomllib
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +20,7 @@ from bench.data.info import DataInfo
 from bench.data.kinds import InputKind, all_kinds
 from bench.data.kinds.images import ImageKind
 from bench.data.own.listing import OwnData
+from bench.data.own.roles import ColumnRoles
 
 Settings = Mapping[str, object]
 """Values under the keys of `--set`, such as `epochs`, `gan.width` or `ae-dnn.lam`."""
@@ -78,13 +79,16 @@ class Grid(Options):
         if len(self.own_paths) > 1:
             raise BenchError(f"{listed(map(flag, self.own_paths))} cannot go together. Give one of them.")
         kind, any_kind = self.kind, listed(map(flag, INPUT_OPTIONS), "or")
-        for name in ("labels", "image_size", "weights", "corruptions"):
-            if getattr(self, name) and name not in kind.other_options:
+        for name in ("labels", "test", "image_size", "weights", "corruptions"):
+            if getattr(self, name) and name not in kind.other_options and (self.own_paths or name != "test"):
                 raise BenchError(f"{flag(kind.option)} gives {kind.name}, so it cannot go with {flag(name)}.")
+        named = {each.name: value for each in fields(ColumnRoles) if (value := getattr(self, each.name))}
+        if named and "labels" in kind.other_options and not self.labels:
+            raise BenchError(f"{flag(min(named))} goes with a table. Give it with --labels, --features or --texts.")
         for path in self.own_paths.values():
             others = self.ood, self.hold_out, self.val_ood, self.train_ood, self.shifted, self.labels
-            return OwnData(path, *others, kind.noun)
-        for name in ("labels", "ood", "hold_out", "val_ood", "train_ood", "shifted"):
+            return OwnData(path, *others, kind.noun, self.test, ColumnRoles(**named))
+        for name in ("labels", "test", "ood", "hold_out", "val_ood", "train_ood", "shifted"):
             if getattr(self, name):
                 raise BenchError(f"{flag(name)} goes with your own data. Give it with {any_kind}.")
         return None
@@ -122,8 +126,8 @@ def asked_grid(grid: str | Path | None, **options: Any) -> Grid:
             f"the grid is a name or a file, not {type_of(grid)}. For a model in memory, call bench.evaluate."
         )
     options, objects = without_objects(options)
-    is_own = any(options.get(name) is not None for name in INPUT_OPTIONS)
-    return replace(load_grid(grid or ("own" if is_own else "demo")).with_options(**options), objects=objects)
+    usual = next((kind.grid for kind in all_kinds().values() if options.get(kind.option) is not None), "demo")
+    return replace(load_grid(grid or usual).with_options(**options), objects=objects)
 
 
 def built_in_grids() -> dict[str, Grid]:

@@ -42,6 +42,10 @@ def _file(help: str) -> Any:
     return _option(None, readers.file, Path, "FILE", help)
 
 
+def _column(help: str) -> Any:
+    return _option(None, readers.column, str, "COL", help)
+
+
 def _number(default: int | None, low: int, high: int, help: str, *, meaning: str = "", local: bool = False) -> Any:
     return _option(default, readers.whole_number(low, high, meaning), int, "N", help, local)
 
@@ -73,13 +77,19 @@ class Options:
     labels: Path | None = _file(
         "A table for --images, with the columns file and label, and optionally split and group."
     )
-    ood: Sequence[Path] = _paths("PATH", "OOD test data: a folder for --images, a file for --features.")
+    test: Path | None = _file("A second table of --features or --texts, which is the test set.")
+    target: str | None = _column("The column of classes.  [default: label]")
+    id: str | None = _column("The column that names each row. It is no feature, and predict repeats it.")
+    group: str | None = _column("The column that tells which rows share a source.  [default: group]")
+    ignore: Sequence[str] = _names("Columns to leave out.")
+    columns: Sequence[str] = _names("The names of the columns, for a table without a header.")
+    ood: Sequence[Path] = _paths("PATH", "OOD test data: a folder for --images, else a file.")
     hold_out: Sequence[str] = _option(
         (), readers.texts, list[str], "A,B", "Classes of your data to leave out of training, and test as OOD."
     )
-    val_ood: Path | None = _folder("OOD images for choosing the epoch and for tuning.")
-    train_ood: Path | None = _folder("OOD images that the -av rows train on.")
-    shifted: Sequence[Path] = _paths("DIR", "More test images of the classes of --images, such as at night.")
+    val_ood: Path | None = _folder("OOD data for choosing the epoch and for tuning.")
+    train_ood: Path | None = _folder("OOD data that the -av rows train on.")
+    shifted: Sequence[Path] = _paths("DIR", "More test data of the same classes, such as images at night.")
     corruptions: bool = _option(
         False, readers.switch, bool, "", "Also test on noisy, blurred and other corrupted copies."
     )

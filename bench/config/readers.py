@@ -19,6 +19,13 @@ def text(value: object, key: str, _: Path) -> str:
     return TEXT.read(value, key)
 
 
+def column(value: object, key: str, _: Path) -> str:
+    """A column may be named by a number, which TOML and Python leave unquoted."""
+    if not (name := str(value) if type(value) is int else TEXT.read(value, key)).strip():
+        raise BenchError(f"{key} is empty. Name a column.")
+    return name
+
+
 def switch(value: object, key: str, _: Path) -> bool:
     return Parameter(bool).read(value, key)
 

@@ -2,9 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import ClassVar
+from pathlib import Path
+from typing import TYPE_CHECKING, ClassVar
 
 from bench.core.plugin import Plugin
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 @dataclass(frozen=True)
@@ -25,6 +29,8 @@ class Pair(Plugin):
     By default `train` is divided 80/20 into training and validation, and an OOD set is cut to the ID set's size.
     """
 
+    kind: ClassVar[str] = "images"
+    """The name of its kind of input."""
     train: ClassVar[Images]
     test: ClassVar[Images]
     val: ClassVar[Images | None] = None
@@ -57,3 +63,19 @@ class Pair(Plugin):
     """A sentence that reports repeat beside this pair's results."""
     of_paper: ClassVar[bool] = False
     """Whether it is one of AE-DNN's pairs, or our toy for them, where the paper's recipe is the yardstick."""
+
+
+class TextPair(Pair):
+    """A benchmark of texts. Its `tables` are divided and checked as a user's own are."""
+
+    kind = "texts"
+    _required = ("tables",)
+    files: ClassVar[Mapping[str, tuple[str, str]]] = {}
+    """The URL and the MD5 of each file, by its name in the pair's folder of the data folder."""
+
+    def tables(self, files: Mapping[str, Path]) -> Mapping[str, "pd.DataFrame"]:
+        """Each has the column `text`. `train`, and any `val` and `test`, also have `label`.
+
+        `val-ood` chooses the recommended row, and each other table is an OOD test set of its name.
+        """
+        raise NotImplementedError

@@ -10,7 +10,7 @@ import numpy as np
 
 from bench.common.errors import BenchError
 from bench.common.words import counted, listed, plural
-from bench.core.pair import Images, Pair
+from bench.core.pair import Images, Pair, TextPair
 from bench.core.roles import Role
 from bench.data import openood, splits
 from bench.data.bundles import Bundle
@@ -23,6 +23,7 @@ from bench.data.kinds.images import ImageKind
 from bench.data.resizing import IMAGE_SIZE, Resize
 from bench.data.sets import SampleSet, Shape
 from bench.data.sources import SOURCES, official_size
+from bench.data.text_pairs import absent_files
 
 DRAWN_FROM_TEST = (
     "The given weights have seen the training images, so the validation images are a fifth of the test images, "
@@ -79,6 +80,8 @@ def roles_of(pair: type[Pair], *, train_seen: bool = False) -> dict[Role, Images
 
 def downloads_for(pair: type[Pair], folder: DataFolder) -> list[str]:
     """The splits that `load_pair` would download."""
+    if issubclass(pair, TextPair):
+        return absent_files(pair, folder)
     needed = filter(None, [*roles_of(pair).values(), pair.shifted_from])
     absent = (images for images in needed if _local_split(pair, images, folder) is None)
     return list(dict.fromkeys(images.image_list or f"{images.source} ({images.split})" for images in absent))

@@ -3,7 +3,7 @@
 import hashlib
 import shutil
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any, ClassVar, Protocol
 
@@ -14,6 +14,7 @@ from bench.common.checksums import altered, checksums, read_checked, write_check
 from bench.common.errors import BenchError
 from bench.common.files import atomic_folder, locked
 from bench.common.hashing import digest, short_hash
+from bench.data.encoding import Encoding
 from bench.data.resizing import Resize
 
 Shape = tuple[int, int, int]
@@ -82,6 +83,8 @@ class SampleSet:
     fingerprint: str
     kind: str = field(default="images", kw_only=True)
     """The name of its kind of input."""
+    encoding: Encoding | None = field(default=None, kw_only=True, repr=False, compare=False)
+    """What widens each batch for a network."""
 
     is_live: ClassVar[bool] = False
     """Whether its samples come from the user's own loader, which is asked for none that a method does not read."""
@@ -90,6 +93,13 @@ class SampleSet:
     def is_streamed(self) -> bool:
         """Whether it may be too large to be held as one array."""
         return False
+
+    def encoded_by(self, encoding: Encoding | None) -> "SampleSet":
+        return (
+            replace(self, encoding=encoding, fingerprint=digest(self.fingerprint, asdict(encoding)))
+            if encoding
+            else self
+        )
 
     def samples(self) -> SampleArray:
         """Copy-on-write, so processes share the pages and torch accepts the array as writable."""
@@ -115,6 +125,7 @@ class GeneratedSet:
     address: str
     count: int
     kind: str
+    encoding: Encoding | None = field(default=None, repr=False, compare=False)
 
     @property
     def fingerprint(self) -> str:

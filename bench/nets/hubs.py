@@ -1,9 +1,6 @@
 """The pretrained networks of timm, torchvision and Hugging Face, each as a `Network` with its own preprocessing."""
 
-import importlib
-import importlib.util
 import json
-import os
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -14,6 +11,7 @@ from torch import nn
 
 from bench.common.checksums import sha256
 from bench.common.errors import BenchError, choose, first_line
+from bench.common.extras import hub_library
 from bench.common.words import listed, some
 from bench.core.network import Network
 from bench.nets.processors import Colours, Processor
@@ -37,7 +35,7 @@ class HubNetwork(Network):
 
 class Timm(HubNetwork):
     def __init__(self, model: str, size: int | None) -> None:
-        config = _extra("timm", "timm").get_pretrained_cfg(model)
+        config = hub_library("timm", "timm").get_pretrained_cfg(model)
         self.model, self.image_size, self.classes = model, size or config.input_size[-1], config.num_classes
         self.mean, self.std, self.interpolation = config.mean, config.std, config.interpolation
         self.crop = None if config.crop_mode == "squash" else min(1.0, config.crop_pct)
@@ -49,7 +47,7 @@ class Timm(HubNetwork):
         return self._create(pretrained=True)
 
     def processor(self) -> Processor:
-        timm = _extra("timm", "timm")
+        timm = hub_library("timm", "timm")
         steps = timm.data.create_transform(
             **timm.data.resolve_data_config(timm.get_pretrained_cfg(self.model).to_dict())
         )
@@ -58,9 +56,9 @@ class Timm(HubNetwork):
     def _create(self, **options: object) -> nn.Module:
         try:
             # Transformers must be told the size, and convolutional networks refuse to be.
-            return _extra("timm", "timm").create_model(self.model, img_size=self.image_size, **options)
+            return hub_library("timm", "timm").create_model(self.model, img_size=self.image_size, **options)
         except TypeError:
-            return _extra("timm", "timm").create_model(self.model, **options)
+            return hub_library("timm", "timm").create_model(self.model, **options)
 
 
 class Torchvision(HubNetwork):
@@ -92,12 +90,12 @@ class HuggingFace(HubNetwork):
         vars(self).update(stored["preprocessing"], class_names=stored.get("names", ()))
 
     def build(self, outputs: int) -> nn.Module:
-        library = _extra("transformers", "hf")
+        library = hub_library("transformers", "hf")
         config = library.AutoConfig.for_model(**self.config, num_labels=outputs)
         return library.AutoModelForImageClassification.from_config(config).float()
 
     def published(self) -> nn.Module:
-        models = _extra("transformers", "hf").AutoModelForImageClassification
+        models = hub_library("transformers", "hf").AutoModelForImageClassification
         model, report = models.from_pretrained(self.source, output_loading_info=True)
         # A model without a head is meant to lack the classifier's weights, and to have others of its own.
         lacking, unused = (sorted(report[kind]) if self.classes else [] for kind in ("missing_keys", "unexpected_keys"))
@@ -121,7 +119,7 @@ def hub_network(name: str, definition: str, size: int | None = None, folder: Pat
 @cache
 def timm_name(written: str) -> str:
     """With the tag of its weights. Only timm's own list is searched, so a name can never point at a path."""
-    timm, name = _extra("timm", "timm"), written.lower()
+    timm, name = hub_library("timm", "timm"), written.lower()
     known = timm.list_pretrained()
     if "." not in name and any(each.startswith(f"{name}.") for each in known):
         name = f"{name}.{timm.get_pretrained_cfg(name).tag}"
@@ -150,7 +148,7 @@ def hf_definition(source: str) -> str:
 
 @cache
 def _hf_definition(source: str, weights: tuple[str, ...], _configs: tuple[str, ...]) -> str:
-    library = _extra("transformers", "hf")
+    library = hub_library("transformers", "hf")
     try:
         config, _ = library.PretrainedConfig.get_config_dict(source)
         parsed = library.AutoConfig.from_pretrained(source, trust_remote_code=False)
@@ -171,7 +169,7 @@ def _hf_definition(source: str, weights: tuple[str, ...], _configs: tuple[str, .
 
 def _hf_steps(source: str) -> Any:
     """Its Pillow version, since we resize with Pillow. torchvision's differs from that by its rounding."""
-    processors = _extra("transformers", "hf").AutoImageProcessor
+    processors = hub_library("transformers", "hf").AutoImageProcessor
     return processors.from_pretrained(source, trust_remote_code=False, backend="pil")
 
 
@@ -201,12 +199,3 @@ def _hf_preprocessing(steps: Any, source: str) -> dict[str, object]:
         elif not np.allclose(neutral, measured, 1e-5, 1e-6):
             found[name] = [float(f"{each:.6g}") for each in measured]
     return found | ({"bgr": True} if colours.bgr else {})
-
-
-def _extra(package: str, extra: str) -> Any:
-    if importlib.util.find_spec(package) is None:
-        raise BenchError(f"this backbone needs an extra: pip install -e '.[{extra}]' in bench's folder.")
-    os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
-    for name, value in (("HF_HUB_DISABLE_PROGRESS_BARS", "1"), ("TRANSFORMERS_VERBOSITY", "error")):
-        os.environ.setdefault(name, value)
-    return importlib.import_module(package)

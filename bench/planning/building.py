@@ -13,7 +13,7 @@ from bench.core.parameters import parameters_of
 from bench.core.roles import Role
 from bench.data.image_lists import AbsentSet
 from bench.data.info import DataInfo
-from bench.data.kinds import InputKind
+from bench.data.kinds import InputKind, kind_named
 from bench.data.pairs import PairData
 from bench.data.resizing import IMAGE_SIZE
 from bench.planning import trials
@@ -85,7 +85,7 @@ def _tree(row: ResolvedRow, pair: type[Pair], rows: Rows, data: DataInfo | None,
 
 
 def _reasons_against(tree: RowTree, pair: type[Pair], rows: Rows, data: DataInfo | None) -> Iterator[str]:
-    row, kind, size = tree.row, type(data.kind) if data else rows.grid.kind, rows.resize(pair).size
+    row, kind, size = tree.row, type(data.kind) if data else kind_named(pair.kind), rows.resize(pair).size
     yield from _reasons_in_kind(tree, kind)
     if tree.frozen_backbone and getattr(row.method, "needs_pixels", False):
         yield f"It needs the pixels, and a frozen backbone gives it features. {FINETUNE}"
@@ -93,8 +93,12 @@ def _reasons_against(tree: RowTree, pair: type[Pair], rows: Rows, data: DataInfo
     if getattr(row.method, "needs_maps", False) and any(each.stages < 2 for each in traits):
         yield "It reads several stages' feature maps, and this backbone has none. A network can name its `stages`."
     if row.ood == "av" and pair.train_ood is None:
-        fix = f"give --train-ood {kind.metavar}" if rows.grid.own() else "give the pair a `train_ood`"
-        yield f"There are no available OOD {kind.noun}s to train on: {fix}."
+        fix = (
+            f": give --train-ood {kind.metavar}"
+            if rows.grid.own()
+            else ": give the pair a `train_ood`" * kind.has_pixels
+        )
+        yield f"There are no available OOD {kind.noun}s to train on{fix}."
     if not tree.origin:
         yield from _reasons_in_parents(tree, size)
         return
@@ -119,7 +123,10 @@ def _reasons_in_kind(tree: RowTree, kind: type[InputKind]) -> Iterator[str]:
     if not kind.has_pixels and tree.origin and recipe.augments:
         yield f"{kind.name.capitalize()} cannot be flipped or cropped. Leave out those settings."
     if not kind.has_pixels and tree.row.ood == "gen":
-        yield f"The GAN makes images, not {kind.name}. The -syn rows have outliers that are made for {kind.name}."
+        others = f" The -syn rows have outliers that are made for {kind.name}." if kind.about_outliers else ""
+        yield f"The GAN makes images, not {kind.name}.{others}"
+    if tree.row.ood == "syn" and not kind.about_outliers:
+        yield f"No procedure draws outliers that are like {kind.name}. The -av rows train on real ones."
 
 
 def _reasons_in_parents(tree: RowTree, size: int) -> Iterator[str]:

@@ -35,7 +35,8 @@ def plan_outliers(source: str, data: PairData, recipe: GanRecipe, frozen: Featur
     train, info = data.sets[Role.TRAIN], data.info
     if source == "syn":
         count = min(train.count, _MOST_BESIDE_STREAMED) if train.is_streamed else train.count
-        bank = GeneratedSet(keys.address("banks", train.fingerprint), max(count, _FEWEST_PROCEDURAL), train.kind)
+        address = keys.address("banks", train.fingerprint)
+        bank = GeneratedSet(address, max(count, _FEWEST_PROCEDURAL), train.kind, train.encoding)
         task, seconds = DrawProcedural(bank.address, train, bank.count), 2e-7 * bank.count * info.shape[1] ** 2
         title = f"draw the procedural {info.noun}s of {info.pair}"
         return _stored(bank, frozen, Job(title, task, [bank.address], other_seconds=seconds))

@@ -14,6 +14,7 @@ from bench.core.derived import Derived
 from bench.core.pair import Pair
 from bench.core.parameters import Parameter, defaults_of, instantiate, parameters_of
 from bench.core.plugin import Parameterised
+from bench.data.kinds import kind_named
 from bench.data.resizing import Resize
 from bench.nets.architectures import Architecture, Weights
 from bench.nets.backbones import BACKBONES
@@ -28,6 +29,8 @@ RECIPE_KEYS: Mapping[str, Parameter] = {
 }
 
 _LONGEST_CHAIN = 20
+# Its scope is no row, since it belongs to the data.
+_ENCODER = ("the data", "encoder")
 
 Layer = dict[tuple[str, str], Any]
 """Checked values by scope and key. The scope is a row, a method, or empty for all."""
@@ -109,9 +112,9 @@ class Rows:
         offered = [name for name in registry.methods if name not in hidden or registry.methods[name].plugin in classes]
         self.names = list(dict.fromkeys([*offered, *self.definitions]))
         self._scopes = [*registry.methods, *self.definitions]
+        self._own = grid.own()
         self._row_layers = {name: self._scoped(name, row.params) for name, row in self.definitions.items()}
         self._grid_layer, self._last_layer = self._layer(grid.settings), self._layer(grid.overrides)
-        self._own = grid.own()
         self._per_pair = {self.pair_name(name): self._layer(each) for name, each in grid.per_pair.items()}
 
     @property
@@ -124,6 +127,10 @@ class Rows:
         for_pair = self._per_pair.get(pair.name, {}) if pair else {}
         name = (self._grid_layer | for_pair | self._last_layer).get(("", "backbone"), Recipe.backbone)
         return self._architectures[name]
+
+    def encoder_on(self, pair: type[Pair]) -> str:
+        """What embeds the pair's samples, if `--backbone` has named an encoder."""
+        return str((self._grid_layer | self._per_pair.get(pair.name, {}) | self._last_layer).get(_ENCODER, ""))
 
     @property
     def keeps_head(self) -> bool:
@@ -253,8 +260,18 @@ class Rows:
                 layer |= self._scoped(choose("method", scope, self._scopes, hint), {key: value})
             else:
                 key = self._general_key(key)
-                layer["", key] = self._read(RECIPE_KEYS[key], value, key)
+                if key == "backbone" and canonical(str(value)) not in BACKBONES and self._embeds:
+                    layer[_ENCODER] = RECIPE_KEYS[key].read(value, key)
+                else:
+                    layer["", key] = self._read(RECIPE_KEYS[key], value, key)
         return layer
+
+    @cached_property
+    def _embeds(self) -> bool:
+        """Whether all the grid's data is of a kind that an encoder embeds as it is read."""
+        pairs = (self.pair(name) for name in self.grid.pairs)
+        kinds = [self.grid.kind] if self._own else [kind_named(pair.kind) for pair in pairs]
+        return bool(kinds) and all(kind.default_encoder for kind in kinds)
 
     def _general_key(self, written: str) -> str:
         if written in RECIPE_KEYS:

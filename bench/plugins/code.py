@@ -19,6 +19,7 @@ _ENGINE = (
     "tasks/*",
     "training/*",
     "common/hashing",
+    "data/encoding",
     "data/splits",
     "data/kinds/**/outliers",
     "data/kinds/**/__init__",

@@ -12,7 +12,7 @@ from bench.common.errors import BenchError, canonical
 from bench.common.files import expand_user, expanded
 from bench.core.metric import Metric
 from bench.core.network import INTERPOLATIONS, Network
-from bench.core.pair import Images, Pair
+from bench.core.pair import Images, Pair, TextPair
 from bench.core.parameters import defaults_of
 from bench.core.plugin import Parameterised, Plugin
 from bench.plugins.code import builtin_folder, is_engine
@@ -195,7 +195,7 @@ def _check(plugin: type[Plugin]) -> None:
     for hook in plugin._required:
         if is_engine(getattr(plugin, hook).__module__):
             raise TypeError(f"{plugin.__name__} must define `{hook}`.")
-    if issubclass(plugin, Pair):
+    if issubclass(plugin, Pair) and not issubclass(plugin, TextPair):
         if not isinstance(plugin.shifted, Mapping):
             raise TypeError('`shifted` must name its sets, as in `shifted = {"fog-3": Images("cifar10c", "fog-3")}`.')
         if not isinstance(plugin.test_ood, Mapping):

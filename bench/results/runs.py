@@ -172,6 +172,11 @@ class Run:
         """uint8 test images at the extremes: `trusted` of an OOD set; `aleatoric` and `epistemic` of the ID set."""
         return self.store.arrays(self.spec.evaluations[Selection(selection)][Role(role)], PICTURES_FILE)
 
+    def texts(self, role: str) -> list[str]:
+        """The start of each text of a test set, in the order of its predictions. It is empty for other samples."""
+        stored = self.store.samples(self.spec.data).get(f"texts/{role}")
+        return [] if stored is None else stored.tobytes().decode().split("\n")
+
     def training_pictures(self) -> dict[str, np.ndarray]:
         """`outliers` that it trained on, and `ordinary` samples of its GAN."""
         stored = (self.store.arrays(each, PICTURES_FILE) for each in (self.spec.model.fit, *self.spec.generators[:1]))

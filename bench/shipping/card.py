@@ -87,6 +87,7 @@ def model_card(candidate: Candidate, info: ModelInfo, plugins: Sequence[LoadedPl
     )
     parts = [
         f"# {escape(candidate.label)} on {escape(candidate.data.label)}",
+        escape(_headline(candidate, info)),
         escape(f"It sorts {noun}s into {listed(info.classes)}, and says how far to trust each answer."),
         *_usage(info, plugins),
         *map(escape, reasons(candidate, info)),
@@ -106,6 +107,18 @@ def model_card(candidate: Candidate, info: ModelInfo, plugins: Sequence[LoadedPl
         *map(escape, candidate.training),
     ]
     return "\n\n".join(parts) + "\n"
+
+
+def _headline(candidate: Candidate, info: ModelInfo) -> str:
+    found = rates(candidate.predictions[Role.TEST], info.thresholds)
+    answered, wrong = found["reliable"], found["reliable errors"]
+    if not wrong.counted.any():
+        return f"It answers none of the ID test {info.kind.noun}s as reliable."
+    bound = f" The bound is {100 * info.bound.max_error:g}%." if info.bound else ""
+    return (
+        f"It answers {answered.share} of the ID test {info.kind.noun}s as reliable, and {wrong.share} of those answers "
+        f"are wrong ({wrong.count}; 95% interval {wrong.interval}).{bound}"
+    )
 
 
 def _usage(info: ModelInfo, plugins: Sequence[LoadedPlugin[Any]]) -> Iterator[str]:

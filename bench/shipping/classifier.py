@@ -15,10 +15,12 @@ import torch
 from bench.common.errors import BenchError, first_line
 from bench.common.files import expanded
 from bench.common.words import listed, some
+from bench.data.kinds import Sample
 from bench.plugins.registry import Plugins, Registry
 from bench.shipping.bound import Bound
 from bench.shipping.drift import Drift, DriftWatch
-from bench.shipping.package import INFO, PROBE, VALIDATION, read_package
+from bench.shipping.errors import Errors, ErrorWatch
+from bench.shipping.package import INFO, INPUT, PROBE, VALIDATION, read_package
 from bench.shipping.runtime import Answer, Runtime, answer, differing, limits_of
 from bench.shipping.verdicts import VERDICTS
 from bench.training.batches import PREDICTION_BATCH
@@ -41,7 +43,6 @@ class Classifier:
         if self._info.void_bound:
             warnings.warn(f"{folder}: {self._info.void_bound}", VoidBound, stacklevel=5)
         self._device, spec, self._validation = torch.device(device), self._info.model, groups.get(VALIDATION)
-        self._read = partial(self._info.kind.read_new, shape=self._info.shape)
         if self._info.kind.needs_model:
             from bench.shipping import live
 
@@ -55,7 +56,9 @@ class Classifier:
         with self._on_device():
             exercise(self._device)
         try:
-            self._runtime = Runtime.of(spec, groups, registry, self._device)
+            self._runtime = Runtime.of(spec, self._info.kind, groups, registry, self._device)
+            if not self._info.kind.needs_model:
+                self._read = partial(self._info.kind.ready(groups.get(INPUT, {}), self._device), shape=self._info.shape)
             probe = dict(groups[PROBE])
             self._stored_shape = probe["pixels"].shape[1:]
             x = self._info.kind.batch(probe.pop("pixels").to(self._device))
@@ -91,13 +94,13 @@ class Classifier:
 
     @property
     def columns(self) -> list[str] | None:
-        """Those that a model of vectors takes, in their order. None for a model of images."""
-        return list(getattr(self._info.kind, "columns", ())) or None
+        """Those that a model of a table takes, in their order. None for any other model."""
+        return [each.name for each in getattr(self._info.kind, "inputs", ())] or None
 
     def predict(self, images: Any, *, on_skip: Callable[[str], None] = warnings.warn) -> list[Answer]:
         """An answer for each file, Pillow image or uint8 array, and for each readable image under a folder.
 
-        A model of vectors takes files of them, DataFrames and N×D arrays.
+        A model of a table takes files, DataFrames, dicts and arrays. One of texts takes strings, and a file's Path.
         One from `bench.evaluate` takes any set of samples that that does.
         """
         return list(self.stream(images, on_skip=on_skip))
@@ -114,10 +117,10 @@ class Classifier:
                 batch = list(islice(read, size))
             if not batch:
                 return
-            for name in (name for name, sample in batch if sample.shape != self._stored_shape):
+            for name in (each.name for each in batch if each.values.shape != self._stored_shape):
                 raise BenchError(f"{name} does not fit. This model takes {self._info.kind.describe(self._info.shape)}.")
-            with self._on_device(), seeded(sample_seed(self._info.prediction_seed, batch[0][1]) if alone else 0):
-                answers = list(self._answers(*zip(*batch, strict=True)))
+            with self._on_device(), seeded(sample_seed(self._info.prediction_seed, batch[0].values) if alone else 0):
+                answers = list(self._answers(batch))
             yield from answers
 
     def drift(self, answers: Iterable[Answer]) -> Drift:
@@ -127,6 +130,15 @@ class Classifier:
         for each in answers:
             watch.add(each)
         return watch.result()
+
+    def errors(self, answers: Iterable[Answer]) -> Errors:
+        """How often the reliable answers are wrong, by the labels that their table had."""
+        watch = ErrorWatch(self.classes, self.bound)
+        for each in answers:
+            watch.add(each)
+        if not (found := watch.result()):
+            raise BenchError("these answers have no labels to compare with. Predict a table with the target column.")
+        return found
 
     def _watch(self) -> DriftWatch | None:
         return DriftWatch(self._validation, self._info.thresholds, self._info.kind.noun) if self._validation else None
@@ -145,11 +157,12 @@ class Classifier:
         return BenchError(f"the model cannot run on {self._device} ({first_line(error)}). Use --device cpu.")
 
     @torch.no_grad()
-    def _answers(self, files: Sequence[str | None], samples: Sequence[np.ndarray]) -> Iterator[Answer]:
-        info, x = self._info, self._info.kind.batch(torch.from_numpy(np.stack(samples)).to(self._device))
+    def _answers(self, samples: Sequence[Sample]) -> Iterator[Answer]:
+        stored = torch.from_numpy(np.stack([each.values for each in samples]))
+        info, x = self._info, self._info.kind.batch(stored.to(self._device))
         made = answer(self._runtime, x, info.kind, limits_of(info.thresholds).to(self._device), info.thresholds)
         values = {name: each.tolist() for name, each in made.items()}
-        for row, file in enumerate(files):
+        for row, (file, _, cells) in enumerate(samples):
             own = {name: each[row] for name, each in values.items()}
             probs = tuple(own["probs"])
             yield Answer(
@@ -162,6 +175,7 @@ class Classifier:
                 VERDICTS[own["verdict"]],
                 probs,
                 tuple(compress(info.classes, own["sets"])) if "sets" in own else None,
+                *map(cells.get, ("id", "label", "group", "text")),
             )
 
 

@@ -39,10 +39,10 @@ def write_model(
     if data.kind.needs_model:
         given, registry = live.on_cpu(info, registry)
         tensors = {**tensors, **live.tensors_of(given)}
-    runtime = Runtime.of(model, tensors, registry, torch.device("cpu"))
+    runtime = Runtime.of(model, data.kind, tensors, registry, torch.device("cpu"))
     if candidate.stored_answers:
         _check_answers(runtime, info, *candidate.stored_answers)
-    examples = torch.from_numpy(data.kind.examples(data.shape))
+    examples = torch.from_numpy(data.kind.probes(data.shape))
     probe = {**runtime.outputs(data.kind.batch(examples)), "pixels": examples}
     with disk_errors(), drafted(target) as draft:
         info, noise = _settled(candidate, strictness, runtime, info, draft / package.GRAPH if onnx else None)
@@ -67,7 +67,7 @@ def _settled(
 ) -> tuple[ModelInfo, Noise]:
     """With thresholds that are clear of the rounding by which routes differ. It also writes the `graph`."""
     kind, samples = info.kind, candidate.samples
-    stored = torch.from_numpy(samples["inputs"] if samples else kind.examples(info.shape))
+    stored = torch.from_numpy(samples["inputs"] if samples else kind.probes(info.shape))
     check = RouteCheck(runtime, info, kind.to_graph_input(kind.batch(stored)))
     routes, count = dict(check.ours), candidate.data.sets[Role.VAL].count
     if fault := check.fault(routes, replace(info.thresholds, unknown=math.inf, ambiguous=math.inf)):

@@ -102,7 +102,7 @@ def samples_in(given: Any, model: GivenModel, kind: Any, warn: Warn) -> Iterator
         ids = fact_in(parts, kind.layout, ID_KEYS)
         if ids is None:
             ids = range(start, start + len(stored)) if source.ids is None else source.ids[start : start + len(stored)]
-        yield from zip(map(str, as_numpy(ids).tolist()), stored, strict=True)
+        yield from map(Sample, map(str, as_numpy(ids).tolist()), stored)
         start += len(stored)
 
 

@@ -30,6 +30,8 @@ FORMAT = 4
 INFO, WEIGHTS, CARD, GRAPH = "model.json", "weights.safetensors", "README.md", "model.onnx"
 PROBE = "probe"
 """The group of tensors with a few inputs, and the outputs that they had when the model was exported."""
+INPUT = "input"
+"""The group that its kind of input reads new samples with, such as a text encoder."""
 VALIDATION = "validation"
 """The group with the validation samples' uncertainties, which new ones are compared with."""
 # A folder is a model once it has the last of these.

@@ -17,6 +17,7 @@ from bench.common.errors import BenchError
 from bench.common.files import atomic_file
 from bench.common.spreadsheet import write_lines
 from bench.shipping.classifier import Classifier
+from bench.shipping.errors import ErrorWatch
 from bench.shipping.review import write_review
 from bench.shipping.runtime import Answer
 from bench.shipping.verdicts import VERDICTS
@@ -33,6 +34,7 @@ def predict_files(classifier: Classifier, paths: Sequence[Path], form: str, out:
     if out and out.exists():
         raise BenchError(f"{out} exists, and is left alone. Remove it, or choose another --out.")
     kind, counts, watch = classifier._info.kind, Counter[str](), classifier._watch()
+    errors = ErrorWatch(classifier.classes, classifier.bound)
     # Answers that scroll through the terminal would tear a bar, and show the progress themselves.
     shows_bar = sys.stderr.isatty() and (bool(out) or not sys.stdout.isatty())
     total = kind.count_new(paths) if shows_bar else None
@@ -41,6 +43,7 @@ def predict_files(classifier: Classifier, paths: Sequence[Path], form: str, out:
         def counted(answer: Answer) -> Answer:
             bar.update()
             counts[answer.verdict] += 1
+            errors.add(answer)
             if watch:
                 watch.add(answer)
             return answer
@@ -48,11 +51,12 @@ def predict_files(classifier: Classifier, paths: Sequence[Path], form: str, out:
         answers = map(counted, classifier.stream(paths, on_skip=lambda text: bar.write(f"warning: {text}", sys.stderr)))
         if (first := next(answers, None)) is None:
             raise BenchError(f"there is no readable {kind.noun} to score. Check that these paths hold {kind.name}.")
+        id_column = kind.roles.id if kind.roles and first.id is not None else ""
         with _opened(out) as stream:
             if form == "html":
                 write_review(chain([first], answers), classifier.classes, kind, watch, stream)
             else:
-                write_answers(chain([first], answers), classifier.classes, form, stream)
+                write_answers(chain([first], answers), classifier.classes, form, stream, id_column)
     # CSV, JSON and HTML stay pure.
     end = sys.stdout if form == "table" or out else sys.stderr
     print("\n" + ", ".join(f"{counts[verdict]:,} {verdict}" for verdict in VERDICTS) + ".", file=end)
@@ -60,6 +64,10 @@ def predict_files(classifier: Classifier, paths: Sequence[Path], form: str, out:
         print((drift := watch.result()).summary, file=end, flush=True)
         if drift.warning:
             print(f"warning: {drift.warning}", file=sys.stderr)
+    if found := errors.result():
+        print(found.summary, file=end, flush=True)
+        if found.warning:
+            print(f"warning: {found.warning}", file=sys.stderr)
 
 
 @contextmanager
@@ -71,19 +79,24 @@ def _opened(out: Path | None) -> Iterator[TextIO]:
         yield stream
 
 
-def write_answers(answers: Iterator[Answer], classes: Sequence[str], form: str, stream: TextIO) -> None:
+def write_answers(
+    answers: Iterator[Answer], classes: Sequence[str], form: str, stream: TextIO, id_column: str = ""
+) -> None:
+    if id_column in ("file", "class", "verdict", "set", "probs", *_NUMBERS):
+        id_column += " (ID)"
     if form == "csv":
-        write_lines(map(_line, answers), stream)
+        write_lines((_line(each, id_column) for each in answers), stream)
     elif form == "json":
-        _write_json(answers, classes, stream)
+        _write_json(answers, classes, stream, id_column)
     else:
-        _write_table(map(_line, answers), stream)
+        _write_table((_line(each, id_column) for each in answers), stream)
 
 
-def _line(answer: Answer) -> dict[str, Any]:
+def _line(answer: Answer, id_column: str) -> dict[str, Any]:
+    named = {id_column: answer.id} if id_column else {}
     numbers = {name: _number(getattr(answer, name)) for name in _NUMBERS}
     members = {} if answer.label_set is None else {"set": " | ".join(answer.label_set) or "(empty)"}
-    return {"file": answer.file, "class": answer.label, "verdict": answer.verdict, **numbers, **members}
+    return {**named, "file": answer.file, "class": answer.label, "verdict": answer.verdict, **numbers, **members}
 
 
 def _number(value: float | None) -> float | None:
@@ -91,10 +104,12 @@ def _number(value: float | None) -> float | None:
     return value + 0.0 if value is not None and math.isfinite(value) else None
 
 
-def _write_json(answers: Iterable[Answer], classes: Sequence[str], stream: TextIO) -> None:
+def _write_json(answers: Iterable[Answer], classes: Sequence[str], stream: TextIO, id_column: str) -> None:
     for number, answer in enumerate(answers):
         members = {} if answer.label_set is None else {"set": answer.label_set}
-        whole = _line(answer) | {"probs": dict(zip(classes, map(_number, answer.probs), strict=True))} | members
+        whole = (
+            _line(answer, id_column) | {"probs": dict(zip(classes, map(_number, answer.probs), strict=True))} | members
+        )
         stream.write((",\n" if number else "[\n") + textwrap.indent(json.dumps(whole, indent=2), "  "))
     stream.write("\n]\n")
 

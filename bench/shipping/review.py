@@ -5,17 +5,20 @@ import heapq
 import io
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TextIO
 
 from PIL import Image
 
+from bench.common.words import one_line
 from bench.data.kinds import InputKind
 from bench.shipping.drift import DriftWatch
 from bench.shipping.runtime import Answer
 
 MOST_SHOWN = 500
+_CHARACTERS_SHOWN = 600
 
 
 def write_review(
@@ -30,7 +33,7 @@ def write_review(
         counts[answer.verdict] += 1
         if (heap := worst.get(answer.verdict)) is not None:
             ood_score = answer.score if answer.epistemic is None else answer.epistemic
-            entry = ood_score if answer.verdict == "unknown" else -answer.probability, -number, answer
+            entry = ood_score if answer.verdict == "unknown" else -answer.probability, -number, _shortened(answer)
             (heapq.heappush if len(heap) < MOST_SHOWN else heapq.heappushpop)(heap, entry)
 
     def likeliest(answer: Answer) -> list[tuple[float, str]]:
@@ -43,6 +46,10 @@ def write_review(
     page = templates.get_template("review.html.jinja")
     warning, picture = watch.result().warning if watch else "", partial(_picture, kind)
     stream.writelines(page.generate(counts=counts, warning=warning, shown=shown, likeliest=likeliest, picture=picture))
+
+
+def _shortened(answer: Answer) -> Answer:
+    return replace(answer, text=one_line(answer.text, _CHARACTERS_SHOWN)) if answer.text else answer
 
 
 def _picture(kind: InputKind, answer: Answer) -> str:

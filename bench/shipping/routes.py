@@ -42,6 +42,8 @@ class RouteCheck:
         # One logit of −∞ only masks its class.
         width = broken[0].numel() if broken[0].numel() == len(self.info.kind.logit_classes) else 1
         broken.flatten(1)[:, :width] = torch.tensor(_BROKEN)[:, None]
+        # A table's single NaN may be an ordinary missing value.
+        broken[0] = _BROKEN[0] if self.info.kind.encoding else broken[0]
         with seeded(0):
             parts = [route(each) for each in torch.cat([self.samples, broken]).split(size)]
         values = {name: torch.cat([each[name] for each in parts]).double() for name in parts[0]}

@@ -1,7 +1,7 @@
 """An exported model in memory, from a batch to its verdicts. `predict` runs this, and ONNX traces it."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -32,16 +32,20 @@ _MOST_UNCERTAIN = torch.finfo(torch.float32).max
 class Runtime:
     model: Model
     encoder: FastPass | None
+    encoded: Callable[[Tensor], Tensor] | None
+    """The `encoding` of its kind of input."""
 
     @classmethod
-    def of(cls, spec: ModelSpec, groups: Groups, registry: Registry, device: torch.device) -> "Runtime":
+    def of(
+        cls, spec: ModelSpec, kind: InputKind, groups: Groups, registry: Registry, device: torch.device
+    ) -> "Runtime":
         """Plugins are found by name among those that are installed or given; the spec brings no code."""
 
-        def plugin(kind: str, name: str, known: Mapping[str, LoadedPlugin[Any]]) -> Any:
+        def plugin(what: str, name: str, known: Mapping[str, LoadedPlugin[Any]]) -> Any:
             if name not in known:
                 raise BenchError(
-                    f"this model needs the {kind} {name!r}, which is not loaded. An export holds no code: "
-                    f"give that {kind}'s file with --plugins, or in Python its class with plugins=."
+                    f"this model needs the {what} {name!r}, which is not loaded. An export holds no code: "
+                    f"give that {what}'s file with --plugins, or in Python its class with plugins=."
                 )
             return known[name].plugin
 
@@ -58,9 +62,11 @@ class Runtime:
             model = assemble(spec, method_of, network, lambda fit: groups.get(fit, {}), device)
         for net in model.nets if spec.is_deep else ():
             use_stored_features(net, fast=True)
-        return cls(model, FastPass(encoder.get_submodule("body")) if encoder else None)
+        body = FastPass(encoder.get_submodule("body")) if encoder else None
+        return cls(model, body, kind.encoding.on(device) if kind.encoding else None)
 
     def predict(self, x: Tensor) -> Prediction:
+        x = self.encoded(x) if self.encoded else x
         return self.model.predict(self.encoder(x)[:, :, None, None] if self.encoder else x)
 
     @torch.no_grad()
@@ -96,6 +102,11 @@ class Answer:
     """In the order of `Classifier.classes`."""
     label_set: tuple[str, ...] | None = None
     """A conformal row's prediction set."""
+    id: str | None = None
+    true_label: str | None = None
+    group: str | None = None
+    """These three are its cells in the columns of `--id`, `--target` and `--group`, if its table has those."""
+    text: str | None = None
 
 
 def answer(runtime: Runtime, x: Tensor, kind: InputKind, limits: Tensor, by: Thresholds) -> dict[str, Tensor]:

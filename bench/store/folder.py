@@ -140,6 +140,15 @@ class Store:
         with atomic_file(self.path(f"samples/{data_key}.safetensors")) as draft:
             draft.write_bytes(safetensors.numpy.save(dict(samples)))
 
+    def encoder_file(self, checksum: str) -> Path | None:
+        """The file of `InputKind.tensors`, if it is here and intact."""
+        path = self.path(f"encoders/{checksum[:16]}.safetensors")
+        return path if path.is_file() and sha256(path) == checksum else None
+
+    def save_encoder(self, checksum: str, source: Path) -> None:
+        with atomic_file(self.path(f"encoders/{checksum[:16]}.safetensors")) as draft:
+            shutil.copyfile(source, draft)
+
     def listing(self, folder: str, data: DataInfo) -> Path:
         """A table with a line for each of the user's own samples."""
         return self.path(f"{folder}/{file_name(data.pair)}-{data.key[:6]}.csv")

@@ -43,7 +43,7 @@ class Context:
         if isinstance(samples, SetPart):
             return self.batches(samples.whole, features).subset(samples.rows)
         if isinstance(samples, GeneratedSet):
-            samples = self.store.sample_set(samples.address, samples.count, samples.kind)
+            samples = self.store.sample_set(samples.address, samples.count, samples.kind).encoded_by(samples.encoding)
         on_host = Batches.of(samples, self.device)
         if features:
             stored = self.store.sample_set(features, samples.count).samples()[:]

@@ -36,11 +36,14 @@ class Batches:
     kind: type[InputKind] = InputKind
     is_live: bool = False
     """As `SampleSet.is_live`."""
+    encoded: Callable[[Tensor], Tensor] | None = None
+    """The set's `encoding`, on the device."""
 
     @classmethod
     def of(cls, samples: SampleSet, device: torch.device) -> Self:
         labels = torch.from_numpy(samples.labels()).to(device)
-        return cls(samples.samples(), labels, kind_named(samples.kind), samples.is_live)
+        encoded = samples.encoding.on(device) if samples.encoding else None
+        return cls(samples.samples(), labels, kind_named(samples.kind), samples.is_live, encoded)
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -54,8 +57,12 @@ class Batches:
         """One sample's, as a network takes it."""
         return self.take(self.labels.new_zeros(1)).shape[1:]
 
+    def batch(self, stored: Tensor) -> Tensor:
+        x = self.kind.batch(stored)
+        return self.encoded(x) if self.encoded else x
+
     def from_host(self, stored: np.ndarray) -> Tensor:
-        return self.kind.batch(torch.from_numpy(stored).to(self.device))
+        return self.batch(torch.from_numpy(stored).to(self.device))
 
     def take(self, index: Tensor) -> Tensor:
         return self.from_host(self.stored[index.cpu().numpy()])
@@ -66,7 +73,7 @@ class Batches:
     def read_each(self, requests: Sequence[Any], size: int, read: Read = getitem) -> Iterator[Tensor]:
         """A batch of about `size` for each request, read ahead of its use."""
         decoders = decoders_for(self.stored, len(requests), size, self.device)
-        return map(self.kind.batch, read_ahead(self.stored, requests, self.device, read, decoders))
+        return map(self.batch, read_ahead(self.stored, requests, self.device, read, decoders))
 
     def batch_size(self, most: int) -> int:
         return batch_that_fits(most, math.prod(self.stored.shape[1:3]), self.device)
@@ -124,13 +131,13 @@ class DeviceSamples(Batches):
         )
 
     def take(self, index: Tensor) -> Tensor:
-        return self.kind.batch(self.stored.index_select(0, index))
+        return self.batch(self.stored.index_select(0, index))
 
     def take_each(self, index: Tensor, sizes: Sequence[int]) -> Iterator[Tensor]:
         return map(self.take, index.split(sizes))
 
     def batches(self, most: int = PREDICTION_BATCH) -> Iterator[Tensor]:
-        return map(self.kind.batch, self.stored.split(self.batch_size(most)))
+        return map(self.batch, self.stored.split(self.batch_size(most)))
 
     def subset(self, rows: np.ndarray | slice) -> Self:
         index = rows if isinstance(rows, slice) else torch.from_numpy(rows)

@@ -71,7 +71,7 @@ class SamplesWithFeatures(Batches):
     has_moments: bool = field(default=False, kw_only=True)
 
     def batches(self, most: int = PREDICTION_BATCH) -> Iterator[Tensor]:
-        shape = self.kind.batch(torch.from_numpy(np.zeros((1, *self.stored.shape[1:]), self.stored.dtype))).shape[1:]
+        shape = self.from_host(np.zeros((1, *self.stored.shape[1:]), self.stored.dtype)).shape[1:]
         for start in range(0, len(self), size := self.batch_size(most)):
             features = torch.from_numpy(self.features[start : start + size]).flatten(1).to(self.device)
             checks = start == 0 and not self.is_live

@@ -15,6 +15,7 @@ from bench.common.words import listed
 from bench.config.grid import Grid, built_in_grids
 from bench.core.blocks import Column, Table
 from bench.core.families import Family
+from bench.core.pair import TextPair
 from bench.core.parameters import defaults_of
 from bench.core.plugin import Parameterised
 from bench.data.contact_sheet import draw_contact_sheet
@@ -22,6 +23,7 @@ from bench.data.download import DownloadError
 from bench.data.folder import DataFolder
 from bench.data.pairs import downloads_for, load_pair, roles_of
 from bench.data.sources import SOURCES
+from bench.data.text_pairs import as_own_data
 from bench.nets.backbones import BACKBONES
 from bench.planning.rows import RECIPE_KEYS, Rows
 from bench.plugins.registry import LoadedPlugin, Registry
@@ -122,6 +124,9 @@ def print_data(grid: Grid, console: Console, *, download: bool) -> bool:
             say(console, f"\n{pair.name} lacks {listed(absent)}. `bench data fetch --pairs {pair.name}` downloads it.")
             continue
         try:
+            if issubclass(pair, TextPair):
+                say(console, f"\n{pair.name} has its tables in {as_own_data(pair, folder).path.parent}. {pair.note}")
+                continue
             data = load_pair(pair, folder)
         except DownloadError as error:
             say(console, f"\nerror: {pair.name}: {error}")

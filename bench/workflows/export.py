@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from safetensors.torch import load_file
 
 from bench import __version__
 from bench.common.errors import BenchError, canonical, choose
@@ -27,7 +28,7 @@ from bench.results.runs import Run
 from bench.results.view import chosen_selection
 from bench.shipping.candidate import Candidate, Strictness
 from bench.shipping.export import write_model
-from bench.shipping.package import ModelInfo
+from bench.shipping.package import INPUT, ModelInfo
 from bench.store.arrays import extreme_rows
 from bench.store.folder import Store
 from bench.store.manifest import Manifest
@@ -170,7 +171,12 @@ def _tensors(run: Run, selection: str) -> dict[str, dict[str, torch.Tensor]]:
     files |= {model.encoder.weights: PRETRAINED_FILE} if model.encoder else {}
     if damage := next(filter(None, map(store.damage, files)), ""):
         raise BenchError(f"in {store.root}, {damage}. Run the grid again to remake it.")
-    return {address: store.tensors(address, name) for address, name in files.items()}
+    tensors = {address: store.tensors(address, name) for address, name in files.items()}
+    if checksum := run.data.kind.tensors:
+        if not (file := store.encoder_file(checksum)):
+            raise BenchError(f"in {store.root}, the encoder is damaged or gone. Run the grid again to remake it.")
+        tensors[INPUT] = load_file(file)
+    return tensors
 
 
 def _candidate(run: Run, row: Row, selection: Selection, why: Sequence[str]) -> Candidate:

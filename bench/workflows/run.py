@@ -50,8 +50,8 @@ class GridRun(Setup):
         """A second fit only serves a choice among rows, and a given model cannot forget a class."""
         earlier = (run for run in self.manifest.runs if run.data == on_pair.data.info.key)
         chooses = len(on_pair.trees) > 1 or any(run.row != on_pair.trees[0].row.name for run in earlier)
-        if self.own and chooses and not any(tree.has_given_network for tree in on_pair.trees):
-            return self.own.with_second_fit(on_pair.data)
+        if on_pair.own and chooses and not any(tree.has_given_network for tree in on_pair.trees):
+            return on_pair.own.with_second_fit(on_pair.data)
         return on_pair.data
 
     def dry_run(self) -> None:
@@ -79,7 +79,9 @@ class GridRun(Setup):
         """On the user's own data the command itself recommends a row, which takes the rows' costs."""
         known = reports_in(self.registry)
         shown = (known[name] for name in self.view.sections or known)
-        return bool(self.own) or any(not found.shipped or found.plugin.reads_timing for found in shown)
+        return any(each.own for each in self.pairs) or any(
+            not found.shipped or found.plugin.reads_timing for found in shown
+        )
 
     def record(self) -> None:
         """Notes in the locked folder what is asked for, and on which data."""
@@ -88,7 +90,7 @@ class GridRun(Setup):
         # A shard lists the whole grid too, so a merge that lacks one shows its runs as missing.
         Manifest.read(store).with_runs(self.plan.runs, self.plan.data, places).save(store)
         for each in self.pairs:
-            write_samples(each.data, self.own, store)
+            write_samples(each.data, each.own, store)
 
     def _rows_computed_anew(self) -> list[str]:
         finished = (run for run in self.manifest.runs if not run.outdated and self.store.has(run.model.fit))

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from bench.common.files import expanded
-from bench.data.kinds import InputKind
+from bench.data.kinds import InputKind, Sample
 from bench.data.own.listing import Listing, Reader
 from bench.data.sets import array_digest
 
@@ -62,7 +62,7 @@ class Sequences(InputKind):
 
     def read_new(self, given, shape, warn):
         for path in map(expanded, given if isinstance(given, list) else [given]):
-            yield from ((sequence, codes_of(sequence)[None, None]) for _, sequence in lines_of(path))
+            yield from (Sample(sequence, codes_of(sequence)[None, None]) for _, sequence in lines_of(path))
 
 
 class SequenceFile:

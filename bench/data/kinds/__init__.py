@@ -2,26 +2,36 @@
 
 import importlib
 import pkgutil
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, field
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpy as np
 
 from bench.common.stored import from_json
+from bench.data.encoding import Encoding
 from bench.data.own.listing import OwnData, Reader
+from bench.data.own.roles import ColumnRoles
 from bench.data.resizing import Resize
 from bench.data.sets import SampleArray, SetCache, Shape
 
 if TYPE_CHECKING:
+    import torch
     from torch import Tensor
 
-Sample = tuple[str | None, np.ndarray]
-"""Where it came from, and its values as a set stores them."""
 Warn = Callable[[str], None]
 _VALUES_AT_ONCE = 1 << 18
+
+
+class Sample(NamedTuple):
+    name: str | None
+    """Where it came from."""
+    values: np.ndarray
+    """As a set stores them."""
+    cells: Mapping[str, str] = {}
+    """Those of `id`, `label`, `group` and `text` that its table has."""
 
 
 @dataclass(frozen=True)
@@ -37,7 +47,11 @@ class InputKind:
     help: ClassVar[str] = ""
     """These three make its option of `run`. They must be literals, since `--help` imports no kind."""
     other_options: ClassVar[Sequence[str]] = ()
-    """Which of `labels`, `image_size`, `weights` and `corruptions` go with it."""
+    """Which of `labels`, `test`, `image_size`, `weights` and `corruptions` go with it."""
+    grid: ClassVar[str] = "own"
+    """The one that runs unless another is named."""
+    default_encoder: ClassVar[str] = ""
+    """If it has one, its reader embeds the samples, and a pretrained `--backbone` names the encoder."""
     placeholder: ClassVar[str] = "FILE"
     """What stands for the new samples in an example of `bench predict`."""
     noun: ClassVar[str] = "sample"
@@ -58,6 +72,14 @@ class InputKind:
     about_outliers: ClassVar[str] = (
         "Procedural outliers are equal parts of samples with shuffled columns, noisy samples, and noise."
     )
+    """If it is empty, the kind has none, and the -syn rows are left out."""
+
+    encoding: Encoding | None = field(default=None, kw_only=True)
+    """What widens its samples for a network."""
+    roles: ColumnRoles | None = field(default=None, kw_only=True)
+    """Those of the table that it was read from."""
+    tensors: str = field(default="", kw_only=True)
+    """The checksum of the tensors that it needs to read new samples. A run folder and an export keep them."""
 
     # In a run
 
@@ -97,6 +119,11 @@ class InputKind:
         """These rows of a set as uint8 N×H×W×C pictures for the report, if they can be shown."""
         return None
 
+    @property
+    def recipe(self) -> Mapping[str, object]:
+        """Settings that suit these samples."""
+        return {}
+
     def describe(self, shape: Shape) -> str:
         return f"{self.name} of {shape[0]} values"
 
@@ -114,6 +141,14 @@ class InputKind:
     def read_new(self, given: Any, shape: Shape, warn: Warn) -> Iterator[Sample]:
         """The samples in whatever a user hands to `predict`. From the command line that is a list of paths."""
         raise NotImplementedError
+
+    def ready(self, tensors: Mapping[str, "Tensor"], device: "torch.device") -> Callable[..., Iterator[Sample]]:
+        """`read_new`, for a kind that needs its `tensors` to read."""
+        return self.read_new
+
+    def probes(self, shape: Shape) -> np.ndarray:
+        """Its `examples`, as its own sets store them."""
+        return self.examples(shape)
 
     @staticmethod
     def count_new(paths: Sequence[Path]) -> int | None:
@@ -141,7 +176,8 @@ class InputKind:
         return [f"The model takes {self.describe(shape)}."], f"`x` (float32, {'×'.join(map(str, ('N', *shape)))})"
 
     def to_json(self) -> dict[str, Any]:
-        return {"kind": self.name, **asdict(self)}
+        unused = [name for name in ("encoding", "roles", "tensors") if not getattr(self, name)]
+        return {"kind": self.name} | {name: each for name, each in asdict(self).items() if name not in unused}
 
     def preprocessing(self, shape: Shape) -> dict[str, Any]:
         """`to_json`, with what a user of the ONNX graph must know beside it."""

@@ -1,7 +1,7 @@
-"""The columns `label`, `split` and `group`, which a table of labels and a file of vectors share."""
+"""The columns `label`, `split` and `group`, which every table of samples may have."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +9,6 @@ import numpy as np
 from bench.common import limits
 from bench.common.errors import BenchError, canonical
 from bench.common.hashing import short_hash
-from bench.common.tables import place
 from bench.common.words import counted, some
 from bench.core.roles import Role
 from bench.data.own.spellings import class_keys, plain_number
@@ -19,29 +18,38 @@ SPLITS = {
     **dict.fromkeys(("val", "valid", "validation"), Role.VAL),
     **dict.fromkeys(("test", "testing"), Role.TEST),
 }
-COLUMNS = ("label", "split", "group")
 NO_LABEL, NO_FILE, MISSING_FILE = "no label", "no file is named", "no such file"
 """Why a row is skipped."""
 
 
 def read_columns(
-    path: Path, columns: Mapping[str, np.ndarray], lines: np.ndarray
+    path: Path, columns: Mapping[str, np.ndarray], place: Callable[[int], str]
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray | None, list[str]]:
-    """From their texts: each row's class, split and group, and remarks."""
-    remarks: list[str] = []
-    names = _classes(path, columns["label"], remarks)
-    splits = _splits(path, columns["split"], names, lines) if "split" in columns else np.full(len(names), Role.TRAIN)
+    """From their texts: each row's class, split and group, and remarks. `place` names a row in an error."""
+    remarks, problems, names = list[str](), list[str](), columns["label"]
+    try:
+        names = _classes(path, names, remarks)
+    except BenchError as error:
+        problems.append(str(error))
+    splits = _splits(columns["split"]) if "split" in columns else np.full(len(names), Role.TRAIN)
+    if len(wrong := np.flatnonzero((splits == "") & (names != ""))):
+        problems.append(
+            f"{place(wrong[0])}: the split {str(columns['split'][wrong[0]])!r} is not train, val or test. Correct it, "
+            "or give --ignore split to have the splits drawn."
+        )
     groups = _groups(columns["group"], remarks) if "group" in columns else None
     if groups is not None:
-        used = np.flatnonzero(names != "")
+        used = np.flatnonzero((names != "") & (splits != "") & (groups != 0))
         order = used[np.lexsort((splits[used], groups[used]))]
         if len(divided := np.flatnonzero((np.diff(groups[order]) == 0) & (splits[order[1:]] != splits[order[:-1]]))):
             one, other = order[divided[0] : divided[0] + 2]
-            raise BenchError(
-                f"the group {str(columns['group'][one])!r} is in {splits[one]} ({place(path, lines[one])}) and in "
-                f"{splits[other]} ({place(path, lines[other])}). Give each group one split, or remove the "
+            problems.append(
+                f"the group {str(columns['group'][one])!r} is in {splits[one]} ({place(one)}) and in "
+                f"{splits[other]} ({place(other)}). Give each group one split, or remove the "
                 "column `split`."
             )
+    if problems:
+        raise BenchError("\n".join(problems))
     return names, splits, groups, remarks
 
 
@@ -51,7 +59,7 @@ def _classes(path: Path, labels: np.ndarray, remarks: list[str]) -> np.ndarray:
     if len(written) > limits.CLASSES or len(written) > max(20, len(labels) // 2):
         limit = f"the limit is {limits.CLASSES:,}" if len(written) > limits.CLASSES else "most would have one sample"
         raise BenchError(
-            f"{path} has {len(written):,} different labels in {len(labels):,} rows; {limit}. The column `label` must "
+            f"{path} has {len(written):,} different labels in {len(labels):,} rows; {limit}. The target must "
             "hold classes, not measurements or names of samples."
         )
     spellings: dict[str, Counter[str]] = {}
@@ -68,16 +76,11 @@ def _classes(path: Path, labels: np.ndarray, remarks: list[str]) -> np.ndarray:
     return np.array([usual[label] for label in written.tolist()], str)[inverse]
 
 
-def _splits(path: Path, texts: np.ndarray, names: np.ndarray, lines: np.ndarray) -> np.ndarray:
+def _splits(texts: np.ndarray) -> np.ndarray:
+    """Empty where the text names none."""
     written, inverse = np.unique(texts, return_inverse=True)
     known = {**SPLITS, "dev": Role.VAL} if any(written.tolist()) else {"": Role.TRAIN}
-    splits = np.array([known.get(canonical(each), "") for each in written.tolist()], str)[inverse]
-    if len(wrong := np.flatnonzero((splits == "") & (names != ""))):
-        raise BenchError(
-            f"{place(path, lines[wrong[0]])}: the split {str(texts[wrong[0]])!r} is not train, val or test. Correct "
-            "it, or remove that column to have the splits drawn."
-        )
-    return splits
+    return np.array([known.get(canonical(each), "") for each in written.tolist()], str)[inverse]
 
 
 def _groups(texts: np.ndarray, remarks: list[str]) -> np.ndarray | None:

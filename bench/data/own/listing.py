@@ -10,9 +10,21 @@ import numpy as np
 
 from bench.common.errors import BenchError
 from bench.common.files import plain_name
+from bench.common.table_files import unpacked_name
+from bench.data.own.roles import ColumnRoles, ColumnUse
 from bench.data.sets import SampleSet, SetCache, Shape
 
 Kind = TypeVar("Kind", covariant=True)
+
+
+@dataclass(frozen=True)
+class EncoderChoice:
+    """For a kind of input that a frozen network turns into vectors as it is read."""
+
+    name: str = ""
+    keeps_head: bool = True
+    """Whether a classifier is used as it is."""
+    device: str = "cpu"
 
 
 @dataclass(frozen=True)
@@ -27,11 +39,16 @@ class OwnData:
     labels: Path | None = None
     noun: str = "image"
     """What its kind of input calls a sample."""
+    test: Path | None = None
+    roles: ColumnRoles = field(default_factory=ColumnRoles)
+    encoder: EncoderChoice = field(default_factory=EncoderChoice)
+    keeps_copies: bool = False
+    """For a published protocol: near-copies are not looked for."""
 
     @property
     def name(self) -> str:
         path = self.path.resolve()
-        return plain_name(path if path.is_dir() else Path(path.stem)) or "images"
+        return plain_name(path if path.is_dir() else Path(unpacked_name(path).stem)) or "images"
 
 
 class Source(Protocol):
@@ -127,10 +144,18 @@ class Reader(Generic[Kind]):
     """Reads the user's files of one kind of input. Making it reads the `labelled` samples."""
 
     labelled: Listing
+    column_uses: Sequence[ColumnUse] = ()
+    """What it has made of each column of a table, once it is fitted."""
+    tensors_file: Path | None = None
+    """The tensors that its kind needs to read new samples. `InputKind.tensors` is this file's checksum."""
 
     def fit(self, train: Part) -> tuple[Kind, Shape]:
         """The preprocessing that these samples alone decide, and the shape of what a network then takes."""
         raise NotImplementedError
+
+    def texts(self, part: Part) -> Sequence[str]:
+        """These samples as text for the report, if they can be shown so."""
+        return ()
 
     def unlabelled(self, path: Path) -> Listing:
         raise NotImplementedError

@@ -46,9 +46,11 @@ def among_images(parts: Iterable[np.ndarray], classes: int) -> np.ndarray:
     return _clusters(len(same), [*links, *cliques([plain, turned, spectra], classes)])
 
 
-def among_vectors(parts: Iterable[np.ndarray], classes: int) -> np.ndarray:
-    """A number for each row, which it shares with its copies."""
-    values = torch.from_numpy(np.concatenate(list(parts))).nan_to_num_().clamp_(-1e15, 1e15)
+def among_vectors(parts: Iterable[np.ndarray], classes: int, *, has_codes: bool = False) -> np.ndarray:
+    """A number for each row, which it shares with its copies. With categories' codes, only scaled columns compare."""
+    values = torch.from_numpy(np.concatenate(list(parts)))
+    usual = values[drawn(len(values), _SAMPLED)].nanmedian(0).values.nan_to_num_()
+    torch.where(values.isnan(), usual, values, out=values).clamp_(-1e15, 1e15)
     # Confident probabilities crowd into the corners, and differ only in their logarithms.
     if values.min() >= 0 and (values.sum(1) - 1).abs().max() < 0.01:
         values.clamp_(min=max(float(values[values > 0].min()) / 2, torch.finfo(values.dtype).tiny)).log_()
@@ -59,7 +61,7 @@ def among_vectors(parts: Iterable[np.ndarray], classes: int) -> np.ndarray:
     if not len(scales := spread[spread > 0]):
         return np.arange(len(values))
     # Standardising blows up the noise on a column that is nearly constant, so unequal columns are seen both ways.
-    links = list(_links(values, classes)) if scales.max() > 4 * scales.min() else []
+    links = list(_links(values, classes)) if scales.max() > 4 * scales.min() and not has_codes else []
     links += _links(values.div_(spread.where(spread > 0, 1)), classes)
     links += _repeats_but_for_unique_columns(values)
     # Categories make cliques of their own.

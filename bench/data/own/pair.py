@@ -20,6 +20,7 @@ from bench.data.own import advice
 from bench.data.own.columns import MISSING_FILE, NO_FILE, NO_LABEL
 from bench.data.own.listing import OwnData, Part, Reader
 from bench.data.own.parts import HELD_OUT, Division, divide_held, divide_id, divide_ood, held_out, without_leaks
+from bench.data.own.roles import lines_of
 from bench.data.own.units import with_units
 from bench.data.pairs import PairData, overlaps, sized_label
 from bench.data.resizing import Resize
@@ -38,6 +39,7 @@ class OwnPair:
     skipped: Mapping[str, str]
     warnings: Sequence[str]
     cache: SetCache
+    reader: Reader[InputKind]
 
     def lines(self) -> Iterator[dict[str, str]]:
         """Each sample with its class and its set, in the sets' order; then those that were skipped, with the cause."""
@@ -54,13 +56,14 @@ class OwnPair:
                 clusters.setdefault(int(part.listing.copies[part.rows[place]]), []).append((role, place))
         return sorted((each for each in clusters.values() if len(each) > 1), key=len, reverse=True)
 
-    def summary(self) -> str:
-        """What was read, so that a wrong folder or a misnamed column shows at once."""
+    def summary(self) -> Iterator[str]:
+        """What was read, so that a wrong folder or a misread column shows at once."""
+        yield from lines_of(self.reader.column_uses) if self.reader.column_uses else ()
         info, listing = self.data.info, self.parts[Role.TRAIN].listing
         groups = counted(len(np.unique(listing.units[listing.rows])), "group") if listing.is_grouped else "no groups"
         sizes = ", ".join(f"{each.count:,} {role}" for role, each in info.sets.items())
         samples = info.kind.describe(info.shape)
-        return f"{info.pair}: the classes {some(info.class_names, 10)}; {groups}; {samples}: {sizes}."
+        yield f"{info.pair}: the classes {some(info.class_names, 10)}; {groups}; {samples}: {sizes}."
 
     def with_second_fit(self, data: PairData) -> PairData:
         """Where no OOD samples can choose a row, a third of the classes stand in for them, in a fit without those."""
@@ -89,12 +92,13 @@ def load_own(
     train_seen: bool = False,
     trains_network: bool = True,
     further_classes: Sequence[str] = (),
+    plugin: type[Pair] = Pair,
 ) -> OwnPair:
     """`train_seen` says that a given model has seen the training split, and `trains_network` that it is not used as
-    it is. `further_classes` are those that it can answer, though no sample has them."""
+    it is. `further_classes` are those that it can answer, though no sample has them. A `plugin` has made the files."""
     reader = kind_of_input.reader(own, resize, cache)
     held = held_out(own, reader.labelled.classes)
-    (labelled,) = with_units([reader.labelled], reader, cache)
+    (labelled,) = with_units([reader.labelled], reader, cache, searches=not own.keeps_copies)
     division = divide_id(own, labelled, held, train_seen=train_seen, trains_network=trains_network)
     kind, shape = reader.fit(division.parts[Role.TRAIN])
     further = [*further_classes, *kind.logit_classes]
@@ -112,16 +116,16 @@ def load_own(
         *(text for each in listings for text in each.remarks),
         *advice.remarks(own, parts, train_seen=train_seen),
     ]
-    title = f"{own.name} without {listed(held)}" if held else own.name
+    title = plugin.label or (f"{own.name} without {listed(held)}" if held else own.name)
     info = DataInfo(
         own.name,
         sized_label(title, resize.size) if kind.has_pixels else title,
-        " ".join([*_skipped(skipped, own.noun), *remarks]),
+        " ".join(filter(None, [plugin.note, *_skipped(skipped, own.noun), *remarks])),
         shape,
         len(classes),
         {role: _about(role, part, sets) for role, part in parts.items()},
         # Equal samples that are left at two stages are independent ones, which merely coincide.
-        [each for each in overlaps(sets) if each[0].is_ood != each[1].is_ood],
+        [each for each in overlaps(sets) if each[0].is_ood != each[1].is_ood or own.keeps_copies],
         classes.tolist(),
         kind=kind,
         is_own=True,
@@ -131,19 +135,22 @@ def load_own(
     warnings = [f"{each} They are {some(named, 10)}." for each in _skipped(skipped, own.noun)]
     warnings += [*reader.labelled.warnings, *advice.warnings(own, parts, data), *remarks]
     settings = recipe_for(sets[Role.TRAIN].count, kind) | ({"backbone": "linear"} if kind.logit_classes else {})
-    return OwnPair(declared(kind_of_input, own, settings), data, parts, skipped, warnings, cache)
+    pair = declared(kind_of_input, own, {**settings, **plugin.settings})
+    return OwnPair(pair, data, parts, skipped, warnings, cache, reader)
 
 
 def recipe_for(count: int, kind: InputKind) -> dict[str, object]:
     batch = min(kind.largest_batch, max(32, 2 ** int(math.log2(max(1, count // 32)))))
     epochs = max(kind.fewest_epochs, math.ceil(STEPS / math.ceil(count / batch)))
-    return {"batch_size": batch, "epochs": epochs, "gan.width": 8, "gan.epochs": epochs, "gan.batch_size": batch}
+    gan = {"gan.width": 8, "gan.epochs": epochs, "gan.batch_size": batch}
+    return {"batch_size": batch, "epochs": epochs, **gan, **kind.recipe}
 
 
 def declared(kind: type[InputKind], own: OwnData, settings: Mapping[str, object] | None = None) -> type[Pair]:
     """What rows are resolved against. `Images` only says that such a set exists."""
     settings = {**({"backbone": kind.backbones[0]} if kind.backbones else {}), **(settings or {})}
-    attributes = {"name": own.name, "settings": settings, "train_ood": own.train_ood and Images(own.name, "")}
+    attributes: dict[str, object] = {"name": own.name, "kind": kind.name, "settings": settings}
+    attributes |= {"train_ood": own.train_ood and Images(own.name, "")}
     return type("OwnPair", (Pair,), attributes)
 
 
@@ -162,7 +169,7 @@ def _ood_division(own: OwnData, reader: Reader[InputKind], cache: SetCache) -> D
             raise BenchError(
                 f"{path} is given as --{role} and as --ood, so test data would leak into training. Separate them."
             )
-    listings = with_units(list(map(reader.unlabelled, paths.values())), reader, cache)
+    listings = with_units(list(map(reader.unlabelled, paths.values())), reader, cache, searches=not own.keeps_copies)
     given = {role: Part(plain_name(paths[role]), each, each.rows) for role, each in zip(paths, listings, strict=True)}
     division = Division({}, {})
     for role, part in without_leaks(given).items():

@@ -29,8 +29,10 @@ def respelt(labels: Iterable[str], classes: Collection[str]) -> list[str]:
 
 def _key(label: str, others: set[str]) -> str:
     if (number := _number(label)) is None:
+        # Some files end each line, and so its label, with a full stop.
+        word = label.removesuffix(".") if label.removesuffix(".") in others else label
         # A and a may well be two classes.
-        return label.casefold() if len(label) > 2 else label
+        return word.casefold() if len(word) > 2 else word
     if number == int(number):
         return str(int(number))
     # After 2.9, the label 2.10 is a version or a section, and not 2.1.

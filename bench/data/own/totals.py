@@ -1,6 +1,6 @@
 """Finds the rows that sum up a table, and so are no samples."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -36,8 +36,9 @@ class Totals:
     must also hold the sums of those above it, or close the table. A last row needs no word if it holds the sums.
     """
 
-    def __init__(self, width: int) -> None:
-        self._rows, self._ordinary = 0, set[str]()
+    def __init__(self, width: int, categories: Collection[str] = ()) -> None:
+        """The `categories` are known to be ordinary words. They are in lower case."""
+        self._rows, self._ordinary = 0, set(categories)
         self._sums, self._subtotals, self._summands = np.zeros((3, width))
 
     def among(self, values: np.ndarray, worded: np.ndarray, others: "pd.DataFrame", *, is_last: bool) -> np.ndarray:
@@ -45,7 +46,7 @@ class Totals:
         words = dict.fromkeys(np.flatnonzero(worded).tolist(), "")
         for _, cells in others.select_dtypes(exclude=["number", "bool"]).items():
             rows = np.flatnonzero(is_totals_word(cells))
-            words |= zip(rows.tolist(), cells.iloc[rows], strict=True)
+            words |= zip(rows.tolist(), (each.strip().casefold() for each in cells.iloc[rows]), strict=True)
         closing, found, start = len(values), worded.copy(), 0
         while is_last and closing - 1 in words:
             closing -= 1
@@ -94,5 +95,7 @@ def _close(row: np.ndarray, expected: np.ndarray) -> np.ndarray:
 def _says(cells: "pd.Series[Any]", words: str) -> np.ndarray:
     if cells.dtype.kind != "O":
         return np.zeros(len(cells), bool)
-    texts = cells.astype(object).map(lambda cell: cell if isinstance(cell, str) else "").astype("string[pyarrow]")
+    if cells.dtype == object:
+        cells = cells.map(lambda cell: cell if isinstance(cell, str) else "")
+    texts = cells.astype("string[pyarrow]").fillna("")
     return texts.str.strip().str.lower().str.fullmatch(f"(?:{words})").to_numpy(bool)

@@ -16,12 +16,14 @@ from bench.proportions import turns
 _ANNOUNCE_FROM = 20_000
 
 
-def with_units(listings: Sequence[Listing], reader: Reader[object], cache: SetCache) -> list[Listing]:
-    """The listings with their `copies` and `units`. They are searched as one."""
+def with_units(
+    listings: Sequence[Listing], reader: Reader[object], cache: SetCache, *, searches: bool = True
+) -> list[Listing]:
+    """The listings with their `copies` and `units`. They are searched as one, or not at all."""
     if not listings:
         return []
     ids = _sample_ids(np.concatenate([each.source.contents[each.rows] for each in listings]))
-    copies = _least(ids, _clusters(listings, reader, cache))
+    copies = _least(ids, _clusters(listings, reader, cache)) if searches else ids
     ends, made = np.cumsum([len(each.rows) for each in listings])[:-1], []
     for listing, own_ids, own_copies in zip(listings, np.split(ids, ends), np.split(copies, ends), strict=True):
         given = 0 if listing.groups is None else listing.groups[listing.rows]

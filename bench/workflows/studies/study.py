@@ -70,7 +70,9 @@ class Study:
     def pair(self) -> type[Pair]:
         if len(self.grid.pairs) != 1:
             raise BenchError("a study runs on one pair at a time. Give --pairs one name.")
-        return self.rows.pair(self.grid.pairs[0])
+        if (pair := self.rows.pair(self.grid.pairs[0])).kind != Pair.kind:
+            raise BenchError(f"a study changes images, and {pair.name} has {pair.kind}. Choose another pair.")
+        return pair
 
     def data(self, pair: type[Pair]) -> PairData:
         if self.dry_run and (absent := downloads_for(pair, self.folder)):

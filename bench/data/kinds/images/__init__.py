@@ -65,7 +65,9 @@ class ImageKind(Resize, InputKind):
     def read_new(self, given: Any, shape: Shape, warn: Warn) -> Iterator[Sample]:
         from bench.data.kinds.images.new_samples import images_in
 
-        return ((name, to_shape(each, shape[0], Resize(self.size))) for name, each in images_in(given, self, warn))
+        return (
+            Sample(name, to_shape(each, shape[0], Resize(self.size))) for name, each in images_in(given, self, warn)
+        )
 
     @staticmethod
     def count_new(paths: Sequence[Path]) -> int:

@@ -11,31 +11,42 @@ import numpy as np
 from bench.common import limits
 from bench.common.errors import BenchError
 from bench.common.files import printable
-from bench.common.tables import Table, place, row_word
-from bench.common.words import counted, some
+from bench.common.tables import as_text, place, row_word
+from bench.common.words import column_name, counted, some
 from bench.data.image_files import files_under
 from bench.data.kinds.images.decoded import decode
-from bench.data.own.columns import COLUMNS, MISSING_FILE, NO_FILE, NO_LABEL, read_columns
+from bench.data.own.columns import MISSING_FILE, NO_FILE, NO_LABEL, read_columns
 from bench.data.own.listing import Listing
+from bench.data.own.roles import ColumnRoles, ColumnUse
 from bench.data.own.spellings import plain_number
 from bench.data.own.totals import is_totals_word, totals_remarks
 from bench.data.resizing import Resize
 from bench.data.sets import SetCache
 
 
-def read_labelled(root: Path, table: Path, resize: Resize, cache: SetCache) -> Listing:
+def read_labelled(
+    root: Path, table: Path, roles: ColumnRoles, resize: Resize, cache: SetCache
+) -> tuple[Listing, list[ColumnUse]]:
+    """The files are in the column `file`, or else in that of `--id`."""
     import pandas as pd
 
-    texts = ("file", *COLUMNS)
-    frames = [each.filter(texts) for each in Table(table, ["file", "label"], texts, limits.TABLE_BYTES).frames()]
+    opened = roles.training_table(table, limits.TABLE_BYTES, () if roles.id else ["file"])
+    named = next((name for name in opened.header if column_name(name) == "file"), roles.by_role.get("id", ""))
+    frames = [
+        pd.DataFrame(roles.cells(each), each.index).assign(file=as_text(each[named if named in each else "file"]))
+        for each in opened.frames([named])
+    ]
     if not frames:
         raise BenchError(f"{table} has a header and no rows. Give a row for each image.")
     frame, finder = pd.concat(frames), _Finder(root, table.resolve().parent)
     worded = frame["file"][is_totals_word(frame["file"]) | is_totals_word(frame["label"])]
     totals = [line for line, written in zip(worded.index, worded, strict=True) if not finder.find(written)]
     frame = frame.drop(totals)
-    columns, lines = {name: frame[name].to_numpy(str) for name in COLUMNS if name in frame}, frame.index.to_numpy()
-    names, splits, groups, remarks = read_columns(table, columns, lines)
+    columns, lines = (
+        {name: frame[name].to_numpy(str) for name in roles.by_role if name in frame},
+        frame.index.to_numpy(),
+    )
+    names, splits, groups, remarks = read_columns(table, columns, lambda row: place(table, lines[row]))
     rows, skipped, listed = dict[Path, int](), {}, {table.resolve()}
     for row, written in enumerate(frame["file"]):
         listed.update(found := finder.find(written))
@@ -57,7 +68,9 @@ def read_labelled(root: Path, table: Path, resize: Resize, cache: SetCache) -> L
     files = sorted(rows)
     source, kept = decode(files, resize, cache), np.array([rows[file] for file in files])
     unlisted = [printable(file) for file in finder.files if file not in listed]
-    return Listing(
+    uses = {name: (name, "ignored", "") for name in opened.header if name} | roles.uses(opened.header)
+    uses |= {name: (name, "file", "") for name in uses if column_name(name) == column_name(named)}
+    listing = Listing(
         source,
         source.readable(),
         names[kept],
@@ -67,6 +80,7 @@ def read_labelled(root: Path, table: Path, resize: Resize, cache: SetCache) -> L
         [*remarks, *totals_remarks(table, totals), *source.remarks()],
         [f"Left out for having no row: {counted(len(unlisted), 'file')}, such as {unlisted[0]}."] if unlisted else [],
     )
+    return listing, list(uses.values())
 
 
 class _Finder:

@@ -12,11 +12,11 @@ from PIL import Image
 from bench.common.errors import BenchError
 from bench.common.files import expand_user, printable
 from bench.data.image_files import files_under, read_image, to_rgb
-from bench.data.kinds import Sample, Warn
+from bench.data.kinds import Warn
 from bench.data.kinds.images import ImageKind
 
 
-def images_in(images: Any, kind: ImageKind, warn: Warn) -> Iterator[Sample]:
+def images_in(images: Any, kind: ImageKind, warn: Warn) -> Iterator[tuple[str | None, np.ndarray]]:
     if isinstance(images, Image.Image):
         pixels, notes = to_rgb(images, kind, kind.white_level)
         for note in notes:
@@ -39,7 +39,7 @@ def images_in(images: Any, kind: ImageKind, warn: Warn) -> Iterator[Sample]:
         raise BenchError(f"a {type(images).__name__} is not an image. Give a path, a Pillow image or a uint8 array.")
 
 
-def _read_path(path: Path, kind: ImageKind, warn: Warn) -> Iterator[Sample]:
+def _read_path(path: Path, kind: ImageKind, warn: Warn) -> Iterator[tuple[str | None, np.ndarray]]:
     if not path.exists():
         raise BenchError(f"{printable(path)} does not exist. Give image files, or folders of them.")
     for file in files_under(path) if path.is_dir() else [path]:

@@ -29,7 +29,7 @@ class ImageReader(Reader[ImageKind]):
         root = self.checked(own.path, "--images")
         self._class_folders: set[Path] = set()
         if own.labels:
-            self.labelled = read_labelled(root, own.labels, resize, cache)
+            self.labelled, self.column_uses = read_labelled(root, own.labels, own.roles, resize, cache)
         else:
             layout = read_layout(root)
             others = {each.resolve() for each in (*own.ood, own.val_ood, own.train_ood) if each}

@@ -1,15 +1,20 @@
-"""Vectors. A set stores them standardised, as N×1×1×D float32 values."""
+"""Vectors and the rows of tables. A set stores N×1×1×D float32 values: standardised numbers, and categories' codes."""
 
 import math
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
 from bench.common.words import counted, some
+from bench.data.encoding import MISSING
 from bench.data.kinds import InputKind, Sample, Warn
+from bench.data.kinds.vectors.fields import Field, spans
+from bench.data.kinds.vectors.outliers import row_outliers
 from bench.data.own.listing import OwnData, Reader
+from bench.data.own.roles import ColumnRoles
 from bench.data.resizing import Resize
 from bench.data.sets import SetCache, Shape
 
@@ -45,10 +50,21 @@ class VectorKind(InputKind):
     """Where the last columns hold probabilities in place of logits, what they add up to."""
     identifiers: Sequence[int] = ()
     """The places in the training array of the columns that were left out. Later arrays may have them too."""
+    fields: Sequence[Field] = ()
+    """The table's columns that give the `columns`, unless all are numbers."""
+    gaps: Sequence[int] = ()
+    """The places of the columns that had missing values in training. In any other, a missing value is unknown."""
+    clipped: Sequence[int] = ()
+    """Those that are brought within their bounds. They are the parts of dates, since new samples have later ones."""
+    embedded: Sequence[int] = ()
+    """Those that belong to an embedding."""
+    roles: ColumnRoles = field(default_factory=ColumnRoles, kw_only=True)
 
     name = "vectors"
     option = "features"
-    help = "Vectors in place of images: a table with a column label, or .npz with x and y."
+    help = "A table of numbers, categories, dates or embeddings with a column of labels, or .npz with x and y."
+    other_options = ("test",)
+    outliers = staticmethod(row_outliers)
 
     @classmethod
     def reader(cls, own: OwnData, resize: Resize, cache: SetCache) -> Reader[InputKind]:
@@ -56,8 +72,26 @@ class VectorKind(InputKind):
 
         return VectorReader(own, cache)
 
+    @cached_property
+    def inputs(self) -> Sequence[Field]:
+        return self.fields or list(map(Field, self.columns))
+
+    @property
+    def takes_arrays(self) -> bool:
+        """Whether a user can give the `columns` themselves."""
+        return not any(each.type in ("category", "date") for each in self.fields)
+
+    @property
+    def recipe(self) -> Mapping[str, object]:
+        is_table = self.encoding and not self.embedded
+        return {"lr": 3e-3, "schedule": "cosine"} | ({"weight_decay": 3e-4} if is_table else {})
+
     def describe(self, shape: Shape) -> str:
-        return f"standardised vectors of {counted(shape[0], 'value')}"
+        return (
+            f"rows of {counted(len(self.fields), 'column')}"
+            if self.fields
+            else f"vectors of {counted(len(self.columns), 'value')}"
+        )
 
     @property
     def logit_classes(self) -> Sequence[str]:
@@ -71,7 +105,7 @@ class VectorKind(InputKind):
         else:
             columns, factors = [self.logits.index(name) - len(self.logits) for name in classes], [1.0] * len(classes)
         std, mean = (np.multiply(factors, np.take(each, columns)).astype("<f4") for each in (self.std, self.mean))
-        weight = np.zeros((len(classes), len(self.columns)), "<f4")
+        weight = np.zeros((len(classes), self.encoding.width if self.encoding else len(self.columns)), "<f4")
         weight[range(len(classes)), columns] = std
         return weight, mean
 
@@ -80,6 +114,11 @@ class VectorKind(InputKind):
 
         return samples_in(given, self, warn)
 
+    def probes(self, shape: Shape) -> np.ndarray:
+        values = self.examples((len(self.columns), 1, 1))
+        values[..., [span.start for each, span in spans(self.fields) if each.type == "category"]] = 0
+        return values
+
     def from_graph_input(self, x: "Tensor") -> "Tensor":
         return self.standardise(x)[:, :, None, None]
 
@@ -87,32 +126,57 @@ class VectorKind(InputKind):
         return self.restore(batch.flatten(1))
 
     def card(self, shape: Shape) -> tuple[list[str], str]:
+        names = [each.name if each.type == "number" else f"{each.name} ({each.type})" for each in self.inputs]
         paragraphs = [
-            f"A sample is {counted(len(self.columns), 'number')}: {some(self.columns, 12)}.",
-            "Give them as they are. The model scales them as in training, with the figures in model.json.",
-            "A sample is also unknown if a value is missing or not finite, or lies outside its training range by more "
-            "than that range's width.",
+            f"A sample has {counted(len(names), 'column')}: {some(names, 30)}.",
+            "Give them as they are. The model encodes them as in training, with the figures in model.json.",
+            "A sample is also unknown if a cell cannot be read, or is missing in a column that training always had "
+            "filled, or lies outside its training range by more than that range's width. So is a new category, unless "
+            "new ones were common in training.",
         ]
-        return paragraphs, f"`x` (float32, N×{shape[0]}, not yet standardised)"
+        return paragraphs, f"`x` (float32, N×{len(self.columns)}: {self._steps})"
+
+    @property
+    def _steps(self) -> str:
+        types = {each.type for each in self.fields}
+        steps = ["the `columns` of its preprocessing in their order, not yet scaled, with NaN for a missing value"]
+        steps += ["a category as its place in the `categories` of its field, or -1"] if "category" in types else []
+        steps += ["a date as days since 1970, month from 1, weekday from 0 for Monday, and hour"] * ("date" in types)
+        return "; ".join(steps)
 
     def preprocessing(self, shape: Shape) -> dict[str, Any]:
-        return self.to_json() | {"steps": "these columns in this order, as they are; the model scales them"}
+        return self.to_json() | {"steps": self._steps}
 
     def check(self, shape: Shape) -> None:
         lengths = set(map(len, (self.columns, self.mean, self.std, self.low, self.high)))
-        if lengths != {shape[0]} or not all(each > 0 for each in self.std):
-            raise ValueError(
-                f"`preprocessing` must have {shape[0]} columns, each with its bounds, mean and positive std"
-            )
+        lengths.add(count := sum(len(span) for _, span in spans(self.inputs)))
+        if lengths != {count} or not all(each > 0 for each in self.std):
+            raise ValueError("`preprocessing` must have each column with its bounds, mean and positive std")
+        units = [*self.encoding.levels, *self.encoding.ramps] if self.encoding else []
+        places = [*self.gaps, *self.clipped, *(each[0] for each in units), *getattr(self.encoding, "passed", ())]
+        if (self.encoding.width if self.encoding else count) != shape[0] or not set(places) <= set(range(count)):
+            raise ValueError(f"`preprocessing` must give the network {shape[0]} values")
 
     def standardise(self, values: Array) -> Array:
         with np.errstate(all="ignore"):
             values = with_plain_logits(values, len(self.logits), self.probability_total, self.logit_range)
-            return (values - _like(values, self.mean)) / _like(values, self.std)
+            values, library = (values - _like(values, self.mean)) / _like(values, self.std), _library(values)
+            if self.clipped:
+                within = library.minimum(library.maximum(values, _like(values, self.low)), _like(values, self.high))
+                values = library.where(self._mask(values, self.clipped) & (abs(values) < math.inf), within, values)
+            if self.gaps:
+                # A row with nothing in it stays unknown.
+                has_values = (values == values).any(1)[:, None]
+                values = library.where(self._mask(values, self.gaps) & (values != values) & has_values, MISSING, values)
+            return values
+
+    def _mask(self, values: Array, places: Sequence[int]) -> Array:
+        return _like(values, np.isin(range(len(self.columns)), places).astype(float).tolist()) > 0
 
     def restore(self, standardised: Array) -> Array:
         """Values as a user gives them, which `standardise` turns into these."""
         values = standardised * _like(standardised, self.std) + _like(standardised, self.mean)
+        values = _library(values).where(standardised == MISSING, math.nan, values) if self.gaps else values
         if self.probability_total:
             logits = values[:, -len(self.logits) :]
             shares = _library(values).exp(logits) if len(self.logits) > 1 else 1 / (1 + _library(values).exp(-logits))
@@ -122,7 +186,7 @@ class VectorKind(InputKind):
     def out_of_range(self, standardised: Array) -> Array:
         """For each row, whether a value is beyond its bounds or is no number."""
         within = (standardised >= _like(standardised, self.low)) & (standardised <= _like(standardised, self.high))
-        beyond = (~within).any(1)
+        beyond = (~(within | (standardised == MISSING) if self.gaps else within)).any(1)
         if self.logit_range:
             # The bounds let any logit be masked, but not all of a row's.
             first, least = -len(self.logits), self.logit_range[0] + NEGLIGIBLE + 1

@@ -2,18 +2,18 @@
 
 import re
 from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 
 from bench.common.errors import BenchError
-from bench.common.tables import column_name
-from bench.common.words import some
+from bench.common.words import column_name, some
 from bench.data.kinds.vectors import NEGLIGIBLE, ROUNDED_UP, VectorKind, with_plain_logits
 from bench.data.own.spellings import respelt
 
 LOGIT = re.compile(r"logit[_ -](.+)", re.IGNORECASE)
-_PROBABILITY = re.compile(r"prob(?:a|s|ability)?[_ -](.+)", re.IGNORECASE)
+OUTPUT = re.compile(r"(?:logit|prob(?:a|s|ability)?)[_ -](.+)", re.IGNORECASE)
 # A logit this far below its row's largest has the probability zero in float64, whatever its value.
 _MASKED = 750
 # Fewer logits may all lie between 0 and 1 by chance.
@@ -24,10 +24,22 @@ def logit_count(columns: Sequence[str]) -> int:
     return sum(bool(LOGIT.fullmatch(name)) for name in columns)
 
 
+def outputs_among(columns: Sequence[str], labels: Collection[str]) -> tuple[list[str], list[str]]:
+    """The columns that hold a model's outputs, and those of its probabilities that its logits make needless.
+
+    Columns such as prob_rain are ordinary features, unless one of them is named after a class.
+    """
+    logits = list(filter(LOGIT.fullmatch, columns))
+    others = {name: found[1] for name in columns if name not in logits and (found := OUTPUT.fullmatch(name))}
+    if not set(map(column_name, respelt(others.values(), labels))) & set(map(column_name, labels)):
+        return logits, []
+    return (logits, list(others)) if logits else (list(others), [])
+
+
 def logit_classes(path: Path, columns: Sequence[str], classes: Sequence[str], held: Collection[str]) -> list[str]:
     """The class of each such column. The model may know classes that no sample has."""
     spelt = {column_name(name): name for name in classes}
-    written = respelt((found[1] for found in map(LOGIT.fullmatch, columns) if found), classes)
+    written = respelt((found[1] for found in map(OUTPUT.fullmatch, columns) if found), classes)
     names = [name if name in classes else spelt.get(column_name(name), name) for name in written]
     if twice := sorted({name for name in names if names.count(name) > 1}):
         raise BenchError(f"{path} has two columns with the logits of {some(twice)}. Remove one.")
@@ -40,31 +52,37 @@ def logit_classes(path: Path, columns: Sequence[str], classes: Sequence[str], he
         if len({*classes, *names} - {*held}) != 2:
             raise BenchError(
                 f"{path} has only the logit of {names[0]!r}, and the labels {some(classes)}. One column serves for two "
-                "classes, and is named logit_<class> after one of them. With more classes, give a column for each."
+                "classes, and is named logit_<class> or prob_<class> after one of them. With more classes, give a "
+                "column for each."
             )
-    elif names and (lacking := [f"logit_{name}" for name in classes if name not in names and name not in held]):
+    elif names and (lacking := [name for name in classes if name not in names and name not in held]):
+        lacking = [f"{'logit' if LOGIT.fullmatch(columns[0]) else 'prob'}_{name}" for name in lacking]
         raise BenchError(f"{path} has no column {some(lacking)}. Add it, or treat that class as OOD with --hold-out.")
     return names
 
 
-def logit_remarks(
-    columns: Sequence[str], classes: Sequence[str], total: float | None, values: np.ndarray
-) -> Iterator[str]:
-    """How a model's outputs in the training file were read."""
-    if (count := logit_count(columns)) == 1:
+def logit_remarks(columns: Sequence[str], total: float | None, values: np.ndarray) -> Iterator[str]:
+    """How these columns of a model's outputs were read."""
+    if len(columns) == 1:
         kind = "probability" if total else "log-odds"
         yield f"The column {columns[-1]} is read as the {kind} of its class against the other."
         if not total and (values[:, -1] >= 0).all():
             yield "It is never negative, so the model always answers that class. Divide any percentages by 100."
-    elif total:
+    elif total and LOGIT.fullmatch(columns[0]):
         yield "The logit columns hold probabilities, so their logarithms are taken as the logits."
-    elif not count and (found := list(filter(None, map(_PROBABILITY.fullmatch, columns)))):
-        known = set(map(column_name, classes))
-        if names := [each[0] for each in found if column_name(each[1]) in known]:
-            yield (
-                f"A new model is trained on {some(names, 3)}, as on any feature. To use your model's probabilities as "
-                "they are, rename each such column to logit_<class>."
-            )
+
+
+def total_of(path: Path, columns: Sequence[str], values: np.ndarray) -> float | None:
+    """The `probability_total` of these columns of a model's outputs."""
+    if not columns or LOGIT.fullmatch(columns[0]):
+        return probability_total(path, values)
+    with suppress(BenchError):
+        if total := probability_total(path, values):
+            return total
+    raise BenchError(
+        f"in {path}, {some(columns)} cannot be a model's probabilities, which lie between 0 and 1 and add up to 1. "
+        "Give one for each class. To train on such a column, start its name with keep_."
+    )
 
 
 def probability_total(path: Path, values: np.ndarray) -> float | None:

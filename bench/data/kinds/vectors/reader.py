@@ -1,180 +1,150 @@
 """Reads the user's files of vectors, each once into a cached float32 array without identifiers or totals."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from bench.common.checksums import versions_of
 from bench.common.errors import BenchError
-from bench.common.files import printable
-from bench.common.hashing import short_hash
-from bench.common.number_cells import not_a_number
-from bench.common.tables import place
-from bench.common.words import some
+from bench.common.hashing import digest
+from bench.common.words import counted, some
 from bench.data.kinds.vectors import VectorKind, logits, with_plain_logits
-from bench.data.kinds.vectors.files import is_array_file, read_vectors
-from bench.data.kinds.vectors.identifiers import KEEP, label_codes, numbered_columns
+from bench.data.kinds.vectors.fields import UNSEEN, Field, spans
 from bench.data.kinds.vectors.scaling import fit_vectors
-from bench.data.own.columns import NO_LABEL, read_columns
-from bench.data.own.listing import Listing, OwnData, Part, Reader
+from bench.data.kinds.vectors.training_file import further_file, how_to_keep, training_file
+from bench.data.own.identifiers import label_codes
+from bench.data.own.listing import Listing, OwnData, Part
 from bench.data.own.near_copies import among_vectors
 from bench.data.own.parts import held_out
-from bench.data.own.spellings import respelt
-from bench.data.own.totals import totals_remarks
+from bench.data.own.roles import ColumnUse
+from bench.data.own.table_reader import About, FileRows, TableReader
 from bench.data.sets import SampleSet, SetCache, Shape, array_digest
 
 # Raise this when a file would give other values: the cached copies are then made again.
-_REVISION = 4
+_REVISION = 5
 # In standardised units. A sample beyond it is unknown anyway, and would make a network's outputs overflow.
 _FARTHEST = 1e6
 
 
 @dataclass(frozen=True, eq=False)
-class _VectorFile:
-    path: Path
-    folder: Path
+class _VectorFile(FileRows):
     values: np.ndarray
-    lines: np.ndarray
-    contents: np.ndarray
     reader: "VectorReader"
-
-    def name(self, row: int) -> str:
-        return f"{printable(self.path)}:{self.lines[row]}"
 
     def parts(self, rows: np.ndarray) -> Iterator[np.ndarray]:
         """With finite logits, so that distances between samples mean something."""
-        values, count, total = self.values[rows], logits.logit_count(self.reader.columns), self.reader.total
+        values, count, total = self.values[rows], len(self.reader.logits), self.reader.total
         yield with_plain_logits(values, count, total, logits.logit_range(values, count, total))
 
     def to_set(
         self, cache: SetCache, rows: np.ndarray, labels: np.ndarray, shape: Shape, groups: np.ndarray | None
     ) -> SampleSet:
         vectors = self.reader.vectors
-        values = vectors.standardise(self.values[rows])
-        origin = [self.folder.name, array_digest(rows.astype("<i8")), vectors.mean, vectors.std, vectors.logit_range]
-        beyond = vectors.out_of_range(values)
+        values = vectors.standardise(self.reader.recoded(self.values[rows]))
+        origin = [self.folder.name, array_digest(rows.astype("<i8")), digest(vectors.to_json())]
+        beyond, stored = vectors.out_of_range(values), (len(vectors.columns), 1, 1)
         extras = {"groups": groups, "out_of_range": beyond if beyond.any() else None}
-        return cache.set_of(origin, values.clip(-_FARTHEST, _FARTHEST), labels, shape, "<f4", **extras)
+        values = np.nan_to_num(values.clip(-_FARTHEST, _FARTHEST), copy=False)
+        return cache.set_of(origin, values, labels, stored, "<f4", **extras).encoded_by(vectors.encoding)
 
 
-class VectorReader(Reader[VectorKind]):
-    """The training file decides the `columns`, the `identifiers`, and the `total` of any probabilities."""
+class VectorReader(TableReader[VectorKind]):
+    """The training file decides the `fields`, the `identifiers`, and the `total` of any probabilities."""
 
+    arrays = ("values",)
     vectors: VectorKind
     """`fit` sets it."""
 
     def __init__(self, own: OwnData, cache: SetCache) -> None:
-        self.cache, self.path = cache, self.checked(own.path, "--features")
-        listing, about = self._read(self.path, [], [], labelled=True)
-        self.columns, self.identifiers = about["columns"], about["identifiers"]
-        self._values, self.total = about["values"], about["probability_total"]
-        self.labelled = replace(listing, remarks=[*listing.remarks, *self._remarks(listing, about["left_out"])])
-        self._logits = logits.logit_classes(self.path, self.columns, listing.classes, held_out(own, listing.classes))
+        super().__init__(own, cache, "--features")
+        origin = [_REVISION, versions_of([self.path]), asdict(own.roles)]
+        folder, self._about = cache.folder(origin, lambda _: training_file(self.path, own.roles))
+        self.fields, self.total = [Field(**each) for each in self._about["fields"]], self._about["total"]
+        self._outputs = [each.name for each in self.fields[len(self.fields) - self._about["logit_count"] :]]
+        listing = self.with_test_file(folder, self._about)
+        self.logits = logits.logit_classes(self.path, self._outputs, listing.classes, held_out(own, listing.classes))
+        self.labelled = replace(listing, remarks=[*listing.remarks, *self._remarks(listing)])
 
-    def fit(self, train: Part) -> tuple[VectorKind, Shape]:
-        fitted = fit_vectors(self._values[train.rows], self.columns, self._logits, self.total)
-        self.vectors = replace(fitted, identifiers=self.identifiers)
-        return self.vectors, (len(self.columns), 1, 1)
+    def source(self, rows: FileRows, arrays: Mapping[str, np.ndarray]) -> _VectorFile:
+        return _VectorFile(**vars(rows), values=arrays["values"], reader=self)
 
-    def near_copies(self, parts: Iterable[np.ndarray], classes: int) -> np.ndarray:
-        return among_vectors(parts, classes)
-
-    def unlabelled(self, path: Path) -> Listing:
-        return self._further(path, labelled=False)
-
-    def shifted(self, path: Path, classes: Collection[str]) -> Listing:
-        listing, known = self._further(path, labelled=True), {*classes, *self._logits}
-        written, inverse = np.unique(listing.names, return_inverse=True)
-        listing = replace(listing, names=np.array(respelt(written.tolist(), known), str)[inverse])
-        if unknown := [name for name in listing.classes if name not in known]:
-            raise BenchError(f"--shifted {path} has labels that name no class: {some(unknown)}. Correct them.")
-        return listing
-
-    def _further(self, path: Path, *, labelled: bool) -> Listing:
-        listing, about = self._read(path, self.columns, self.identifiers, labelled=labelled)
+    def read(self, path: Path, *, labelled: bool) -> tuple[Path, About]:
+        roles, count, identifiers = self.own.roles, len(self._outputs), self._about["identifiers"]
+        folder, about = self.cache.folder(
+            [_REVISION, versions_of([path]), asdict(roles), self._about["fields"], count, identifiers, labelled],
+            lambda _: further_file(path, roles, self.fields, count, identifiers, labelled=labelled),
+        )
         # So few logits may all lie between 0 and 1.
-        are_few = logits.logit_count(self.columns) == 1 and len(listing.rows) < logits.FEWEST
-        if (total := about["probability_total"]) != self.total and not (total and are_few):
+        are_few = count == 1 and len(about["lines"]) < logits.FEWEST
+        if about["total"] != self.total and not (about["total"] and are_few):
             raise BenchError(
                 f"the logit columns of {path} and of {self.path} are not of one kind: logits, probabilities or "
                 "percentages. Give the same kind in both."
             )
-        return listing
+        return folder, about
 
-    def _read(
-        self, path: Path, columns: Sequence[str], identifiers: Sequence[int], *, labelled: bool
-    ) -> tuple[Listing, Mapping[str, Any]]:
-        folder, about = self.cache.folder(
-            [_REVISION, versions_of([path]), columns, identifiers, labelled],
-            lambda _: _whole_file(path, columns, identifiers, labelled),
-        )
-        source = _VectorFile(path, folder, about["values"], about["lines"], about["contents"], self)
-        rows, totals = np.argsort(source.contents, kind="stable"), totals_remarks(path, about["totals"])
-        if not labelled:
-            return Listing(source, rows, np.full(len(rows), ""), np.full(len(rows), ""), remarks=totals), about
-        names, splits, groups, remarks = read_columns(path, about, source.lines)
-        skipped = {source.name(int(row)): NO_LABEL for row in np.flatnonzero(names == "")}
-        return Listing(source, rows[names[rows] != ""], names, splits, groups, skipped, totals + remarks), about
+    def shifted(self, path: Path, classes: Collection[str]) -> Listing:
+        return super().shifted(path, {*classes, *self.logits})
 
-    def _remarks(self, listing: Listing, left_out: Sequence[str]) -> Iterator[str]:
-        if left_out:
+    def near_copies(self, parts: Iterable[np.ndarray], classes: int) -> np.ndarray:
+        return among_vectors(parts, classes, has_codes=any(each.categories for each in self.fields))
+
+    def fit(self, train: Part) -> tuple[VectorKind, Shape]:
+        values, fields = _values_of(train.listing)[train.rows], []
+        for each, span in spans(self.fields):
+            seen = np.unique(values[:, span.start]) if each.categories else np.zeros(0)
+            fields.append(replace(each, categories=[each.categories[int(code)] for code in seen[seen >= 0]]))
+        self._fitted = fields
+        labels = np.unique(train.names, return_inverse=True)[1]
+        fitted = fit_vectors(self.recoded(values), labels, fields, self.logits, self.total)
+        named = (name for name, each in self._about["left_out"].items() if each["is_identifier"])
+        roles = replace(self.own.roles, id=self.own.roles.id or (next(named, "") if self._about["header"] else ""))
+        self.vectors = replace(fitted, identifiers=self._about["identifiers"], roles=roles)
+        self.column_uses = self._uses()
+        return self.vectors, (fitted.encoding.width if fitted.encoding else len(fitted.columns), 1, 1)
+
+    def recoded(self, values: np.ndarray) -> np.ndarray:
+        """Changes the codes of the file's categories into those of the training split's, in place."""
+        for (each, span), fitted in zip(spans(self.fields), self._fitted, strict=True):
+            if each.categories:
+                codes, column = {key: code for code, key in enumerate(fitted.categories)}, values[:, span.start]
+                known = np.array([codes.get(key, UNSEEN) for key in each.categories], "<f4")
+                column[column >= 0] = known[column[column >= 0].astype(int)]
+        return values
+
+    def _uses(self) -> list[ColumnUse]:
+        vectors, missing = self.vectors, np.isnan(_values_of(self.labelled))[self.labelled.rows].sum(0)
+        uses = {name: (name, "left out", each["reason"]) for name, each in self._about["left_out"].items()}
+        for each, span in spans(self.fields):
+            kind = {"category": f"category ({len(each.categories):,})", "embedding": f"embedding ({each.length:,})"}
+            kind |= {"number": "part of an embedding"} if span.start in vectors.embedded else {}
+            order = {True: ", day first", False: ", month first", None: ""}[each.day_first]
+            gaps = f", {missing[span.start]:,} missing" if missing[span.start] else ""
+            uses[each.name] = each.name, "feature", kind.get(each.type, each.type) + order + gaps
+        uses |= {name: (name, "your model", "probability" if self.total else "logit") for name in self._outputs}
+        uses |= vectors.roles.uses(self._about["header"])
+        classes = counted(len(self.labelled.classes), "class")
+        ordered = (uses[name] for name in self._about["header"] or uses if name in uses)
+        return [(name, role, classes if role == "target" else kind) for name, role, kind in ordered]
+
+    def _remarks(self, listing: Listing) -> Iterator[str]:
+        if left_out := list(self._about["left_out"]):
             yield (
-                f"Left out of the features, since they identify a sample or repeat its label: {some(left_out, 20)}. "
-                f"{_how_to_keep(self.path)} If one tells which samples share a source, name it `group`."
+                f"Left out of the features: {some(left_out, 20)}. {how_to_keep(self.path)} If one tells which samples "
+                "share a source, give it as --group."
             )
-        values = self._values[listing.rows]
-        yield from logits.logit_remarks(self.columns, listing.classes, self.total, values)
-        if codes := label_codes(self.columns, listing.names[listing.rows], values):
+        values = _values_of(listing)[listing.rows]
+        yield from logits.logit_remarks(self._outputs, self.total, values)
+        features = [name for each in self.fields[: len(self.fields) - len(self._outputs)] for name in each.columns]
+        if codes := label_codes(features, listing.names[listing.rows], values[:, : len(features)]):
             yield (
                 f"Each class has one value of its own in {some(list(map(repr, codes)))}, so the model can read the "
-                "label there. Remove such a column, unless it is known before the label is."
+                "label there. Leave it out with --ignore, unless it is known before the label is."
             )
 
 
-def _whole_file(path: Path, columns: Sequence[str], identifiers: Sequence[int], labelled: bool) -> dict[str, Any]:
-    """Without `columns` it is the training file, which decides them."""
-    chunks = list(read_vectors(path, columns, identifiers, labelled=labelled))
-    if not any(len(each.lines) for each in chunks):
-        raise BenchError(f"{path} has no rows. Give one for each sample.")
-    written, lines = chunks[0].columns, np.concatenate([each.lines for each in chunks])
-    texts = {name: np.concatenate([each.texts[name] for each in chunks]) for name in chunks[0].texts}
-    if not (used := texts["label"] != "" if labelled else np.ones(len(lines), bool)).any():
-        raise BenchError(f"no row of {path} has a label. Give each sample its class.")
-
-    def exact(column: int) -> np.ndarray:
-        return np.concatenate([each.values[:, column] for each in chunks])
-
-    count, values = logits.logit_count(written), np.empty((len(lines), len(written)), "<f4")
-    with np.errstate(over="ignore"):
-        np.concatenate([each.values for each in chunks], out=values)
-    for row, column in np.argwhere(~_are_valid(values, count) & used[:, None])[:1]:
-        raise not_a_number(place(path, lines[row]), written[column], exact(column)[row])
-    places = [] if columns else numbered_columns(written, exact, texts)
-    if len(places) == len(written):
-        raise BenchError(f"{path} has no features, only numbers that count its rows. {_how_to_keep(path)}")
-    values = np.ascontiguousarray(np.delete(values, places, 1)) if places else values
-    return texts | {
-        "values": values,
-        "lines": lines,
-        "contents": np.frombuffer(b"".join(short_hash(row.tobytes()) for row in values), "<u8"),
-        "columns": [name for at, name in enumerate(written) if at not in places],
-        "left_out": [*chunks[0].identifiers, *(written[at] for at in places)],
-        "identifiers": places if is_array_file(path) else [],
-        "totals": [line for each in chunks for line in each.totals],
-        "probability_total": logits.probability_total(path, values[used, values.shape[1] - count :]),
-    }
-
-
-def _are_valid(values: np.ndarray, logit_count: int) -> np.ndarray:
-    """A value must be finite, except that some of a row's logits may be -inf."""
-    valid, first = np.isfinite(values), values.shape[1] - logit_count
-    valid[:, first:] |= np.isneginf(values[:, first:]) & valid[:, first:].any(1, keepdims=True)
-    return valid
-
-
-def _how_to_keep(path: Path) -> str:
-    how = "add 0.5 to its values" if is_array_file(path) else f"start its name with {KEEP}_"
-    return f"To train on such a column, {how}."
+def _values_of(listing: Listing) -> np.ndarray:
+    assert isinstance(listing.source, _VectorFile)
+    return listing.source.values

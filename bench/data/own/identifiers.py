@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from bench.common.tables import UNNAMED
-from bench.data.kinds.vectors.logits import LOGIT
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -27,27 +26,22 @@ _SURE = re.compile(
 # These also name measurements, such as an atomic number, so nearly every row must have a whole number of its own.
 _LIKELY = re.compile(rf"{_THING}|(.* )?(no|nr|num|number|index|idx|key|code|serial|timestamp|#)|[a-z]+id")
 _LABEL = re.compile(r"(.* )?(labels?|targets?|class|category|y)( .*)?")
-_CODE = r"[^\W\d][\w./\\:#-]*|[\w-]*\d[\w-]*\.[A-Za-z]{3,4}|[0-9a-fA-F-]{16,}"
 _FEWEST_ROWS, _ROWS_TO_SIFT = 20, 10_000
 
 
-def _is_kept(name: str) -> bool:
-    return _words(name).startswith(f"{KEEP} ") or bool(LOGIT.fullmatch(name))
+def is_kept(name: str) -> bool:
+    return _words(name).startswith(f"{KEEP} ")
 
 
-def names_samples(name: str, cells: "pd.Series[Any]", *, is_index: bool) -> bool:
-    """By the column's name, or by codes such as S001 or file names, which differ in nearly every row."""
-    if _is_kept(name):
+def names_samples(name: str, cells: "pd.Series[Any] | None" = None, *, is_index: bool = False) -> bool:
+    """By the column's name."""
+    if is_kept(name):
         return False
     if is_index or name.startswith(UNNAMED) or _words(name) == "target":
         return True
-    if _SURE.fullmatch(_words(name)):
-        # A one-hot column such as state_ID names no sample.
-        return len(cells) < _FEWEST_ROWS or not cells.isin([0, 1]).all()
-    if cells.dtype.kind != "O" or len(cells) < _FEWEST_ROWS:
-        return False
-    codes = {text for cell in cells if isinstance(cell, str) and re.fullmatch(_CODE, text := cell.strip())}
-    return len(codes) >= 0.9 * len(cells)
+    # A one-hot column such as state_ID names no sample.
+    is_sure = bool(_SURE.fullmatch(_words(name)))
+    return is_sure and (cells is None or len(cells) < _FEWEST_ROWS or not cells.isin([0, 1]).all())
 
 
 def label_codes(columns: Sequence[str], labels: np.ndarray, values: np.ndarray) -> list[str]:
@@ -59,7 +53,7 @@ def label_codes(columns: Sequence[str], labels: np.ndarray, values: np.ndarray) 
     # Nearly all columns fail on their first rows.
     likely = np.diff(np.sort(codes, 0), axis=0).all(0) & (codes[numbers[early]] == values[early]).all(0)
     places = (at for at in np.flatnonzero(likely).tolist() if (codes[numbers, at] == values[:, at]).all())
-    return [columns[at] for at in places if not _is_kept(columns[at])]
+    return [columns[at] for at in places if not is_kept(columns[at])]
 
 
 def numbered_columns(
@@ -73,7 +67,9 @@ def numbered_columns(
 
 
 def _is_numbered(name: str, values: np.ndarray, labels: np.ndarray, splits: np.ndarray) -> bool:
-    if _is_kept(name) or (values != values.round()).any():
+    if not (is_filled := ~np.isnan(values)).all():
+        values, labels, splits = values[is_filled], labels[is_filled], splits[is_filled]
+    if is_kept(name) or not len(values) or (values != values.round()).any():
         return False
     if _LABEL.fullmatch(_words(name)) and np.ptp(values) and not _steps(values, labels).any():
         return True

@@ -1,0 +1,142 @@
+"""A table as text: finds its header and its separator, and reads its rows."""
+
+import csv
+import re
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import islice, tee
+from typing import TYPE_CHECKING, Any, TextIO
+
+from bench.common.errors import BenchError
+from bench.common.table_files import CELLS_AT_ONCE
+from bench.common.words import column_name
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+LINE_BREAK = re.compile(r"\s*\n\s*")
+_SEPARATORS = ",;\t|"
+_LINES_ABOVE_HEADER = 50
+
+
+@dataclass(frozen=True)
+class Delimited:
+    title: str
+    """Names it in messages."""
+    opened: Callable[[], TextIO]
+    separator: str
+    header: list[str]
+    header_end: int
+    """The number of the last line above the rows. A quoted name may run over several."""
+    matches: int
+    """How many of the needed columns it has."""
+
+    @classmethod
+    def of(
+        cls, title: str, opened: Callable[[], TextIO], needed: Sequence[str], namings: Sequence[Sequence[str]] = ()
+    ) -> "Delimited":
+        """The header is the first row with the most of the `needed` names, under the separator that gives most cells.
+
+        If no row has the names of one of the `namings`, the first that is as long as a row stands for the header.
+        """
+        with opened() as file:
+            if re.search(r"[\x00-\x08]", file.read(1024)):
+                raise BenchError(f"{title} is not a text file. Save it as CSV, UTF-8, or as a .parquet file.")
+        with opened() as file:
+            rows = list(_first_rows(file))
+
+        def matches(names: Iterable[str], cells: Iterable[str]) -> int:
+            return len(set(map(column_name, names)) & set(map(column_name, cells)))
+
+        if namings and not any(2 * matches(namings[0], cells) > len(namings[0]) for *_, cells in rows):
+            for above, _, separator, cells in rows:
+                for names in (each for each in namings if len(each) == len(cells) and any(cells)):
+                    return cls(title, opened, separator, list(names), above, matches(needed, names))
+            if (width := max(len(cells) for *_, cells in rows)) and not any(matches(needed, r[3]) for r in rows):
+                raise BenchError(
+                    f"{title} has no header and {width} cells in a row, where --columns names {len(namings[0])}. "
+                    "Give a name for each cell."
+                )
+        _, end, separator, header = max(rows, key=lambda each: (matches(needed, each[3]), sum(map(bool, each[3]))))
+        if len(header) == 1:
+            # Nothing shows a lone column's separator, and one that its cells hold cannot be it.
+            held = {each for above, _, each, cells in rows if above >= end and any(cells[1:])}
+            separator = next((each for each in _SEPARATORS if each not in held), separator)
+        return cls(title, opened, separator, header, end, matches(needed, header))
+
+    def frames(self, texts: Collection[str], *, decimal_point: bool) -> Iterator["pd.DataFrame"]:
+        """Its columns go by their places. There is one more than the header has, which shows a row that is too long."""
+        import pandas as pd
+
+        width = len(self.header)
+        options: dict[str, Any] = {"sep": self.separator, "names": range(width + 1), "index_col": False}
+        options |= {"dtype": {at: str for at, name in enumerate(self.header) if name in texts}}
+        options |= {"keep_default_na": False, "na_values": [""], "skip_blank_lines": False, "low_memory": False}
+        options |= {"skipinitialspace": True, "decimal": "." if decimal_point else "\x01", "quoting": self._quoting}
+        with self._rows() as file:
+            for frame in pd.read_csv(file, chunksize=max(1, CELLS_AT_ONCE // width), **options):
+                frame.index += self.header_end + 1
+                yield frame
+
+    def _rows(self) -> TextIO:
+        file = self.opened()
+        for _ in range(self.header_end):
+            file.readline()
+        return file
+
+    @cached_property
+    def _quoting(self) -> int:
+        """A text may begin with a quote that nothing closes. Read as usual, it would swallow the rows below it."""
+        if not (line := self._stray_quote()):
+            return csv.QUOTE_MINIMAL
+        with self._rows() as file:
+            if all(self._is_whole_row(each) for each in file if each.strip()):
+                return csv.QUOTE_NONE
+        raise BenchError(
+            f"{self.title}, line {line} opens a quote that does not close with its cell. Put that cell in quotes, and "
+            "write each quote inside it twice."
+        )
+
+    def _stray_quote(self) -> int:
+        with self._rows() as file:
+            if not any('"' in block for block in iter(lambda: file.read(1 << 22), "")):
+                return 0
+        with self._rows() as file:
+            ahead, behind = tee(file)
+            reader, read = csv.reader(ahead, delimiter=self.separator, skipinitialspace=True), 0
+            for _ in reader:
+                lines = list(islice(behind, reader.line_num - read))
+                if len(lines) > 1 and self._are_several_rows(lines):
+                    return self.header_end + read + 1
+                read = reader.line_num
+        return 0
+
+    def _are_several_rows(self, lines: list[str]) -> bool:
+        # Texts hardly ever hold a tab on each of their lines.
+        if self.separator == "\t" and len(self.header) > 1 and all(map(self._is_whole_row, lines)):
+            return True
+        try:
+            next(
+                csv.reader(
+                    [*lines[:-1], lines[-1].rstrip()], delimiter=self.separator, skipinitialspace=True, strict=True
+                )
+            )
+        except csv.Error:
+            return True
+        return False
+
+    def _is_whole_row(self, line: str) -> bool:
+        return line.count(self.separator) == len(self.header) - 1
+
+
+def _first_rows(lines: Iterable[str]) -> Iterator[tuple[int, int, str, list[str]]]:
+    """Each under every separator: how many lines lie above it, its last line, the separator and the cells."""
+    yield 0, 0, ",", []
+    for above in range(_LINES_ABOVE_HEADER):
+        lines, *copies = tee(lines, len(_SEPARATORS) + 1)
+        for separator, copy in zip(_SEPARATORS, copies, strict=True):
+            reader = csv.reader(islice(copy, _LINES_ABOVE_HEADER), delimiter=separator, skipinitialspace=True)
+            cells = [LINE_BREAK.sub(" ", cell.strip()) for cell in next(reader, [])]
+            yield above, above + reader.line_num, separator, cells
+        next(lines, None)
