@@ -22,6 +22,8 @@ class NnGuide(Detector):
     k: int = tunable(10, low=1, high=100, log=True, limits=(1, 1000), retrain=False)
     # The bank's share of the training set.
     bank: float = parameter(0.01, low=0, high=1)
+    # Whether a neighbour counts by its own E. Without that, the guidance is the plain cosine.
+    scaled: bool = True
 
     def derive(self, basis: Basis, data: FitData) -> dict[str, Tensor]:
         chosen, start, kept = in_bank(data.train.labels, self.bank), 0, []
@@ -31,7 +33,8 @@ class NnGuide(Detector):
         features = torch.cat(kept)
         logits = basis.head(features)
         offset = embeddings.logit_offset(logits.amax(1).mean(), logits.mean())
-        return {"guides": normalize(features) * (logits.logsumexp(1, keepdim=True) + offset), "offset": offset}
+        scale = logits.logsumexp(1, keepdim=True) + offset if self.scaled else 1
+        return {"guides": normalize(features) * scale, "offset": offset}
 
     def score(self, basis: Basis, features: Tensor, logits: Tensor) -> Tensor:
         guidance = embeddings.nearest(normalize(features), basis.state["guides"], self.k)[0].double().mean(1)

@@ -32,7 +32,8 @@ def as_own_data(pair: type[TextPair], folder: DataFolder) -> OwnData:
                 raise BenchError(f"{places[name]} is not the published file. Remove it to have it downloaded.")
         tables = dict(pair().tables(places))
         labelled = pd.concat([tables.pop(split).assign(split=split) for split in _ID_SPLITS if split in tables])
-        paths = {name: home / f"{name}.csv" for name in (pair.name, *tables)}
+        # A set is named after its file, so those have no suffix.
+        paths = {pair.name: home / f"{pair.name}.csv"} | {name: home / name for name in tables}
         for name, table in {pair.name: labelled, **tables}.items():
             content = table.to_csv(index=False, lineterminator="\n").encode()
             # An untouched file keeps its cached copy.

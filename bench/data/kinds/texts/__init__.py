@@ -37,7 +37,6 @@ class TextKind(InputKind):
     other_options = ("test",)
     grid, default_encoder = "text", "hf/sentence-transformers/all-MiniLM-L6-v2"
     equal_samples_are_copies = True
-    backbones = ("linear", "skip-mlp", "mlp")
     # Noise on an embedding is like no text.
     about_outliers = ""
 
@@ -49,7 +48,7 @@ class TextKind(InputKind):
 
     @property
     def recipe(self) -> Mapping[str, object]:
-        return {"lr": 3e-3, "schedule": "cosine"}
+        return {"lr": 3e-3, "schedule": "cosine", "weight_decay": 2e-3}
 
     def describe(self, shape: Shape) -> str:
         return f"texts, embedded in {shape[0]:,} values by {self.encoder}"

@@ -26,8 +26,8 @@ def source_of(name: str) -> str | Path:
             return folder.resolve()
     if hub.lower() != "hf" or not model:
         raise BenchError(
-            f"the backbone {name} takes no texts. Give hf/NAME or a Hugging Face folder as their encoder, or linear, "
-            "skip-mlp or mlp as the network on its embeddings."
+            f"the backbone {name} takes no texts. Give hf/NAME or a Hugging Face folder as their encoder, or skip-mlp, "
+            "mlp or linear as the network on its embeddings."
         )
     return model
 
