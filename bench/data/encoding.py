@@ -14,7 +14,7 @@ MISSING = -98304.0
 
 @dataclass(frozen=True)
 class Encoding:
-    """One-hot codes, then piecewise-linear codes (Gorishniy et al., 2022), then the columns that pass as they are."""
+    """The columns that pass as they are, then one-hot codes, then piecewise-linear ones (Gorishniy et al., 2022)."""
 
     levels: Sequence[tuple[int, float, float]]
     """A column, the value that turns the unit on, and the unit's mean in training."""
@@ -41,9 +41,9 @@ class Encoding:
             # Picking whole rows of the transpose is several times as fast as picking columns.
             given = x.flatten(1).T.contiguous()
             filled = torch.where(given == MISSING, 0.0, given)
-            parts = [(given.index_select(0, level_of) == value).float() - level_mean] if self.levels else []
+            parts = [filled.index_select(0, passed)] if self.passed else []
+            parts += [(given.index_select(0, level_of) == value).float() - level_mean] if self.levels else []
             parts += [((filled.index_select(0, ramp_of) - start) / rise).clamp(0, 1) - ramp_mean] if self.ramps else []
-            parts += [filled.index_select(0, passed)] if self.passed else []
             return torch.cat(parts).T.contiguous()[:, :, None, None]
 
         return encoded

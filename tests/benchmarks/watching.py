@@ -16,6 +16,8 @@ class Watched:
     seconds: float = 0.0
     coordinator_mb: float = 0.0
     worker_mb: float = 0.0
+    worker_peak_mb: float = 0.0
+    """With the mapped files and the libraries."""
     records: list = field(default_factory=list)
 
     @property
@@ -25,12 +27,12 @@ class Watched:
         return max(each["finished"] for each in jobs) - min(each["finished"] - each["seconds"] for each in jobs)
 
 
-def anonymous_megabytes(session):
-    """Of each process in a session. Mapped files do not count; pages shared with the fork server do."""
+def anonymous_megabytes(session, key="RssAnon:"):
+    """Of each process in a session. By default mapped files do not count; pages shared with the fork server do."""
     for folder in Path("/proc").glob("[0-9]*"):
         with suppress(OSError, IndexError):
             if int((folder / "stat").read_text().rpartition(") ")[2].split()[3]) == session:
-                yield int(folder.name), int((folder / "status").read_text().split("RssAnon:")[1].split()[0]) / 1024
+                yield int(folder.name), int((folder / "status").read_text().split(key)[1].split()[0]) / 1024
 
 
 def watch(out, *options):
@@ -43,6 +45,8 @@ def watch(out, *options):
             for pid, megabytes in anonymous_megabytes(run.pid):
                 name = "coordinator_mb" if pid == run.pid else "worker_mb"
                 setattr(watched, name, max(getattr(watched, name), megabytes))
+            peaks = (each for pid, each in anonymous_megabytes(run.pid, "VmHWM:") if pid != run.pid)
+            watched.worker_peak_mb = max([watched.worker_peak_mb, *peaks])
             with suppress(subprocess.TimeoutExpired):
                 run.wait(0.2)
     watched.seconds = time.perf_counter() - start

@@ -202,14 +202,12 @@ def test_however_vectors_are_saved_they_give_the_same_sets(wine):
 @pytest.mark.parametrize(
     ("value", "message"),
     [
-        ("", "has no value"),
-        ("NA", "has no value"),
         ("high", "has 'high'"),
         ("2,5", "has '2,5'"),
         (1e60, "has '1e.60'"),
     ],
 )
-def test_text_or_a_gap_in_a_feature_names_its_column_and_row(wine, value, message):
+def test_text_among_numbers_names_its_column_and_row(wine, value, message):
     wine = wine.astype({"ash": object})
     wine.loc[40, "ash"] = value
     wine.to_csv("wine.csv", index=False)
@@ -224,7 +222,7 @@ def test_text_or_a_gap_in_a_feature_names_its_column_and_row(wine, value, messag
         ({"x": np.ones((9, 2, 2)), "y": np.arange(9) % 2}, r"`x`.*\(9, 2, 2\)"),
         ({"x": np.ones((9, 2)), "y": np.arange(8)}, "for 9 rows"),
         ({"x": np.ones((9, 2)), "y": np.array(list("ababababa"), object)}, "Python objects"),
-        ({"x": np.diag([1, np.nan]), "y": [0, 1]}, "row 2: the column 'x1' has no value"),
+        ({"x": np.diag([1, np.inf]), "y": [0, 1]}, "row 2: the column 'x1' has 'inf'"),
         ({"x": np.random.RandomState(0).rand(99, 2), "y": np.arange(99) / 7}, "99 different labels"),
         ({"x": np.eye(2), "y": [np.nan] * 2}, "no row of .* has a label"),
         ({"logits": np.eye(3), "y": list("aba")}, "3 logits for 2 labels"),

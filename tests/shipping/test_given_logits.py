@@ -180,8 +180,11 @@ def test_a_broken_cell_makes_its_row_alone_unknown(model):
     for given in ("new.csv", "r.csv", "new.parquet", "new.npy", frame, frame.convert_dtypes(), frame.to_numpy(), rows):
         verdicts = [each.verdict for each in classifier.predict(given, on_skip=pytest.fail)]
         assert verdicts == ["reliable", *["unknown"] * 5, "reliable", "unknown"]
-    with pytest.raises(bench.BenchError, match="'high'"):
-        classifier.predict(frame.astype(object).fillna("high"))
+    notes = []
+    assert [
+        each.verdict for each in classifier.predict(frame.astype(object).fillna("high"), on_skip=notes.append)
+    ] == verdicts
+    assert len(notes) == len(COLUMNS)
 
 
 def test_predict_skips_a_row_of_totals_with_a_note(model):

@@ -90,7 +90,7 @@ def test_a_bound_reaches_verdicts_on_new_rows_in_any_form(results, capsys):
             np.array([each.probs for each in answers]), abs=1e-5
         )
     assert {each.verdict for each in model.predict(10 * new[model.columns])} == {"unknown"}
-    with pytest.raises(bench.BenchError, match="takes vectors of 64 numbers"):
+    with pytest.raises(bench.BenchError, match="takes vectors of 64"):
         model.predict(np.ones((2, 3)))
     predict(Path("model"), [home / "new.csv"], "json")
     out, err = capsys.readouterr()

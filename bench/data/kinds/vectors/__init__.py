@@ -106,7 +106,7 @@ class VectorKind(InputKind):
             columns, factors = [self.logits.index(name) - len(self.logits) for name in classes], [1.0] * len(classes)
         std, mean = (np.multiply(factors, np.take(each, columns)).astype("<f4") for each in (self.std, self.mean))
         weight = np.zeros((len(classes), self.encoding.width if self.encoding else len(self.columns)), "<f4")
-        weight[range(len(classes)), columns] = std
+        weight[range(len(classes)), np.add(columns, len(self.encoding.passed if self.encoding else self.columns))] = std
         return weight, mean
 
     def read_new(self, given: Any, shape: Shape, warn: Warn) -> Iterator[Sample]:
