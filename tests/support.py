@@ -199,3 +199,22 @@ def doubles_by_default():
 
 
 CALLERS_PRECISIONS = [lambda: torch.autocast("cpu"), doubles_by_default]
+
+
+def mixed_rows(count, seed=0):
+    """Customers, who leave if they are young or on the basic plan. `spend` and `plan` have gaps."""
+    import pandas as pd
+
+    random = np.random.RandomState(seed)
+    age, plan = random.randint(18, 80, count), random.choice(np.array(["basic", "pro", "007", None]), count)
+    return pd.DataFrame(
+        {
+            "customer_id": [f"{seed}{number:05}" for number in range(count)],
+            "age": age,
+            "spend": np.where(random.rand(count) < 0.2, np.nan, random.gamma(2, 40, count).round(2)),
+            "plan": plan,
+            "member": random.rand(count) < 0.5,
+            "joined": pd.Timestamp("2021-01-01") + pd.to_timedelta(random.randint(900, size=count), "D"),
+            "churn": np.where((age < 30) | (plan == "basic"), "left", "stayed"),
+        }
+    )

@@ -50,7 +50,7 @@ def dates_of(column: "pd.Series[Any]", day_first: bool | None) -> tuple[np.ndarr
         dates = _parsed(cells := pd.Series(distinct), day_first)
         wrong = (dates.isna() & ~cells.isin(MISSING)).to_numpy(bool)
     days = (dates - pd.Timestamp(0).as_unit("s")) / pd.Timedelta(days=1)
-    parts = pd.concat([days, dates.dt.month, dates.dt.weekday, dates.dt.hour + dates.dt.minute / 60], axis=1)
+    parts = pd.concat([days, dates.dt.month, dates.dt.day_of_week, dates.dt.hour + dates.dt.minute / 60], axis=1)
     return parts.to_numpy(float, na_value=np.nan)[places], wrong[places]
 
 

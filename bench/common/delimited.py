@@ -1,6 +1,7 @@
 """A table as text: finds its header and its separator, and reads its rows."""
 
 import csv
+import io
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
 
 LINE_BREAK = re.compile(r"\s*\n\s*")
 _SEPARATORS = ",;\t|"
-_LINES_ABOVE_HEADER = 50
+_LINES_ABOVE_HEADER, _TITLE_LINES = 50, 2
 
 
 @dataclass(frozen=True)
@@ -34,11 +35,17 @@ class Delimited:
 
     @classmethod
     def of(
-        cls, title: str, opened: Callable[[], TextIO], needed: Sequence[str], namings: Sequence[Sequence[str]] = ()
+        cls,
+        title: str,
+        opened: Callable[[], TextIO],
+        needed: Sequence[str],
+        likely: Sequence[str],
+        namings: Sequence[Sequence[str]],
     ) -> "Delimited":
         """The header is the first row with the most of the `needed` names, under the separator that gives most cells.
 
-        If no row has the names of one of the `namings`, the first that is as long as a row stands for the header.
+        The `likely` names count only in a row that is wider than those above it, since a text may be such a word. If no
+        row has the names of one of the `namings`, the first that is as long as a row stands for the header.
         """
         with opened() as file:
             if re.search(r"[\x00-\x08]", file.read(1024)):
@@ -58,24 +65,34 @@ class Delimited:
                     f"{title} has no header and {width} cells in a row, where --columns names {len(namings[0])}. "
                     "Give a name for each cell."
                 )
-        _, end, separator, header = max(rows, key=lambda each: (matches(needed, each[3]), sum(map(bool, each[3]))))
+
+        def rank(row: tuple[int, int, str, list[str]]) -> tuple[int, int]:
+            start, _, separator, cells = row
+            widths = (sum(map(bool, each)) for above, _, own, each in rows if own == separator and above < start)
+            is_first = max(widths, default=0) < len(cells) or start <= _TITLE_LINES
+            return matches([*needed, *likely] if is_first else needed, cells), sum(map(bool, cells))
+
+        _, end, separator, header = best = max(rows, key=rank)
         if len(header) == 1:
             # Nothing shows a lone column's separator, and one that its cells hold cannot be it.
             held = {each for above, _, each, cells in rows if above >= end and any(cells[1:])}
             separator = next((each for each in _SEPARATORS if each not in held), separator)
-        return cls(title, opened, separator, header, end, matches(needed, header))
+        return cls(title, opened, separator, header, end, rank(best)[0])
 
     def frames(self, texts: Collection[str], *, decimal_point: bool) -> Iterator["pd.DataFrame"]:
         """Its columns go by their places. There is one more than the header has, which shows a row that is too long."""
         import pandas as pd
 
         width = len(self.header)
-        options: dict[str, Any] = {"sep": self.separator, "names": range(width + 1), "index_col": False}
+        options: dict[str, Any] = {"sep": self.separator, "names": range(width + 1), "header": 0, "index_col": False}
+        # With these columns chosen, a row that is longer still raises no error.
+        options |= {"usecols": range(width + 1)}
         options |= {"dtype": {at: str for at, name in enumerate(self.header) if name in texts}}
         options |= {"keep_default_na": False, "na_values": [""], "skip_blank_lines": False, "low_memory": False}
         options |= {"skipinitialspace": True, "decimal": "." if decimal_point else "\x01", "quoting": self._quoting}
         with self._rows() as file:
-            for frame in pd.read_csv(file, chunksize=max(1, CELLS_AT_ONCE // width), **options):
+            headed: Any = _Headed(self.separator.join("c" * (width + 1)) + "\n", file)
+            for frame in pd.read_csv(headed, chunksize=max(1, CELLS_AT_ONCE // width), **options):
                 frame.index += self.header_end + 1
                 yield frame
 
@@ -128,6 +145,15 @@ class Delimited:
 
     def _is_whole_row(self, line: str) -> bool:
         return line.count(self.separator) == len(self.header) - 1
+
+
+class _Headed(io.TextIOBase):
+    def __init__(self, header: str, rows: TextIO) -> None:
+        self._header, self._rows = header, rows
+
+    def read(self, size: int | None = -1) -> str:
+        start, self._header = self._header, ""
+        return start or self._rows.read(size or -1)
 
 
 def _first_rows(lines: Iterable[str]) -> Iterator[tuple[int, int, str, list[str]]]:

@@ -5,6 +5,7 @@ import gzip
 import io
 import json
 import lzma
+import warnings
 import zipfile
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
@@ -94,7 +95,8 @@ def sheets_as_text(path: Path) -> dict[str, str]:
 
     if path.stat().st_size > limits.TABLE_BYTES:
         raise BenchError(f"{path} is over the limit of {limits.TABLE_BYTES >> 20} MiB for a workbook. Save it as CSV.")
-    sheets = pd.read_excel(path, None, header=None, dtype=object, na_filter=False, engine="calamine")
+    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+        sheets = pd.read_excel(path, None, header=None, dtype=object, na_filter=False, engine="calamine")
     return {str(name): each.to_csv(header=False, index=False, lineterminator="\n") for name, each in sheets.items()}
 
 

@@ -65,7 +65,7 @@ class Table:
             raise BenchError(f"{path} is over the limit of {most_bytes >> 20:,} MiB. Give a part of it.")
         self.path, self.lenient, self.too_long = path, lenient, set[int]()
         with reading(path):
-            self._source = source = formats.typed_table(path) or _as_delimited(path, [*needed, *likely], namings)
+            self._source = source = formats.typed_table(path) or _as_delimited(path, needed, likely, namings)
         self.header = source.header
         self.separator = source.separator if isinstance(source, Delimited) else ","
         self.index = [] if isinstance(source, Delimited) else source.index
@@ -131,11 +131,13 @@ class Table:
             raise BenchError(f"{path} has the column {listed(twice)} twice. Remove or rename one.")
 
 
-def _as_delimited(path: Path, needed: Sequence[str], namings: Sequence[Sequence[str]]) -> Delimited:
+def _as_delimited(
+    path: Path, needed: Sequence[str], likely: Sequence[str], namings: Sequence[Sequence[str]]
+) -> Delimited:
     if formats.format_of(path) not in formats.WORKBOOKS:
-        return Delimited.of(str(path), formats.text_opener(path), needed, namings)
+        return Delimited.of(str(path), formats.text_opener(path), needed, likely, namings)
     sheets = {
-        name: Delimited.of(f"{path}, sheet {name}", partial(io.StringIO, text, None), needed, namings)
+        name: Delimited.of(f"{path}, sheet {name}", partial(io.StringIO, text, None), needed, likely, namings)
         for name, text in formats.sheets_as_text(path).items()
         if text.strip()
     }

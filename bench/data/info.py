@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from operator import methodcaller
 from typing import Annotated
 
 from pydantic import PlainSerializer, PlainValidator
@@ -12,7 +13,7 @@ from bench.core.roles import Role
 from bench.data.kinds import InputKind, kind_from_json
 from bench.proportions import Pool
 
-StoredKind = Annotated[InputKind, PlainValidator(kind_from_json), PlainSerializer(InputKind.to_json)]
+StoredKind = Annotated[InputKind, PlainValidator(kind_from_json), PlainSerializer(methodcaller("to_json"))]
 
 
 @dataclass(frozen=True)

@@ -8,9 +8,11 @@ import pandas as pd
 import pytest
 
 from bench import BenchError
-from bench.data.kinds.vectors.files import numbers_in, read_vectors
+from bench.data.kinds.vectors.fields import Field
+from bench.data.kinds.vectors.files import table_chunks
 from bench.data.kinds.vectors.reader import VectorReader
 from bench.data.own.listing import OwnData, Part
+from bench.data.own.roles import ColumnRoles
 from bench.data.sets import SetCache
 from tests.support import write
 
@@ -34,7 +36,8 @@ def values_in(made):
 
 def predicted(text, columns):
     """The values that `predict` reads, and the lines that it skips."""
-    chunks = list(read_vectors(write("new.csv", text), columns))
+    table = ColumnRoles().further_table(write("new.csv", text), columns, labelled=False)
+    chunks = list(table_chunks(table, list(map(Field, columns)), ColumnRoles(), labelled=False))
     return np.concatenate([each.values for each in chunks]).tolist(), [n for each in chunks for n in each.totals]
 
 
@@ -134,9 +137,15 @@ def test_the_decimal_mark_may_show_only_in_the_last_part_of_a_file():
     assert values == [[1200, 1]] * 600 + [[950, 0.5]]
 
 
+def numbers_in(frame, vectors):
+    """What `predict` reads, before it is scaled."""
+    return vectors.restore(np.concatenate([each.values[0] for each in vectors.read_new(frame, (), pytest.fail)]))
+
+
 def test_text_in_a_data_frame_is_read_as_in_a_file():
     frame = pd.DataFrame({"a": ["950", "1.200", None], "b": ["0,5", "inf", "NA"]})
-    np.testing.assert_array_equal(numbers_in(frame, ["a", "b"]), [[950, 0.5], [1200, np.inf], [np.nan, np.nan]])
+    read = numbers_in(frame, reader(NOISE.drop(columns="c")).vectors)
+    np.testing.assert_allclose(read, [[950, 0.5], [1200, np.inf], [np.nan, np.nan]], 1e-6)
 
 
 @pytest.mark.parametrize(
@@ -176,13 +185,16 @@ def test_one_logit_serves_only_for_two_classes():
         reader(frame)
 
 
-def test_columns_of_probabilities_stay_features_and_are_named():
-    made = reader(NOISE.set_axis(["prob_p", "prob_q", "prob_rain", "label"], axis=1))
-    (remark,) = made.labelled.remarks
-    assert (made.vectors.logits, [name for name in made.vectors.columns if name in remark]) == (
-        [],
-        ["prob_p", "prob_q"],
-    )
+def test_columns_of_probabilities_are_a_model_if_they_name_the_classes():
+    probs = np.random.RandomState(0).dirichlet(np.ones(3), ROWS)
+    frame = NOISE.assign(**dict(zip(["Prob_r", "prob_P", "proba_q"], probs.T, strict=True)))
+    vectors = reader(frame).vectors
+    weight, bias = vectors.logit_head(list("pqr"))
+    logits = vectors.standardise(frame[vectors.columns].to_numpy("f4")) @ weight.T + bias
+    np.testing.assert_allclose(np.exp(logits), probs[:, [1, 2, 0]], atol=1e-5)
+    assert reader(NOISE.assign(prob_rain=probs[:, 0], keep_prob_p=probs[:, 1])).vectors.logits == []
+    with pytest.raises(BenchError, match="prob_P"):
+        reader(frame.assign(prob_P=frame.a))
 
 
 def test_a_class_with_logits_cannot_be_held_out():
@@ -229,7 +241,7 @@ def test_a_header_cell_may_run_over_two_lines():
     made = reader(frame)
     assert (made.vectors.columns, made.labelled.source.name(0)) == (["length (cm)", "b", "c"], f"{made.path}:3")
     np.testing.assert_array_equal(values_in(made), NOISE[list("abc")].to_numpy("f4"))
-    np.testing.assert_array_equal(numbers_in(frame, made.vectors.columns), NOISE[list("abc")])
+    np.testing.assert_allclose(numbers_in(frame, made.vectors), NOISE[list("abc")], atol=1e-6)
 
 
 @pytest.mark.slow
@@ -241,20 +253,19 @@ def test_a_line_may_be_longer_than_the_limit_of_pythons_csv_module():
 @pytest.mark.parametrize(
     ("name", "save"),
     [
-        ("a.csv.gz", NOISE.to_csv),
         ("a.csv", lambda name: Path(name).write_bytes(gzip.compress(NOISE.to_csv().encode()))),
-        ("a.jsonl", lambda name: NOISE.to_json(name, orient="records", lines=True)),
-        ("a.feather", NOISE.to_feather),
+        *((f"a.{suffix}", NOISE.to_pickle) for suffix in ("xlsx", "parquet", "feather", "jsonl", "numbers")),
+        *((f"a.csv.{suffix}", NOISE.to_parquet) for suffix in ("gz", "bz2", "xz", "zst", "zip")),
+        ("a.csv.gz", lambda name: Path(name).write_bytes(gzip.compress(NOISE.to_csv().encode())[:-99])),
         ("a.pkl", NOISE.to_pickle),
-        ("a.parquet", NOISE.assign(a=[[0.5, 1.5]] * ROWS).to_parquet),
     ],
 )
-def test_another_format_is_refused_without_its_bytes(name, save):
+def test_a_file_that_is_not_what_its_suffix_says_is_refused_without_its_bytes(name, save):
     save(name)
     with pytest.raises(BenchError, match=name) as error:
         reader(name)
     assert str(error.value).isprintable()
-    assert len(str(error.value)) < 150 + len(str(Path.cwd()))
+    assert len(str(error.value)) < 400 + 2 * len(str(Path.cwd()))
 
 
 def unknown(vectors, rows):

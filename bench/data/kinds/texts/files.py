@@ -36,7 +36,8 @@ def text_column(title: object, names: Iterable[str], roles: ColumnRoles, known: 
     spelt = {column_name(name): name for name in left}
     if found := spelt.get(column_name(known)) or spelt.get("text"):
         return found
-    left = [name for name in left if not names_samples(name)]
+    # Beside a text, a subject is a mail's and not a person.
+    left = [name for name in left if column_name(name) == "subject" or not names_samples(name)]
     if len(left) == 1 and len(left[0]) <= _LONGEST_NAME and left[0].count(" ") < 2:
         return left[0]
     if len(left) > 1:
@@ -70,7 +71,9 @@ def further_chunks(path: Path, column: str, roles: ColumnRoles, *, labelled: boo
                         raise BenchError(f"{path} is not a text file. Save it as UTF-8.")
                     yield Chunk(list(part.values()), np.array(list(part)), {})
         return
-    table = roles.further_table(path, (), labelled=labelled, lenient=lenient, likely=[column, "text"])
+    table = roles.further_table(
+        path, (), labelled=labelled, lenient=lenient, likely=[column, "text", *roles.by_role.values()]
+    )
     check_rows(path, 0 if lenient else table.count_rows())
     yield from table_chunks(table, text_column(path, table.header, roles, column), roles)
 

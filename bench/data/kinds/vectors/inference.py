@@ -49,16 +49,16 @@ def field_for(name: str, column: "pd.Series[Any]") -> Field | LeftOut:
     cells, rows = counts.index.to_series(), counts.to_numpy(int)
     if cells.isin(("true", "false", "yes", "no")).all():
         return Field(name, "boolean")
+    if 2 * rows[date_cells.are_dates(cells)].sum() > rows.sum():
+        return Field(name, "date", day_first=date_cells.day_first_in(cells))
     if _are_measurements(cells, rows):
         if len(signs := sorted(set(re.findall(CURRENCY, "".join(cells[cells.str.contains(CURRENCY)]))))) > 1:
             raise BenchError(f"has amounts in {listed(signs)}. Give them all in one currency.")
         return Field(name)
-    if 2 * rows[date_cells.are_dates(cells)].sum() > rows.sum():
-        return Field(name, "date", day_first=date_cells.day_first_in(cells))
     if len(cells) > max(10, rows.sum() / 2) and not is_kept(name):
         is_prose = cells.iloc[:1000].str.contains(" ").mean() > 0.5
         what = "names or free text, which --texts reads" if is_prose else "most rows have a code of their own"
-        return LeftOut(what, is_identifier=not is_prose and len(cells) > 0.9 * rows.sum())
+        return LeftOut(what, is_identifier=not is_prose and bool(len(cells) > 0.9 * rows.sum()))
     if len(cells) > limits.CATEGORIES:
         raise BenchError(
             f"has {len(cells):,} categories; the limit is {limits.CATEGORIES:,}. Join the rare ones, or leave it out "

@@ -47,7 +47,8 @@ def fit_vectors(
         singles = np.sum(np.unique(plain[counted[:, at], at], return_counts=True)[1] == 1)
         mean[at], std[at], room[at], high[at] = 0, 1, 0, len(each.categories) - 1
         low[at] = UNSEEN if _is_common(singles, len(plain)) else 0
-    low, high = low - room, high + room
+    # A count often lies exactly on its bound, and rounding must not put it beyond.
+    low, high = low - 1.0001 * room, high + 1.0001 * room
     if ends:
         # A mask must not lie thousands of deviations away.
         std[-count:] = std[-count:].clip((ends[1] - ends[0]) / 50)
