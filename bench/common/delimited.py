@@ -96,6 +96,13 @@ class Delimited:
                 frame.index += self.header_end + 1
                 yield frame
 
+    @cached_property
+    def cell_counts(self) -> list[int]:
+        """Those of each row below the header. pandas does not tell a cell that is absent from one that is empty."""
+        with self._rows() as file:
+            quoting: Any = self._quoting
+            return list(map(len, csv.reader(file, delimiter=self.separator, skipinitialspace=True, quoting=quoting)))
+
     def _rows(self) -> TextIO:
         file = self.opened()
         for _ in range(self.header_end):

@@ -101,6 +101,14 @@ class Table:
             if len(frame):
                 yield frame
 
+    def ends_before(self, frame: "pd.DataFrame", column: str) -> list[bool]:
+        """For each row of one of its frames, whether it has too few cells to reach this column."""
+        source, place = self._source, self.header.index(column)
+        if not isinstance(source, Delimited) or frame[column].notna().all():
+            return [False] * len(frame)
+        with reading(self.path):
+            return [source.cell_counts[line - source.header_end - 1] <= place for line in frame.index.tolist()]
+
     def _rows(self, source: Delimited, texts: Collection[str], decimal_point: bool) -> Iterator["pd.DataFrame"]:
         header, width = self.header, len(self.header)
         for frame in source.frames(texts, decimal_point=decimal_point):

@@ -118,7 +118,14 @@ def test_all_problems_come_in_one_message():
     assert [all(fact in line for fact in each) for line, each in zip(found, facts, strict=True)] == [True] * 4
 
 
-def test_a_workbook_with_two_tables_and_an_archive_with_two_files_are_refused():
+def test_a_row_that_lacks_a_cell_is_not_one_with_a_gap():
+    rows = [f"{'ab'[n % 2]},{n}.5,{n}.25" for n in range(40)]
+    assert len(list(loaded(write("a.csv", "\n".join(["churn,x,y", *rows, "a,3.5,"]))).lines())) == 41
+    with pytest.raises(BenchError, match="line 42"):
+        loaded(write("b.csv", "\n".join(["churn,x,y", *rows, "a,3.5"])))
+
+
+def test_a_workbook_with_two_tables_is_refused():
     with pd.ExcelWriter("a.xlsx") as book:
         for year in ("2023", "2024"):
             TABLE.to_excel(book, sheet_name=year)

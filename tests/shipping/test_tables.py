@@ -72,7 +72,7 @@ def test_a_bad_row_is_unknown_and_fails_no_other(model):
     notes = []
     answers = model.predict(write("new.csv", "\n".join(["age,spend,plan,member,joined", *rows])), on_skip=notes.append)
     assert [each.verdict for each in answers] == list(rows.values())
-    assert sorted(line for line in range(2, 12) for note in notes if f"line {line}" in note) == [7, 8, 9, 10]
+    assert sorted(line for line in range(2, 12) for note in notes if f"line {line}" in note) == [6, 7, 8, 9, 10, 11]
 
 
 def test_predict_repeats_the_id_and_counts_the_errors_beside_the_bound(model, capsys):

@@ -27,10 +27,16 @@ def respelt(labels: Iterable[str], classes: Collection[str]) -> list[str]:
     return [label if label in classes else known.get(keys[label], plain_number(label)) for label in labels]
 
 
+def half_width(text: str) -> str:
+    """East Asian keyboards also type Latin letters and digits at full width."""
+    return text if text.isascii() else text.translate({code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)})
+
+
 def _key(label: str, others: set[str]) -> str:
     if (number := _number(label)) is None:
         # Some files end each line, and so its label, with a full stop.
         word = label.removesuffix(".") if label.removesuffix(".") in others else label
+        word = half_width(word)
         # A and a may well be two classes.
         return word.casefold() if len(word) > 2 else word
     if number == int(number):

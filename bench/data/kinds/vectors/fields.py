@@ -10,7 +10,7 @@ import numpy as np
 from bench.common import date_cells
 from bench.common.number_cells import MISSING, numbers_of, plain_cells
 from bench.common.tables import as_text
-from bench.data.own.spellings import plain_number
+from bench.data.own.spellings import half_width, plain_number
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -64,7 +64,7 @@ def values_of(frame: "pd.DataFrame", fields: Sequence[Field], mark: str) -> tupl
 
 def category_key(cell: str) -> str:
     """The same for each spelling of a category, and empty for a missing value."""
-    key = plain_number(" ".join(cell.split())).casefold()
+    key = plain_number(" ".join(half_width(cell).split())).casefold()
     return "" if key in MISSING else key
 
 
@@ -115,6 +115,8 @@ def fault_in(field: Field, cell: object) -> str:
     shown = repr(text if len(text := " ".join(str(cell).split())) <= 40 else f"{text[:40]}…")
     if field.type == "embedding":
         return f"has {shown}, which is not a list of {field.length:,} finite numbers. Correct or remove that row."
+    if isinstance(cell, float) and np.isnan(cell):
+        return "has no cell, since the row is shorter than the header. Write a separator for each empty cell too."
     if field.type == "date":
         is_ambiguous = re.match(r"\d\d?[-/]\d\d?[-/]", text) and field.day_first is None
         cause = "and the column does not show whether days or months come first" if is_ambiguous else "which is no date"

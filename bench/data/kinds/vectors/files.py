@@ -57,6 +57,8 @@ def table_chunks(table: Table, fields: Sequence[Field], roles: ColumnRoles, *, l
     mark = decimal_mark(marked, table.separator, f"{table.path}, {row_word(table.path)}")
     totals = Totals(len(numbers), {key for each in fields for key in each.categories})
     summed = [span.start for each, span in spans(fields) if each.type == "number"]
+    places = {name: at for at, name in enumerate(table.header)}
+    last = int(np.argmax([places[name] for name in written]))
     for frame, following in pairwise(chain(table.frames(texts, decimal_point=mark == "."), [None])):
         assert frame is not None
         values, wrong = values_of(cells := frame[written], fields, mark)
@@ -65,6 +67,8 @@ def table_chunks(table: Table, fields: Sequence[Field], roles: ColumnRoles, *, l
         others = frame.drop(columns=numbers)
         kept = ~totals.among(values[:, summed], np.asarray(worded.any(1)), others, is_last=following is None)
         named, lines = {role: each[kept] for role, each in roles.cells(frame).items()}, frame.index.to_numpy()
+        # A cell that was left out moves all later ones, so a short row is not one with missing values.
+        wrong[:, last] |= table.ends_before(frame, written[last])
         wrong &= (frame[roles.by_role["label"]] != "").to_numpy(bool)[:, None] if labelled else True
         yield chunk_of(cells[kept], values[kept], wrong[kept], fields, named, lines[~kept].tolist())
 

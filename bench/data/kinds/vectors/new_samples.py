@@ -11,12 +11,12 @@ import numpy as np
 from bench.common.errors import BenchError
 from bench.common.files import expand_user, printable
 from bench.common.number_cells import decimal_mark
-from bench.common.tables import too_many_cells
-from bench.common.words import column_name, some
+from bench.common.tables import place, too_many_cells
+from bench.common.words import column_name, counted, some
 from bench.data.kinds import Sample, Warn
 from bench.data.kinds.vectors import VectorKind
 from bench.data.kinds.vectors.arrays import array_chunks, is_array_file, without_identifiers
-from bench.data.kinds.vectors.fields import Field, values_of
+from bench.data.kinds.vectors.fields import UNSEEN, Field, spans, values_of
 from bench.data.kinds.vectors.files import Chunk, as_written, chunk_of, problems_in, table_chunks
 from bench.data.kinds.vectors.logits import check_kind
 from bench.data.own.totals import totals_remarks
@@ -29,6 +29,13 @@ def samples_in(given: Any, vectors: VectorKind, warn: Warn) -> Iterator[Sample]:
     for path, chunk in _chunks(given, vectors, warn):
         for problem in problems_in(path, [chunk]):
             warn(f"{problem} Such a row is unknown.")
+        for each, at in ((each, span.start) for each, span in spans(vectors.fields) if each.type == "category"):
+            if vectors.low[at] > UNSEEN and len(lines := chunk.lines[chunk.values[:, at] == UNSEEN]):
+                first = place(path, lines[0]) if path else f"row {lines[0]}"
+                warn(
+                    f"The column {each.name!r} has a new category in {counted(len(lines), 'row')}, first in {first}. "
+                    "Such a row is unknown."
+                )
         check_kind(chunk.values, vectors)
         # A value that is too large becomes infinite, and so out of range.
         with np.errstate(over="ignore"):
