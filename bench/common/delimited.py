@@ -96,6 +96,14 @@ class Delimited:
                 frame.index += self.header_end + 1
                 yield frame
 
+    def count_rows(self, most: int) -> int:
+        """For a file with `most` lines or more. It has fewer rows only if quoted cells run over several."""
+        with self._rows() as file:
+            if '"' not in file.read(1 << 20):
+                return most
+        with self._rows() as file:
+            return sum(1 for _ in islice(filter(None, csv.reader(file, delimiter=self.separator)), most))
+
     @cached_property
     def cell_counts(self) -> list[int]:
         """Those of each row below the header. pandas does not tell a cell that is absent from one that is empty."""

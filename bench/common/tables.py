@@ -80,7 +80,8 @@ class Table:
         if formats.format_of(self.path) in formats.WORKBOOKS:
             return self._source.opened().read().count("\n") - 1
         with reading(self.path):
-            return formats.count_lines(self.path, limits.FEATURE_TABLE_BYTES) - self._source.header_end
+            lines = formats.count_lines(self.path, limits.FEATURE_TABLE_BYTES) - self._source.header_end
+            return self._source.count_rows(limits.SAMPLES + 1) if lines > limits.SAMPLES else lines
 
     def frames(self, texts: Collection[str] = (), *, decimal_point: bool = True) -> Iterator["pd.DataFrame"]:
         """The index has each row's line or number, from 1. Empty lines are left out.
@@ -112,7 +113,7 @@ class Table:
     def _rows(self, source: Delimited, texts: Collection[str], decimal_point: bool) -> Iterator["pd.DataFrame"]:
         header, width = self.header, len(self.header)
         for frame in source.frames(texts, decimal_point=decimal_point):
-            long = frame.index[as_text(frame[width]) != ""] if frame[width].notna().any() else []
+            long: Any = frame.index[as_text(frame[width]) != ""] if frame[width].notna().any() else []
             if len(long) and not self.lenient:
                 raise BenchError(
                     f"{place(self.path, long[0])} has more cells than the header. Put a cell that holds "

@@ -150,6 +150,12 @@ def test_a_detector_gives_its_formula_and_leaves_the_probabilities_alone(file):
     np.testing.assert_allclose(OOD.map(lambda x: model.predict(x).probs), P, atol=1e-5)
 
 
+def test_nnguide_can_leave_out_its_neighbours_energy():
+    model = derived("nnguide", MODEL, TRAIN, scaled=False, bank=1.0, k=3)
+    guidance = np.sort(normalize(X) @ normalize(F).T)[:, -3:].mean(1)
+    np.testing.assert_allclose(scores(model, OOD), -energy(X) * guidance, rtol=5e-4)
+
+
 def test_neco_can_leave_the_features_their_scale():
     share = np.linalg.norm(PCA(K).fit(F).transform(X), axis=1) / np.linalg.norm(X - F.mean(0), axis=1)
     model = derived("neco", MODEL, TRAIN, per_class=1.0, standardise=False)

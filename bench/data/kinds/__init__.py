@@ -119,6 +119,10 @@ class InputKind:
         """These rows of a set as uint8 N×H×W×C pictures for the report, if they can be shown."""
         return None
 
+    def titled(self, name: str) -> str:
+        """The data's name in a report. It must tell apart the ways in which one file can be read."""
+        return name
+
     @property
     def recipe(self) -> Mapping[str, object]:
         """Settings that suit these samples."""

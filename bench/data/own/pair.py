@@ -119,7 +119,7 @@ def load_own(
     title = plugin.label or (f"{own.name} without {listed(held)}" if held else own.name)
     info = DataInfo(
         own.name,
-        sized_label(title, resize.size) if kind.has_pixels else title,
+        sized_label(title, resize.size) if kind.has_pixels else kind.titled(title),
         " ".join(filter(None, [plugin.note, *_skipped(skipped, own.noun), *remarks])),
         shape,
         len(classes),

@@ -1,6 +1,6 @@
 """What the columns of a user's table are for."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 from pathlib import Path
@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from bench.common.errors import BenchError
+from bench.common.hashing import digest
 from bench.common.tables import Table, as_text
 from bench.common.words import column_name, listed
 
@@ -16,7 +17,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _TITLES = {"label": "target", "id": "ID"}
-_LONGEST_RUN = 12
+_LONGEST_RUN, _LONGEST_CELL = 12, 250
 ColumnUse = tuple[str, str, str]
 """A column's name, its role and its type, as they are printed."""
 
@@ -65,7 +66,7 @@ class ColumnRoles:
 
     def cells(self, frame: "pd.DataFrame") -> dict[str, np.ndarray]:
         """By their role, the texts in those of its columns that one of these tables has."""
-        return {role: frame[name].to_numpy(object).astype(str) for role, name in self.by_role.items() if name in frame}
+        return {role: frame[name].to_numpy(object) for role, name in self.by_role.items() if name in frame}
 
     def cells_in_memory(self, frame: "pd.DataFrame") -> dict[str, np.ndarray]:
         """The same for a user's DataFrame, whose index may be the ID."""
@@ -83,6 +84,19 @@ class ColumnRoles:
         titles = {name: _TITLES.get(role, role) for role, name in self.by_role.items()}
         titles |= dict.fromkeys(map(column_name, self.ignore), "ignored")
         return {name: (name, titles[column_name(name)], "") for name in header if column_name(name) in titles}
+
+
+def joined_cells(path: Path, parts: Sequence[Mapping[str, np.ndarray]]) -> dict[str, np.ndarray]:
+    """The labels, splits and groups of a whole file. NumPy pads each text to the longest, so none may be very long."""
+    cells = {role: np.concatenate([each[role] for each in parts]) for role in parts[0] if role != "id"}
+    for role, texts in cells.items():
+        for row in (row for row, text in enumerate(texts) if len(text) > _LONGEST_CELL):
+            if role != "group":
+                raise BenchError(
+                    f"{path} has the {role} {texts[row][:40]!r}…, which is far too long for one. Check that column."
+                )
+            texts[row] = f"{texts[row][:40]}… {digest(texts[row])}"
+    return {role: texts.astype(str) for role, texts in cells.items()}
 
 
 def lines_of(uses: Sequence[Sequence[str]]) -> Iterator[str]:

@@ -46,6 +46,9 @@ class TextKind(InputKind):
 
         return TextReader(own, cache)
 
+    def titled(self, name: str) -> str:
+        return f"{name} ({self.encoder.rpartition('/')[2]})"
+
     @property
     def recipe(self) -> Mapping[str, object]:
         return {"lr": 3e-3, "schedule": "cosine", "weight_decay": 2e-3}

@@ -4,17 +4,20 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from bench.common import limits
 from bench.common.errors import BenchError
+from bench.common.hashing import short_hash
+from bench.common.number_cells import are_numbers, plain_cells
 from bench.common.table_files import count_lines, format_of, text_opener
-from bench.common.tables import Table, as_text, reading
-from bench.common.words import column_name, listed, some
+from bench.common.tables import Table, as_text, place, reading, row_word
+from bench.common.words import column_name, listed, plural, some
 from bench.data.own.identifiers import names_samples
-from bench.data.own.roles import ColumnRoles
-from bench.data.own.table_reader import check_rows
+from bench.data.own.roles import ColumnRoles, joined_cells
+from bench.data.own.table_reader import check_rows, refuse_problems
 
 _LINES_AT_ONCE = 1 << 14
 # A longer header is more likely the first text of a file that has none.
@@ -85,3 +88,40 @@ def _has_header(path: Path, column: str) -> bool:
     rows = ([cell.strip('"') for cell in line.replace(";", "\t").replace(",", "\t").split("\t")] for line in first)
     names = {column_name(column), "text"}
     return any(names & set(map(column_name, cells)) and (not at or "\t" in first[at]) for at, cells in enumerate(rows))
+
+
+def whole_file(path: Path, given: Iterable[Chunk], *, labelled: bool) -> dict[str, Any]:
+    """As a run caches it, without the rows that have no text."""
+    import pandas as pd
+
+    chunks = list(given)
+    texts = [text for each in chunks for text in each.texts]
+    if not any(texts):
+        raise BenchError(f"{path} has no texts. Give one for each sample.")
+    if are_numbers(plain_cells(pd.Series(list(filter(None, texts[:1000])), dtype=object))).all():
+        raise BenchError(f"the texts of {path} are all numbers. Name the column of texts `text`, or use --features.")
+    lines, sizes = np.concatenate([each.lines for each in chunks]), np.array(list(map(len, texts)))
+    cells = joined_cells(path, [each.cells for each in chunks]) if labelled else {}
+    cells = {role: each[sizes > 0] for role, each in cells.items()}
+    problems = [
+        f"{place(path, lines[row])}: a text has {sizes[row]:,} characters; the limit is {limits.TEXT_CHARACTERS:,}. "
+        "Shorten it, since the encoder reads only its start."
+        for row in np.flatnonzero(sizes > limits.TEXT_CHARACTERS)
+    ]
+    classes = refuse_problems(path, problems, cells, lines[sizes > 0])
+    if labelled and not classes:
+        raise BenchError(f"no text of {path} has a label. Give each its class.")
+    empty, encoded = (
+        list(map(str, lines[sizes == 0].tolist())),
+        [text.encode(errors="replace") for text in texts if text],
+    )
+    remark = f"Skipped for having no text: {plural(row_word(path), len(empty))} {some(empty)} of {path.name}."
+    return cells | {
+        "lines": lines[sizes > 0],
+        "characters": np.frombuffer(b"".join(encoded), np.uint8),
+        "lengths": np.array(list(map(len, encoded))),
+        "contents": np.frombuffer(b"".join(map(short_hash, encoded)), "<u8"),
+        "classes": classes,
+        "totals": [],
+        "remarks": [remark] if empty else [],
+    }

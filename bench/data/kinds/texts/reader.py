@@ -3,7 +3,6 @@
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -16,18 +15,15 @@ from tqdm import tqdm
 from bench.common import limits
 from bench.common.checksums import sha256, versions_of
 from bench.common.errors import BenchError
-from bench.common.hashing import short_hash
-from bench.common.number_cells import are_numbers, plain_cells
-from bench.common.tables import place, row_word
-from bench.common.words import column_name, counted, plural, some
+from bench.common.words import column_name, counted, some
 from bench.data.kinds.texts import TextKind
 from bench.data.kinds.texts.encoder import SETTINGS, Encoder, Settings
-from bench.data.kinds.texts.files import Chunk, further_chunks, table_chunks, text_column
+from bench.data.kinds.texts.files import further_chunks, table_chunks, text_column, whole_file
 from bench.data.kinds.texts.hub import fetch_encoder, source_of
 from bench.data.own.identifiers import names_samples
 from bench.data.own.listing import OwnData, Part
 from bench.data.own.parts import held_out
-from bench.data.own.table_reader import About, FileRows, TableReader, check_rows, refuse_problems
+from bench.data.own.table_reader import About, FileRows, TableReader, check_rows
 from bench.data.sets import SampleSet, SetCache, Shape, array_digest
 
 # Raise this when a file would give other values: the cached copies are then made again.
@@ -131,14 +127,14 @@ class TextReader(TableReader[TextKind]):
         table = self.own.roles.training_table(self.path, limits.FEATURE_TABLE_BYTES)
         check_rows(self.path, table.count_rows())
         column = text_column(self.path, table.header, self.own.roles)
-        about = _whole_file(self.path, table_chunks(table, column, self.own.roles), labelled=True)
+        about = whole_file(self.path, table_chunks(table, column, self.own.roles), labelled=True)
         return about | {"column": column, "header": table.header}
 
     def _parsed(self, path: Path, *, labelled: bool) -> tuple[Path, About]:
         roles, column = self.own.roles, self._about["column"]
         chunks = further_chunks(path, column, roles, labelled=labelled, lenient=False)
         origin = [_REVISION, "texts", versions_of([path]), asdict(roles), column, labelled]
-        return self.cache.folder(origin, lambda _: _whole_file(path, chunks, labelled=labelled))
+        return self.cache.folder(origin, lambda _: whole_file(path, chunks, labelled=labelled))
 
     def _fetched(self) -> Path:
         """A model of the hub is kept as it was first fetched, so that later runs need no connection."""
@@ -152,10 +148,6 @@ class TextReader(TableReader[TextKind]):
         files = sorted(each for each in Path(self._source).glob("**/*.*") if each.is_file()) if is_folder else []
         return self.cache.folder([_REVISION, "encoder", str(self._source), versions_of(files)], fetch)[0] / _TENSORS
 
-    @cached_property
-    def _encoder(self) -> Encoder:
-        return Encoder(load_file(self._tensors), torch.device(self.own.encoder.device))
-
     def _embedded(self, path: Path, parsed: Path, about: About) -> tuple[Path, About]:
         count, most = len(about["lines"]), limits.FEATURE_VALUES // self._settings.width
         if count > most:
@@ -167,7 +159,9 @@ class TextReader(TableReader[TextKind]):
             self.cache.say(f"Embedding {counted(count, 'text')} of {path.name}, once …")
             texts = [each.tobytes().decode() for each in np.split(about["characters"], about["lengths"].cumsum()[:-1])]
             with tqdm(total=count, unit=" texts", leave=False, disable=not sys.stderr.isatty()) as bar:
-                made = self._encoder.embed(texts, bar.update)
+                made = Encoder(load_file(self._tensors), torch.device(self.own.encoder.device)).embed(texts, bar.update)
+            # The jobs need the GPU's memory.
+            torch.cuda.empty_cache()
             return {"values": made.values, "cut": int(made.is_cut.sum()), "unreadable": int(made.is_unreadable.sum())}
 
         # By the texts, so that a corrected label or another option embeds nothing again.
@@ -211,39 +205,3 @@ class TextReader(TableReader[TextKind]):
 def _file_of(part: Part) -> _TextFile:
     assert isinstance(part.listing.source, _TextFile)
     return part.listing.source
-
-
-def _whole_file(path: Path, given: Iterable[Chunk], *, labelled: bool) -> dict[str, Any]:
-    import pandas as pd
-
-    chunks = list(given)
-    texts = [text for each in chunks for text in each.texts]
-    if not any(texts):
-        raise BenchError(f"{path} has no texts. Give one for each sample.")
-    if are_numbers(plain_cells(pd.Series(list(filter(None, texts[:1000])), dtype=object))).all():
-        raise BenchError(f"the texts of {path} are all numbers. Name the column of texts `text`, or use --features.")
-    lines, sizes = np.concatenate([each.lines for each in chunks]), np.array(list(map(len, texts)))
-    roles = set(chunks[0].cells) - {"id"} if labelled else ()
-    cells = {role: np.concatenate([each.cells[role] for each in chunks])[sizes > 0] for role in roles}
-    problems = [
-        f"{place(path, lines[row])}: a text has {sizes[row]:,} characters; the limit is {limits.TEXT_CHARACTERS:,}. "
-        "Shorten it, since the encoder reads only its start."
-        for row in np.flatnonzero(sizes > limits.TEXT_CHARACTERS)
-    ]
-    classes = refuse_problems(path, problems, cells, lines[sizes > 0])
-    if labelled and not classes:
-        raise BenchError(f"no text of {path} has a label. Give each its class.")
-    empty, encoded = (
-        list(map(str, lines[sizes == 0].tolist())),
-        [text.encode(errors="replace") for text in texts if text],
-    )
-    remark = f"Skipped for having no text: {plural(row_word(path), len(empty))} {some(empty)} of {path.name}."
-    return cells | {
-        "lines": lines[sizes > 0],
-        "characters": np.frombuffer(b"".join(encoded), np.uint8),
-        "lengths": np.array(list(map(len, encoded))),
-        "contents": np.frombuffer(b"".join(map(short_hash, encoded)), "<u8"),
-        "classes": classes,
-        "totals": [],
-        "remarks": [remark] if empty else [],
-    }

@@ -58,9 +58,14 @@ def _chunks(given: Any, vectors: VectorKind, warn: Warn) -> Iterator[tuple[Path 
     elif isinstance(given, list | tuple) and given and all(isinstance(each, Mapping) for each in given):
         yield None, _frame_chunk(_from_records(given, vectors.inputs, warn), vectors)
     elif isinstance(given, list | tuple) and not any(each is None or isinstance(each, Real) for each in given):
-        for each in given:
-            is_row = isinstance(each, list | tuple) and len(each) == len(vectors.inputs) and bool(vectors.fields)
-            yield from _chunks(np.array([each], object) if is_row else each, vectors, warn)
+        are_rows = all(isinstance(each, list | tuple) and len(each) == len(vectors.inputs) for each in given)
+        names = [each.name for each in vectors.inputs]
+        parts = (
+            [[dict(zip(names, each, strict=True)) for each in given]]
+            if given and are_rows and vectors.fields
+            else given
+        )
+        yield from (found for each in parts for found in _chunks(each, vectors, warn))
     else:
         yield None, _array_chunk(given, vectors)
 

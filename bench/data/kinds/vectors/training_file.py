@@ -18,7 +18,7 @@ from bench.data.kinds.vectors.fields import Field, fault_in, spans
 from bench.data.kinds.vectors.files import Chunk, check_size, problems_in, table_chunks
 from bench.data.kinds.vectors.inference import LeftOut, field_for
 from bench.data.own.identifiers import KEEP, names_samples, numbered_columns
-from bench.data.own.roles import ColumnRoles
+from bench.data.own.roles import ColumnRoles, joined_cells
 from bench.data.own.table_reader import refuse_problems
 
 if TYPE_CHECKING:
@@ -49,7 +49,9 @@ def training_file(path: Path, roles: ColumnRoles) -> dict[str, Any]:
 
     places, names = list(tried.values()), list(tried)
     numbered = {names[at]: places[at] for at in numbered_columns(names, exact, about)}
-    left_out |= dict.fromkeys(numbered, LeftOut(_NAMES_SAMPLES, is_identifier=True))
+    for name in numbered:
+        repeats_label = len(np.unique(exact(names.index(name)))) <= len(np.unique(about["label"]))
+        left_out[name] = LeftOut(_NAMES_SAMPLES, is_identifier=not repeats_label)
     _check_some(path, fields := [each for each in fields if each.name not in numbered], left_out, [])
     if numbered:
         about["values"] = np.ascontiguousarray(np.delete(about["values"], list(numbered.values()), 1))
@@ -132,8 +134,8 @@ def _joined(
 ) -> dict[str, Any]:
     if not any(len(each.lines) for each in chunks):
         raise BenchError(f"{path} has no rows. Give one for each sample.")
-    lines, roles = np.concatenate([each.lines for each in chunks]), set(chunks[0].cells) - {"id"} if labelled else ()
-    cells = {role: np.concatenate([each.cells[role] for each in chunks]) for role in roles}
+    lines = np.concatenate([each.lines for each in chunks])
+    cells = joined_cells(path, [each.cells for each in chunks]) if labelled else {}
     if not (used := cells["label"] != "" if labelled else np.ones(len(lines), bool)).any():
         raise BenchError(f"no row of {path} has a label. Give each sample its class.")
     values = np.empty((len(lines), chunks[0].values.shape[1]), "<f4")
