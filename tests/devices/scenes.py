@@ -222,7 +222,7 @@ def rows(grid, **options):
     others = {name: digit_folder(name, {"x": digit}, count=6) for name, digit in (("val_ood", 5), ("train_ood", 6))}
     small = {"gan.width": 1, "gan.epochs": 2, "ensembles.members": 2, "dropout.passes": 2} | options.pop("set", {})
     session, context = run_on(DEVICE, "out", grid, options | others | {"images": images, "hold_out": "c", "set": small})
-    files, found = [line["file"] for line in session.own.lines() if line["set"] == "test"], {}
+    files, found = [line["file"] for line in session.pairs[0].own.lines() if line["set"] == "test"], {}
     for run in bench.load("out").runs:
         try:
             Time(f"timings/{run.spec.model.key}-0", run.spec.model, None).run(context)

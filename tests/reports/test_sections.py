@@ -214,6 +214,7 @@ def test_every_section_is_built_and_nothing_is_remote(small_demo):
     page = (small_demo.out / "report/index.html").read_text()
     assert set(re.findall(r'<section id="(.*?)"', page)) == set(reports_in(Registry())) - {
         "published",
+        "texts",
         "tuning",
         "openood",
         "sweep",

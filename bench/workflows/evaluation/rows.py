@@ -54,7 +54,7 @@ def training_sets(trees: Sequence[RowTree]) -> list[Role]:
 
 
 def _usual(rows: Rows, given: Given) -> list[str]:
-    """The model itself, and each post-hoc row that needs no further pass over the samples."""
+    """The model itself, and each post-hoc method that needs no further pass over the samples."""
 
     def is_usual(row: ResolvedRow) -> bool:
         method = row.method
@@ -63,7 +63,10 @@ def _usual(rows: Rows, given: Given) -> list[str]:
         return not (method.needs_pixels or method.needs_maps or row.ood != "none")
 
     pair = given.pair
-    return [Derived.of, *(name for name in rows.names if is_usual(rows.resolve(name, pair)))]
+    return [
+        Derived.of,
+        *(name for name in rows.names if name not in rows.shipped and is_usual(rows.resolve(name, pair))),
+    ]
 
 
 def _tree(name: str, values: Settings, rows: Rows, given: Given, data: PairData) -> RowTree:
