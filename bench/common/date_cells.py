@@ -17,7 +17,10 @@ _YEAR_FIRST = r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)"
 _DOTTED = r"(\d\d?)\.(\d\d?)\.(\d{4})|(\d\d)\.(\d\d)\.(\d\d)"
 _EITHER_ORDER = r"\d\d?/\d\d?/(?:\d\d){1,2}|\d\d?-\d\d?-\d{4}"
 _NAMED = rf"(?:[a-z]+,? )?(?:\d\d?\.?[ -]{_MONTH}[ -]|{_MONTH} \d\d?, ?)(?:\d\d){{1,2}}"
-_DATE = rf"(?:{_YEAR_FIRST}|{_DOTTED}|{_EITHER_ORDER}|{_NAMED})(?:(?:t|,? +){_CLOCK}(?:{_ZONE})?)?|{_CLOCK}"
+_WHOLE_MONTH = rf"(?:19|20)\d\d-(?:0[1-9]|1[0-2])|{_MONTH}(?: \d{{4}}|-(?:\d\d){{1,2}})"
+_DAY = rf"(?:{_YEAR_FIRST}|{_DOTTED}|{_EITHER_ORDER}|{_NAMED})"
+_DATE = rf"{_DAY}(?:(?:t|,? +){_CLOCK}(?:{_ZONE})?)?|{_CLOCK}|{_WHOLE_MONTH}"
+_CONVINCING = 3
 PARTS = ("", " (month)", " (weekday)", " (hour)")
 """What a date gives a model. The first is the number of days since 1970."""
 
@@ -27,15 +30,21 @@ def are_dates(cells: "pd.Series[str]") -> np.ndarray:
     return cells.str.fullmatch(f"(?:{_DATE})").to_numpy(bool)
 
 
+def are_times(cells: "pd.Series[str]") -> np.ndarray:
+    """Which have a time of day alone."""
+    return cells.str.fullmatch(_CLOCK).to_numpy(bool)
+
+
 def day_first_in(column: "pd.Series[Any]", usual: bool | None = None) -> bool | None:
-    """Whether a cell such as 03/04/2024 starts with its day, if cells such as 25/04/2024 or the `usual` order tell."""
+    """Whether a cell such as 03/04/2024 starts with its day, if the `usual` order or cells such as 25/04/2024 tell."""
     if column.dtype.kind == "M":
         return usual
     cells = plain_cells(column).drop_duplicates()
     numbers = cells[cells.str.match(f"(?:{_EITHER_ORDER})")].str.extract(r"(\d+)\D(\d+)").astype(int)
     days, months = (numbers > 12).sum()
-    if usual is not None and (days >= months if usual else months >= days):
-        return usual
+    if usual is not None:
+        # A stray cell must not change how the others are read, and a file in the other order is not guessed at.
+        return None if (months if usual else days) >= max(_CONVINCING, days if usual else months) else usual
     return None if bool(days) == bool(months) else bool(days)
 
 
@@ -62,6 +71,7 @@ def _parsed(cells: "pd.Series[str]", day_first: bool | None) -> "pd.Series[pd.Ti
         rf"(:\d\d(?:\.\d+)?(?: ?[ap]m)?){_ZONE}$": r"\1",
         r"(:\d\d)\.\d+": r"\1",
         rf"^({_CLOCK})$": r"1970-01-01 \1",
+        rf"^({_MONTH})[ -](\d+)$": r"1-\1-\2",
         r"^(\d\d?[./]\d\d?[./])([0-6]\d)\b": r"\1~20\2",
         r"^(\d\d?[./]\d\d?[./])([7-9]\d)\b": r"\1~19\2",
         "~": "",

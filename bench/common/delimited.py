@@ -4,9 +4,9 @@ import csv
 import io
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import islice, tee
+from itertools import chain, islice, tee
 from typing import TYPE_CHECKING, Any, TextIO
 
 from bench.common.errors import BenchError
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 LINE_BREAK = re.compile(r"\s*\n\s*")
 _SEPARATORS = ",;\t|"
 _LINES_ABOVE_HEADER, _TITLE_LINES = 50, 2
+_MOST_MENDED = 20
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,9 @@ class Delimited:
     """The number of the last line above the rows. A quoted name may run over several."""
     matches: int
     """How many of the needed columns it has."""
+    lenient: bool = False
+    mended: dict[int, int] = field(default_factory=dict)
+    """If it is `lenient`, the lines with a stray quote, as `_stray_quote` gives them."""
 
     @classmethod
     def of(
@@ -48,7 +52,7 @@ class Delimited:
         row has the names of one of the `namings`, the first that is as long as a row stands for the header.
         """
         with opened() as file:
-            if re.search(r"[\x00-\x08]", file.read(1024)):
+            if len(re.findall(r"[\x00-\x08]", start := file.read(1024))) > len(start) / 100:
                 raise BenchError(f"{title} is not a text file. Save it as CSV, UTF-8, or as a .parquet file.")
         with opened() as file:
             rows = list(_first_rows(file))
@@ -112,37 +116,50 @@ class Delimited:
             return list(map(len, csv.reader(file, delimiter=self.separator, skipinitialspace=True, quoting=quoting)))
 
     def _rows(self) -> TextIO:
+        """Without the quotes of the lines that are `mended`."""
         file = self.opened()
         for _ in range(self.header_end):
             file.readline()
-        return file
+        if not self.mended:
+            return file
+        with file:
+            return io.StringIO(
+                "".join(each.replace('"', "") if at in self.mended else each for at, each in enumerate(file))
+            )
 
     @cached_property
     def _quoting(self) -> int:
         """A text may begin with a quote that nothing closes. Read as usual, it would swallow the rows below it."""
-        if not (line := self._stray_quote()):
+        if not (stray := self._stray_quote()):
             return csv.QUOTE_MINIMAL
         with self._rows() as file:
             if all(self._is_whole_row(each) for each in file if each.strip()):
                 return csv.QUOTE_NONE
+        while stray and self.lenient and len(self.mended) < _MOST_MENDED:
+            self.mended[stray[0]] = stray[1]
+            stray = self._stray_quote()
+        if not stray:
+            return csv.QUOTE_MINIMAL
         raise BenchError(
-            f"{self.title}, line {line} opens a quote that does not close with its cell. Put that cell in quotes, and "
-            "write each quote inside it twice."
+            f"{self.title}, line {stray[1]} opens a quote that does not close with its cell. Put that cell in quotes, "
+            "and write each quote inside it twice."
         )
 
-    def _stray_quote(self) -> int:
+    def _stray_quote(self) -> tuple[int, int] | None:
+        """The first such line's place below the header, and the number of its row."""
         with self._rows() as file:
             if not any('"' in block for block in iter(lambda: file.read(1 << 22), "")):
-                return 0
+                return None
         with self._rows() as file:
-            ahead, behind = tee(file)
+            # A line more makes a quote that is open at the end of the file span two.
+            ahead, behind = tee(chain(file, ["\n"]))
             reader, read = csv.reader(ahead, delimiter=self.separator, skipinitialspace=True), 0
-            for _ in reader:
+            for row, _ in enumerate(reader, start=self.header_end + 1):
                 lines = list(islice(behind, reader.line_num - read))
                 if len(lines) > 1 and self._are_several_rows(lines):
-                    return self.header_end + read + 1
+                    return read, row
                 read = reader.line_num
-        return 0
+        return None
 
     def _are_several_rows(self, lines: list[str]) -> bool:
         # Texts hardly ever hold a tab on each of their lines.
@@ -168,7 +185,8 @@ class _Headed(io.TextIOBase):
 
     def read(self, size: int | None = -1) -> str:
         start, self._header = self._header, ""
-        return start or self._rows.read(size or -1)
+        # pandas would end a cell at a NUL.
+        return start or self._rows.read(size or -1).replace("\0", " ")
 
 
 def _first_rows(lines: Iterable[str]) -> Iterator[tuple[int, int, str, list[str]]]:

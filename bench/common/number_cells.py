@@ -10,28 +10,33 @@ from bench.common.errors import BenchError
 if TYPE_CHECKING:
     import pandas as pd
 
-MISSING = ("", "?", "nan", "-nan", "na", "n/a", "#n/a", "<na>", "nat", "none", "null", "\\n")
+MISSING = ("", "?", ".", "nan", "-nan", "na", "n/a", "#n/a", "<na>", "nat", "none", "null", "\\n")
 """The spellings of a missing value, in lower case."""
 CURRENCY = "[$€£¥₹]"
 _SPACE = "[ \u00a0\u202f]"
 _THOUSANDS = {".": "[, \u00a0\u202f'’]", ",": "[. \u00a0\u202f'’]"}
 _EITHER = r"[+-]?[1-9]\d{0,2}[.,]\d{3}"
-_FIRST_ROWS = 20
+_FIRST_ROWS, _CONVINCING = 20, 3
 
 
 def decimal_mark(frames: Iterable["pd.DataFrame"], separator: str, place: str) -> str:
     """Reads on until a cell such as 0,5 or 1,234.5 shows it. `place` and a row's index name that row in an error.
 
-    If only cells such as 1.200 have a mark, it is the separator's usual one, unless they look like thousands.
+    If only cells such as 1.200 have a mark, it is the separator's usual one, unless they look like thousands. A
+    stray cell or two with the other mark do not change that.
     """
+    strays = 0
     usual, whole, ambiguous = "," if separator == ";" else ".", set[str](), dict[tuple[str, str, bool], str]()
+    other = ",.".replace(usual, "")
     for frame in (part for each in frames for part in (each.iloc[:_FIRST_ROWS], each.iloc[_FIRST_ROWS:]) if len(part)):
         is_text = _text_columns(frame)
         whole.update(frame.columns[~is_text])
         names, cells = frame.columns[is_text], _bare(_cells(frame.loc[:, is_text]))
         point, comma = (_matches(cells, _number(mark)) for mark in ".,")
-        if (point != comma).any():
-            return "." if point.sum() >= comma.sum() else ","
+        ours, others = (point, comma) if usual == "." else (comma, point)
+        strays += int((others & ~ours).sum())
+        if strays >= _CONVINCING or (ours & ~others).any():
+            return other if strays > (ours & ~others).sum() else usual
         either = _matches(cells, _EITHER)
         whole.update(names[(point & ~either).reshape(len(names), len(frame)).any(1)])
         for at, cell in zip(np.flatnonzero(either).tolist(), cells[either], strict=True):
@@ -41,11 +46,13 @@ def decimal_mark(frames: Iterable["pd.DataFrame"], separator: str, place: str) -
     for (name, mark, padded), fault in ambiguous.items():
         # What writes the fraction 1.200 would also write 950.000.
         if mark != usual or (name in whole and (padded or separator != ",")):
+            if strays:
+                return other
             raise BenchError(
                 f"{fault}, and no other cell shows whether {mark!r} marks decimals or thousands. Write the numbers "
                 "with no mark for thousands, or the fractions with four decimals."
             )
-    return usual if ambiguous else "."
+    return usual if ambiguous else other if strays else "."
 
 
 def numbers_of(frame: "pd.DataFrame", mark: str) -> tuple[np.ndarray, np.ndarray]:

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, Any, TextIO
+from typing import IO, TYPE_CHECKING, Any, TextIO, cast
 
 from bench.common import limits
 from bench.common.errors import BenchError
@@ -95,8 +95,13 @@ def sheets_as_text(path: Path) -> dict[str, str]:
 
     if path.stat().st_size > limits.TABLE_BYTES:
         raise BenchError(f"{path} is over the limit of {limits.TABLE_BYTES >> 20} MiB for a workbook. Save it as CSV.")
-    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
-        sheets = pd.read_excel(path, None, header=None, dtype=object, na_filter=False, engine="calamine")
+    with warnings.catch_warnings(action="ignore", category=DeprecationWarning), pd.ExcelFile(path, "calamine") as file:
+        sheets, book = pd.read_excel(file, None, header=None, dtype=object, na_filter=False), cast(Any, file.book)
+        for name, sheet in sheets.items():
+            # A cell that is merged down several rows holds for each of them.
+            for (top, left), (bottom, _) in book.get_sheet_by_name(name).merged_cell_ranges or ():
+                if top < len(sheet) and left < sheet.shape[1]:
+                    sheet.iloc[top : bottom + 1, left] = cast(Any, sheet.iat[top, left])
     return {str(name): each.to_csv(header=False, index=False, lineterminator="\n") for name, each in sheets.items()}
 
 
@@ -111,10 +116,11 @@ class Typed:
     frames: Callable[[], Iterator["pd.DataFrame"]]
 
 
-def typed_table(path: Path) -> Typed | None:
+def typed_table(path: Path, broken: set[int] | None) -> Typed | None:
+    """With `broken`, a line that is no JSON object joins it and gives an empty row."""
     form = format_of(path)
     if form in (*JSON, *JSON_LINES):
-        return _json_table(path)
+        return _json_table(path, broken)
     if form not in (*PARQUET, *FEATHER):
         return None
     import pyarrow.dataset
@@ -122,27 +128,34 @@ def typed_table(path: Path) -> Typed | None:
     table = pyarrow.dataset.dataset(path.absolute(), format="parquet" if form in PARQUET else "feather")
     header = [name for name in table.schema.names if not name.startswith("__index_level")]
     index = (table.schema.pandas_metadata or {}).get("index_columns", ())
+    # pandas stores an index of evenly spaced numbers only as its range.
+    ranges = {each["name"]: each for each in index if isinstance(each, dict) and each["name"] not in (None, *header)}
 
     def frames() -> Iterator["pd.DataFrame"]:
         start, size = 1, max(1, CELLS_AT_ONCE // max(16, len(header)))
         for batch in table.to_batches(batch_size=size, batch_readahead=1, fragment_readahead=1):
             frame = batch.to_pandas(ignore_metadata=True, integer_object_nulls=True)[header]
+            for name, each in ranges.items():
+                frame[str(name)] = range(each["start"], each["stop"], each["step"])[start - 1 : start - 1 + len(frame)]
             yield frame.set_axis(range(start, start := start + len(frame)))
 
-    return Typed(header, [name for name in header if name in index], table.count_rows(), frames)
+    numbered = list(map(str, ranges))
+    return Typed(
+        [*header, *numbered], [*(name for name in header if name in index), *numbered], table.count_rows(), frames
+    )
 
 
-def _json_table(path: Path) -> Typed:
+def _json_table(path: Path, broken: set[int] | None) -> Typed:
     import pandas as pd
 
     opened, header, rows = text_opener(path), dict[str, None](), 0
-    for rows, (_, record) in enumerate(_records(path, opened), start=1):
+    for rows, (_, record) in enumerate(_records(path, opened, broken), start=1):
         header |= dict.fromkeys(record)
         if rows > limits.SAMPLES or len(header) > 2 * limits.FEATURES:
             break
 
     def frames() -> Iterator["pd.DataFrame"]:
-        records = _records(path, opened)
+        records = _records(path, opened, broken)
         while part := dict(islice(records, max(1, CELLS_AT_ONCE // max(64, len(header))))):
             # As objects, since a gap would turn a column of long IDs into rounded floats.
             yield pd.DataFrame(list(part.values()), list(part), list(header), dtype=object)
@@ -150,7 +163,7 @@ def _json_table(path: Path) -> Typed:
     return Typed(list(header), [], rows, frames)
 
 
-def _records(path: Path, opened: Callable[[], TextIO]) -> Iterator[tuple[int, dict[str, Any]]]:
+def _records(path: Path, opened: Callable[[], TextIO], broken: set[int] | None) -> Iterator[tuple[int, dict[str, Any]]]:
     """An object on each line, or one list of objects."""
     with opened() as file:
         is_list = file.read(1024).lstrip().startswith("[")
@@ -161,9 +174,12 @@ def _records(path: Path, opened: Callable[[], TextIO]) -> Iterator[tuple[int, di
                     record = each if is_list else json.loads(each)
                 except ValueError:
                     record = None
-                if not isinstance(record, dict):
+                is_row = isinstance(record, dict) and not (record and all(isinstance(v, dict) for v in record.values()))
+                if not is_row and broken is not None and number > 1:
+                    broken.add(number)
+                elif not is_row:
                     raise BenchError(
-                        f"{path}, {'row' if is_list else 'line'} {number} is not one JSON object. Write an object for "
-                        'each sample, as pandas does with to_json(orient="records", lines=True).'
+                        f"{path}, {'row' if is_list else 'line'} {number} is not one sample's JSON object. Write "
+                        'one for each sample, as pandas does with to_json(orient="records", lines=True).'
                     )
-                yield number, record
+                yield number, cast(dict[str, Any], record) if is_row else {}

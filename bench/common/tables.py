@@ -10,6 +10,7 @@ import zlib
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -35,8 +36,9 @@ def place(path: Path, row: object) -> str:
     return f"{path}, {row_word(path)} {row}"
 
 
-def too_many_cells(path: Path | None, lines: Sequence[int]) -> str:
-    return f"{path} has more cells than its header in line {some(list(map(str, lines)))}. Such a row is unknown."
+def unreadable_rows(path: Path | None, lines: Sequence[int]) -> str:
+    causes = "too many cells, an open quote or broken JSON"
+    return f"{path} has {causes} in line {some(list(map(str, lines)))}. Such a row is unknown."
 
 
 class Table:
@@ -57,15 +59,16 @@ class Table:
         """`fix` is what to do about a file that lacks a column, if not the usual.
 
         `likely` names help to find the header, and `namings` are headers for a file that has none. With `lenient`, a
-        row that is too long only joins `too_long`.
+        row that cannot be divided into its cells only joins `broken`.
         """
         if path.suffix.lower() == ".numbers":
             raise BenchError(f"{path} is a document of Apple's Numbers. Export it as CSV or for Excel.")
         if most_bytes and path.stat().st_size > most_bytes:
             raise BenchError(f"{path} is over the limit of {most_bytes >> 20:,} MiB. Give a part of it.")
-        self.path, self.lenient, self.too_long = path, lenient, set[int]()
+        self.path, self.lenient, self.broken = path, lenient, set[int]()
         with reading(path):
-            self._source = source = formats.typed_table(path) or _as_delimited(path, needed, likely, namings)
+            typed = formats.typed_table(path, self.broken if lenient else None)
+            self._source = source = typed or replace(_as_delimited(path, needed, likely, namings), lenient=lenient)
         self.header = source.header
         self.separator = source.separator if isinstance(source, Delimited) else ","
         self.index = [] if isinstance(source, Delimited) else source.index
@@ -119,7 +122,7 @@ class Table:
                     f"{place(self.path, long[0])} has more cells than the header. Put a cell that holds "
                     f"{self.separator!r} in quotes, or save the file again as CSV."
                 )
-            self.too_long.update(long)
+            self.broken.update(long, source.mended.values())
             filled = [at for at, name in enumerate(header) if name or frame[at].notna().any()]
             frame = frame[filled].set_axis([header[at] or f"{UNNAMED}{at}" for at in filled], axis=1)
             # Files that were joined repeat their header.

@@ -175,7 +175,7 @@ class Classifier:
                 VERDICTS[own["verdict"]],
                 probs,
                 tuple(compress(info.classes, own["sets"])) if "sets" in own else None,
-                *map(cells.get, ("id", "label", "group", "text")),
+                *map(cells.get, ("id", "label", "group", "text", "reason")),
             )
 
 

@@ -16,6 +16,7 @@ from tqdm import tqdm
 from bench.common.errors import BenchError
 from bench.common.files import atomic_file
 from bench.common.spreadsheet import write_lines
+from bench.common.table_files import SUFFIXES, format_of
 from bench.shipping.classifier import Classifier
 from bench.shipping.errors import ErrorWatch
 from bench.shipping.review import write_review
@@ -29,6 +30,8 @@ _LINES_AT_ONCE = 1024
 def predict_files(classifier: Classifier, paths: Sequence[Path], form: str, out: Path | None) -> None:
     if form == "table" and out and out.suffix.lower() in (".csv", ".json", ".html"):
         form = out.suffix.lower()[1:]
+    if form == "table" and out and format_of(out) in SUFFIXES and out.suffix.lower() != ".txt":
+        raise BenchError(f"answers cannot be written as {out.suffix}. End --out in .csv, .json, .html or .txt.")
     if form == "html" and not out and sys.stdout.isatty():
         raise BenchError("a page cannot be shown in a terminal. Add --out review.html.")
     if out and out.exists():
@@ -82,7 +85,7 @@ def _opened(out: Path | None) -> Iterator[TextIO]:
 def write_answers(
     answers: Iterator[Answer], classes: Sequence[str], form: str, stream: TextIO, id_column: str = ""
 ) -> None:
-    if id_column in ("file", "class", "verdict", "set", "probs", *_NUMBERS):
+    if id_column in ("file", "class", "verdict", "set", "probs", "reason", *_NUMBERS):
         id_column += " (ID)"
     if form == "csv":
         write_lines((_line(each, id_column) for each in answers), stream)
@@ -94,9 +97,18 @@ def write_answers(
 
 def _line(answer: Answer, id_column: str) -> dict[str, Any]:
     named = {id_column: answer.id} if id_column else {}
+    reason = {} if answer.reason is None else {"reason": answer.reason}
     numbers = {name: _number(getattr(answer, name)) for name in _NUMBERS}
     members = {} if answer.label_set is None else {"set": " | ".join(answer.label_set) or "(empty)"}
-    return {**named, "file": answer.file, "class": answer.label, "verdict": answer.verdict, **numbers, **members}
+    return {
+        **named,
+        "file": answer.file,
+        "class": answer.label,
+        "verdict": answer.verdict,
+        **numbers,
+        **members,
+        **reason,
+    }
 
 
 def _number(value: float | None) -> float | None:
@@ -127,7 +139,7 @@ def _write_table(lines: Iterator[dict[str, Any]], stream: TextIO) -> None:
             cells = (
                 cell.rjust(widths[name]) if name in _NUMBERS else cell.ljust(widths[name]) for name, cell in row.items()
             )
-            print("  ".join(cells), file=stream)
+            print("  ".join(cells).rstrip(), file=stream)
 
 
 def _cell(value: object) -> str:

@@ -107,6 +107,8 @@ class Answer:
     group: str | None = None
     """These three are its cells in the columns of `--id`, `--target` and `--group`, if its table has those."""
     text: str | None = None
+    reason: str | None = None
+    """For a table's row, the cell that makes it unknown, if one does."""
 
 
 def answer(runtime: Runtime, x: Tensor, kind: InputKind, limits: Tensor, by: Thresholds) -> dict[str, Tensor]:

@@ -143,6 +143,10 @@ def test_a_workbook_with_two_tables_is_refused():
         ([f"{n}.5" for n in range(12)] + ["n.d."] * 8, "number"),
         (["18-25", "26-35", "36-45"] * 5, "category"),
         (["1.2.10", "1.3.2"] * 5, "category"),
+        (["2014-12", "Dec-14", "March 2015"] * 5, "date"),
+        ([f"2024-01-{n:02}" for n in range(1, 29)] + ["never"] * 60, "date"),
+        ([f"USD {n}.25" for n in range(30)] * 3, "number"),
+        (["1", "2", "-", "."] * 5, "number"),
         (["09:30", "5:15 PM"] * 5, "date"),
         (["[0.5, 1]", "[ 2.  -1e-3]"] * 5, "embedding"),
         ([f"Passenger number {n}" for n in range(30)], None),
@@ -173,6 +177,22 @@ def test_a_date_is_read_in_any_spelling(cells):
     shown = [":" in each for each in cells]
     np.testing.assert_allclose(parts[shown], [[when.timestamp() / 86400, 3, when.weekday(), 17.5]] * sum(shown))
     assert not wrong.any()
+
+
+def test_a_month_is_its_first_day():
+    days = dates_of(pd.Series(["2014-12", "Dec-14", "December 2014"]), None)[0][:, 0]
+    assert days.tolist() == [(datetime.date(2014, 12, 1) - datetime.date(1970, 1, 1)).days] * 3
+
+
+def test_a_merged_cell_holds_for_each_of_its_rows():
+    table = TABLE.sort_values("churn")
+    table.set_index(["churn", "customer_id"]).to_excel("merged.xlsx")
+    assert fingerprints(loaded("merged.xlsx")) == fingerprints(loaded(table))
+
+
+def test_amounts_are_no_classes():
+    with pytest.raises(BenchError, match="classes"):
+        loaded(pd.concat([TABLE[:60], TABLE[:40], TABLE[:40]]), ColumnRoles("spend"))
 
 
 @pytest.mark.parametrize("cells", [["03/04/2024", "05/06/2024"], ["25/04/2024", "04/25/2024"]])

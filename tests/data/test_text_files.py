@@ -29,7 +29,7 @@ TABLE = pd.DataFrame({"ticket_id": range(len(TEXTS)), "message": TEXTS, "label":
 def texts_in(name, content=None, column="text"):
     if content is not None:
         Path(name).write_bytes(content if isinstance(content, bytes) else content.encode())
-    chunks = further_chunks(Path(name), column, ColumnRoles(), labelled=False, lenient=False)
+    chunks = further_chunks(Path(name), column, ColumnRoles(), labelled=False, lenient=False, warn=len)
     return [text for each in chunks for text in each.texts]
 
 
@@ -57,6 +57,7 @@ def test_a_text_file_has_a_text_on_each_line():
         "the text, it said",
         "x\u2028y",
     ]
+    assert texts_in("a.txt", "Text, call me\nok, fine") == ["Text, call me", "ok, fine"]
     assert texts_in("a.txt", "Text\nyes, please\nno") == ["yes, please", "no"]
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow
 import pytest
 from scipy.stats import binomtest
 
@@ -20,7 +21,7 @@ NEW = mixed_rows(200, seed=1)
 @pytest.fixture(scope="module")
 def results(tmp_path_factory):
     home = tmp_path_factory.mktemp("table")
-    mixed_rows(900).to_csv(home / "customers.csv", index=False)
+    mixed_rows(900).set_index("joined").to_csv(home / "customers.csv", date_format="%d/%m/%Y")
     options = {"target": "churn", "methods": "ordinary", "epochs": 15, "workers": 0, "data": home / "data"}
     return run(features=home / "customers.csv", out=home / "out", **options)
 
@@ -47,9 +48,16 @@ def test_a_file_a_data_frame_and_dicts_get_the_same_answers(model):
     NEW.to_csv("new.csv", index=False, date_format="%d/%m/%Y")
     expected = model.predict("new.csv")
     assert [each.id for each in expected] == NEW.customer_id.tolist()
-    assert model.columns == ["age", "spend", "plan", "member", "joined"]
+    assert model.columns == ["joined", "age", "spend", "plan", "member"]
     records = json.loads(NEW.to_json(orient="records", date_format="iso"))
-    forms = [NEW.set_index("customer_id"), NEW.to_dict("list"), records, NEW[model.columns].to_numpy()]
+    forms = [
+        NEW.set_index("customer_id"),
+        NEW.to_dict("list"),
+        NEW.to_dict(),
+        pyarrow.table(NEW),
+        records,
+        NEW[model.columns].to_numpy(),
+    ]
     for given in [*forms, NEW[model.columns].to_numpy().tolist()]:
         np.testing.assert_allclose(probs(model.predict(given, on_skip=pytest.fail)), probs(expected), atol=1e-5)
     for one in (records[3], NEW.iloc[3]):
@@ -72,7 +80,48 @@ def test_a_bad_row_is_unknown_and_fails_no_other(model):
     notes = []
     answers = model.predict(write("new.csv", "\n".join(["age,spend,plan,member,joined", *rows])), on_skip=notes.append)
     assert [each.verdict for each in answers] == list(rows.values())
+    assert [each.reason for each in answers[2:6]] == [
+        "",
+        "age is missing",
+        "plan is a new category",
+        "spend is unreadable",
+    ]
     assert sorted(line for line in range(2, 12) for note in notes if f"line {line}" in note) == [6, 7, 8, 9, 10, 11]
+
+
+def test_a_stray_cell_changes_no_other_row(model):
+    rows = ["joined,age,spend,plan,member", "07/01/2022,70,7.925,pro,yes", "08/02/2022,25,7.775,pro,no"]
+    strays = ["01/13/2022,70,8,pro,yes", '07/01/2022,"28,5",8,pro,yes', "14:00,70,8,pro,no", '07/01/2022,70,8,"pro,yes']
+    alone, notes = model.predict(write("a.csv", "\n".join(rows))), []
+    for stray in strays:
+        *others, odd = model.predict(write("b.csv", "\n".join([*rows, stray])), on_skip=notes.append)
+        np.testing.assert_allclose(probs(others), probs(alone), atol=1e-6)
+        assert odd.verdict == "unknown" and "line 4" in notes.pop()
+    american = model.predict(NEW.assign(joined=NEW.joined.dt.strftime("%m/%d/%Y")), on_skip=notes.append)
+    assert {each.reason for each in american} == {"joined is unreadable"}
+
+
+def test_a_broken_line_or_record_fails_no_other(model):
+    lines = NEW[:3].to_json(orient="records", lines=True, date_format="iso").splitlines()
+    header, *rows = NEW[:3].assign(notes='a, "b"').to_csv(index=False).splitlines()
+    first, _, last = map(json.loads, lines)
+    forms = [
+        write("a.jsonl", "\n".join([lines[0], lines[1][:40], lines[2]])),
+        write("a.csv", "\n".join([header, rows[0], f'"{rows[1]}', rows[2]])),
+        [first, None, {key.upper(): value for key, value in last.items()}],
+    ]
+    expected = model.predict(NEW[:3])
+    for given in forms:
+        answers = model.predict(given, on_skip=len)
+        np.testing.assert_allclose(probs(answers[::2]), probs(expected[::2]), atol=1e-6)
+        assert (answers[1].verdict, answers[2].id) == ("unknown", expected[2].id)
+
+
+def test_an_id_in_a_parquet_index_is_repeated_and_a_workbook_is_not_written(model):
+    NEW[model.columns].set_axis(pd.RangeIndex(5, 205, name="customer_id")).to_parquet("new.parquet")
+    assert [each.id for each in model.predict("new.parquet")] == list(map(str, range(5, 205)))
+    with pytest.raises(bench.BenchError, match="xlsx"):
+        predict_files(model, [Path("new.parquet")], "table", Path("answers.xlsx"))
 
 
 def test_predict_repeats_the_id_and_counts_the_errors_beside_the_bound(model, capsys):
@@ -104,18 +153,10 @@ def test_onnx_takes_codes_and_gaps(results):
     runtime = pytest.importorskip("onnxruntime")
     model, session = results.export("model", onnx=True), runtime.InferenceSession("model/model.onnx")
     about = json.loads(session.get_modelmeta().custom_metadata_map["preprocessing"])
-    codes = {key: code for code, key in enumerate(about["fields"][2]["categories"])}
+    codes = {key: code for code, key in enumerate(about["fields"][3]["categories"])}
     days = (NEW.joined - pd.Timestamp(0)).dt.days
-    parts = [
-        NEW.age,
-        NEW.spend,
-        NEW.plan.map(codes),
-        NEW.member,
-        days,
-        NEW.joined.dt.month,
-        NEW.joined.dt.day_of_week,
-        0 * days,
-    ]
+    parts = [days, NEW.joined.dt.month, NEW.joined.dt.day_of_week, 0 * days]
+    parts += [NEW.age, NEW.spend, NEW.plan.map(codes), NEW.member]
     got, verdicts = session.run(["probs", "verdict"], {"x": np.column_stack(parts).astype("f4")})
     answers = model.predict(NEW)
     np.testing.assert_allclose(got, probs(answers), atol=1e-5)

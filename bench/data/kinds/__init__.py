@@ -31,7 +31,7 @@ class Sample(NamedTuple):
     values: np.ndarray
     """As a set stores them."""
     cells: Mapping[str, str] = {}
-    """Those of `id`, `label`, `group` and `text` that its table has."""
+    """Those of `id`, `label`, `group` and `text` that its table has, and any `reason` for it to be unknown."""
 
 
 @dataclass(frozen=True)

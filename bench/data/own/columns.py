@@ -1,5 +1,6 @@
 """The columns `label`, `split` and `group`, which every table of samples may have."""
 
+import re
 from collections import Counter
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -9,6 +10,7 @@ import numpy as np
 from bench.common import limits
 from bench.common.errors import BenchError, canonical
 from bench.common.hashing import short_hash
+from bench.common.number_cells import MISSING
 from bench.common.words import counted, some
 from bench.core.roles import Role
 from bench.data.own.spellings import class_keys, plain_number
@@ -62,6 +64,11 @@ def _classes(path: Path, labels: np.ndarray, remarks: list[str]) -> np.ndarray:
             f"{path} has {len(written):,} different labels in {len(labels):,} rows; {limit}. The target must "
             "hold classes, not measurements or names of samples."
         )
+    fractions = sum(bool(re.fullmatch(r"-?\d+[.,]\d*[1-9]\d*", each)) for each in written.tolist())
+    if fractions > max(20, len(written) / 2) and np.mean(counts == 1) > 1 / 4:
+        raise BenchError(f"the target of {path} has {len(written):,} different amounts. It must hold classes.")
+    if gaps := [repr(each) for each in written.tolist() if each and each.lower() in MISSING]:
+        remarks.append(f"Taken as classes: {some(gaps)}. If those rows have no label, leave their cells empty.")
     spellings: dict[str, Counter[str]] = {}
     keys = class_keys(written.tolist())
     for label, count in zip(written.tolist(), counts.tolist(), strict=True):
@@ -90,6 +97,8 @@ def _groups(texts: np.ndarray, remarks: list[str]) -> np.ndarray | None:
         return None
     keys = (key.casefold() for key in class_keys(written.tolist()).values())
     hashes = [short_hash(key.encode()) if key else bytes(8) for key in keys]
+    if len(written) < 10:
+        remarks.append("The few groups are each kept in one set. If that column is a feature, give it another name.")
     if single := int((texts == "").sum()):
         remarks.append(f"Without a group, and so each on its own: {counted(single, 'sample')}.")
     return np.frombuffer(b"".join(hashes), "<u8")[inverse]

@@ -209,4 +209,5 @@ def _too_few(own: OwnData, listing: Listing, known: np.ndarray, role: Role) -> B
     return BenchError(
         f"{own.labels or own.path} has {groups}{' of near-copies' if listing.groups is None else ''}, too few to set "
         f"one aside as {role} and still train on every class. Give each class at least 3 groups."
+        + (" If the column `group` is a feature, give it another name." if listing.groups is not None else "")
     )

@@ -62,6 +62,7 @@ class ColumnRoles:
         unlabelled = [name for name in self.columns if column_name(name) != column_name(self.target)]
         namings = [self.columns, unlabelled] if self.columns else []
         needed, fix = [self.target, *needed] if labelled else needed, "Give it the columns of the training table."
+        fix += " Rows without labels are for `bench predict`." * labelled
         return Table(path, needed, set(self.by_role.values()), 0, fix, likely=likely, namings=namings, lenient=lenient)
 
     def cells(self, frame: "pd.DataFrame") -> dict[str, np.ndarray]:
@@ -73,6 +74,11 @@ class ColumnRoles:
         columns = {column_name(frame.index.name or ""): frame.index.to_series()}
         columns |= {column_name(name): each for name, each in frame.items()}
         return {role: as_text(columns[name]).to_numpy(object) for role, name in self.by_role.items() if name in columns}
+
+    @staticmethod
+    def spare_id(header: Iterable[str]) -> str:
+        """For a training table without an ID: the column of new rows that `predict` repeats."""
+        return "" if "id" in map(column_name, header) else "id"
 
     def others(self, names: Iterable[str]) -> list[str]:
         """Those that have no role and are not ignored."""

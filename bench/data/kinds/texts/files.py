@@ -1,5 +1,6 @@
 """Tables of texts, and files with a text on each line. Training and `predict` both read through here."""
 
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
@@ -15,6 +16,7 @@ from bench.common.number_cells import are_numbers, plain_cells
 from bench.common.table_files import count_lines, format_of, text_opener
 from bench.common.tables import Table, as_text, place, reading, row_word
 from bench.common.words import column_name, listed, plural, some
+from bench.data.kinds import Warn
 from bench.data.own.identifiers import names_samples
 from bench.data.own.roles import ColumnRoles, joined_cells
 from bench.data.own.table_reader import check_rows, refuse_problems
@@ -29,8 +31,8 @@ class Chunk:
     texts: Sequence[str]
     lines: np.ndarray
     cells: Mapping[str, np.ndarray]
-    too_long: Sequence[int] = ()
-    """The lines with more cells than the header."""
+    broken: Sequence[int] = ()
+    """The lines that are no whole row."""
 
 
 def text_column(title: object, names: Iterable[str], roles: ColumnRoles, known: str = "text") -> str:
@@ -52,19 +54,28 @@ def text_column(title: object, names: Iterable[str], roles: ColumnRoles, known: 
     raise BenchError(f"{title} has no column {known!r}{found}. Put that name above the texts.")
 
 
+def later_column(title: object, names: Iterable[str], roles: ColumnRoles, known: str, warn: Warn) -> str:
+    """The `text_column` of a table that should be like the training one."""
+    if column_name(found := text_column(title, names, roles, known)) not in (column_name(known), "text"):
+        warn(f"{title} has no column {known!r}, so {found!r} is read as the text.")
+    return found
+
+
 def table_chunks(table: Table, column: str, roles: ColumnRoles) -> Iterator[Chunk]:
     for frame in table.frames([column]):
         if isinstance(next(iter(frame[column].dropna()), ""), np.ndarray | list | dict | bytes):
             raise BenchError(f"the column {column!r} of {table.path} holds no texts. For embeddings, use --features.")
         lines = frame.index.to_numpy()
         yield Chunk(
-            as_text(frame[column]).tolist(), lines, roles.cells(frame), sorted(table.too_long & set(lines.tolist()))
+            as_text(frame[column]).tolist(), lines, roles.cells(frame), sorted(table.broken & set(lines.tolist()))
         )
 
 
-def further_chunks(path: Path, column: str, roles: ColumnRoles, *, labelled: bool, lenient: bool) -> Iterator[Chunk]:
+def further_chunks(
+    path: Path, column: str, roles: ColumnRoles, *, labelled: bool, lenient: bool, warn: Warn
+) -> Iterator[Chunk]:
     """Of a file like the training one, whose texts were in this `column`. With `lenient`, it may have any length."""
-    if format_of(path) == ".txt" and not labelled and not _has_header(path, column):
+    if format_of(path) == ".txt" and not labelled and not _has_header(path, column, roles):
         with reading(path):
             check_rows(path, 0 if lenient else count_lines(path, limits.FEATURE_TABLE_BYTES))
             with text_opener(path)() as file:
@@ -78,16 +89,19 @@ def further_chunks(path: Path, column: str, roles: ColumnRoles, *, labelled: boo
         path, (), labelled=labelled, lenient=lenient, likely=[column, "text", *roles.by_role.values()]
     )
     check_rows(path, 0 if lenient else table.count_rows())
-    yield from table_chunks(table, text_column(path, table.header, roles, column), roles)
+    yield from table_chunks(table, later_column(path, table.header, roles, column, warn), roles)
 
 
-def _has_header(path: Path, column: str) -> bool:
+def _has_header(path: Path, column: str, roles: ColumnRoles) -> bool:
     """A spreadsheet saves a table with tabs as .txt."""
     with reading(path), text_opener(path)() as file:
         first = [line.strip() for line in islice(file, 10) if line.strip()]
-    rows = ([cell.strip('"') for cell in line.replace(";", "\t").replace(",", "\t").split("\t")] for line in first)
-    names = {column_name(column), "text"}
-    return any(names & set(map(column_name, cells)) and (not at or "\t" in first[at]) for at, cells in enumerate(rows))
+    names, others = {column_name(column), "text"}, set(roles.by_role.values())
+    for at, line in enumerate(first):
+        cells = {column_name(cell.strip('"')) for cell in re.split(r"[\t,;]", line)}
+        if cells & names and (cells & others or "\t" in line or (not at and len(cells) == 1)):
+            return True
+    return False
 
 
 def whole_file(path: Path, given: Iterable[Chunk], *, labelled: bool) -> dict[str, Any]:

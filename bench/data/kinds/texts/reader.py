@@ -105,7 +105,7 @@ class TextReader(TableReader[TextKind]):
         settings, column, header = self._settings, self._about["column"], list(filter(None, self._about["header"]))
         self.scale = float(np.sqrt(squares / len(train.rows) / settings.width)) or 1.0
         named = (name for name in self.own.roles.others(header) if name != column and names_samples(name))
-        roles = replace(self.own.roles, id=self.own.roles.id or next(named, ""))
+        roles = replace(self.own.roles, id=self.own.roles.id or next(named, self.own.roles.spare_id(header)))
         uses = {name: (name, "ignored", "") for name in header} | roles.uses(header) | {column: (column, "text", "")}
         classes = counted(len(self.labelled.classes), "class")
         self.column_uses = [(name, role, classes if role == "target" else "") for name, role, _ in uses.values()]
@@ -132,7 +132,7 @@ class TextReader(TableReader[TextKind]):
 
     def _parsed(self, path: Path, *, labelled: bool) -> tuple[Path, About]:
         roles, column = self.own.roles, self._about["column"]
-        chunks = further_chunks(path, column, roles, labelled=labelled, lenient=False)
+        chunks = further_chunks(path, column, roles, labelled=labelled, lenient=False, warn=self.cache.say)
         origin = [_REVISION, "texts", versions_of([path]), asdict(roles), column, labelled]
         return self.cache.folder(origin, lambda _: whole_file(path, chunks, labelled=labelled))
 

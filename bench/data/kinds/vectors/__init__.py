@@ -163,7 +163,9 @@ class VectorKind(InputKind):
             values, library = (values - _like(values, self.mean)) / _like(values, self.std), _library(values)
             if self.clipped:
                 within = library.minimum(library.maximum(values, _like(values, self.low)), _like(values, self.high))
-                values = library.where(self._mask(values, self.clipped) & (abs(values) < math.inf), within, values)
+                values = library.where(
+                    self._mask(values, self.clipped) & (abs(values) < self.largest_value), within, values
+                )
             if self.gaps:
                 # A row with nothing in it stays unknown.
                 has_values = (values == values).any(1)[:, None]
@@ -183,10 +185,13 @@ class VectorKind(InputKind):
             logits[:] = self.probability_total * shares
         return values
 
+    def within_bounds(self, standardised: Array) -> Array:
+        within = (standardised >= _like(standardised, self.low)) & (standardised <= _like(standardised, self.high))
+        return within | (standardised == MISSING) if self.gaps else within
+
     def out_of_range(self, standardised: Array) -> Array:
         """For each row, whether a value is beyond its bounds or is no number."""
-        within = (standardised >= _like(standardised, self.low)) & (standardised <= _like(standardised, self.high))
-        beyond = (~(within | (standardised == MISSING) if self.gaps else within)).any(1)
+        beyond = (~self.within_bounds(standardised)).any(1)
         if self.logit_range:
             # The bounds let any logit be masked, but not all of a row's.
             first, least = -len(self.logits), self.logit_range[0] + NEGLIGIBLE + 1

@@ -30,6 +30,8 @@ class Field:
     """An embedding's."""
     day_first: bool | None = None
     """The order of dates such as 03/04/2024 in the training file, if it had any."""
+    is_time: bool = False
+    """Whether its dates are times of day alone."""
 
     @property
     def columns(self) -> list[str]:
@@ -95,7 +97,8 @@ def _codes(column: "pd.Series[Any]", field: Field) -> tuple[np.ndarray, np.ndarr
 
 
 def _dates(column: "pd.Series[Any]", field: Field) -> tuple[np.ndarray, np.ndarray]:
-    return date_cells.dates_of(column, date_cells.day_first_in(column, field.day_first))
+    parts, wrong = date_cells.dates_of(column, date_cells.day_first_in(column, field.day_first))
+    return parts, wrong | (False if field.is_time else date_cells.are_times(plain_cells(column)))
 
 
 def _lists(column: "pd.Series[Any]", field: Field) -> tuple[np.ndarray, np.ndarray]:
@@ -118,9 +121,12 @@ def fault_in(field: Field, cell: object) -> str:
     if isinstance(cell, float) and np.isnan(cell):
         return "has no cell, since the row is shorter than the header. Write a separator for each empty cell too."
     if field.type == "date":
-        is_ambiguous = re.match(r"\d\d?[-/]\d\d?[-/]", text) and field.day_first is None
-        cause = "and the column does not show whether days or months come first" if is_ambiguous else "which is no date"
-        return f"has {shown}, {cause}. Write dates as 2024-12-31."
+        cause = "which is no date"
+        if re.match(r"\d\d?[-/]\d\d?[-/]", text) and field.day_first is None:
+            cause = "and the column does not show whether days or months come first"
+        elif re.match(r"\d\d?[-/]\d\d?[-/]", text):
+            cause = f"where the training file's dates have the {'day' if field.day_first else 'month'} first"
+        return f"has {shown}, {cause}. Write dates as 2024-12-31, and leave a missing one empty."
     if field.type == "boolean":
         return f"has {shown}, which is neither true nor false. Correct it."
     return (

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 _LEVELS = 20
 # Up to this many words among measurements, such as `n.d.`, are slips or marks, and do not make a category.
 _MARKS = 5
-_WITH_UNIT = r"[<>~(]? ?[-+]?\d[\d.,]* ?[^\d]{0,12}"
+_WITH_UNIT = r"[<>~(]? ?[-+]?\d[\d.,]* ?[^\d]{0,12}|[a-z]{3} -?[\d.,]+[.,]\d\d?"
 
 
 @dataclass(frozen=True)
@@ -49,15 +49,17 @@ def field_for(name: str, column: "pd.Series[Any]") -> Field | LeftOut:
     cells, rows = counts.index.to_series(), counts.to_numpy(int)
     if cells.isin(("true", "false", "yes", "no")).all():
         return Field(name, "boolean")
-    if 2 * rows[date_cells.are_dates(cells)].sum() > rows.sum():
-        return Field(name, "date", day_first=date_cells.day_first_in(cells))
+    dates = date_cells.are_dates(cells)
+    if 2 * rows[dates].sum() > rows.sum() or (dates.sum() > _LEVELS and (~dates).sum() <= _MARKS):
+        is_time = bool(2 * rows[date_cells.are_times(cells)].sum() > rows.sum())
+        return Field(name, "date", day_first=date_cells.day_first_in(cells), is_time=is_time)
     if _are_measurements(cells, rows):
         if len(signs := sorted(set(re.findall(CURRENCY, "".join(cells[cells.str.contains(CURRENCY)]))))) > 1:
             raise BenchError(f"has amounts in {listed(signs)}. Give them all in one currency.")
         return Field(name)
     if len(cells) > max(10, rows.sum() / 2) and not is_kept(name):
         is_prose = cells.iloc[:1000].str.contains(" ").mean() > 0.5
-        what = "names or free text, which --texts reads" if is_prose else "most rows have a code of their own"
+        what = "names or free text, which --texts reads" if is_prose else "few rows share a value"
         return LeftOut(what, is_identifier=not is_prose and bool(len(cells) > 0.9 * rows.sum()))
     if len(cells) > limits.CATEGORIES:
         raise BenchError(
@@ -74,7 +76,8 @@ def _are_measurements(cells: "pd.Series[str]", rows: np.ndarray) -> bool:
     if numbers.any() and not words.any():
         return True
     are_levels = cells[numbers].str.fullmatch(r"-?\d+").all() and 2 * len(cells) <= rows.sum()
-    if are_levels and len(cells) <= _LEVELS:
+    # A dash may stand for zero or for a gap, and is no level.
+    if are_levels and len(cells) <= _LEVELS and not cells.isin(("-", "–", "—")).any():
         return False
-    measured = numbers | (cells.str.fullmatch(_WITH_UNIT).to_numpy(bool) & (len(cells) > _LEVELS))
+    measured = numbers | (cells.str.fullmatch(f"(?:{_WITH_UNIT})").to_numpy(bool) & (len(cells) > _LEVELS))
     return bool(rows[measured].sum() >= 0.9 * rows.sum() or words.sum() <= min(_MARKS, numbers.sum()))

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from numbers import Real
 from pathlib import Path
+from types import NoneType
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,7 +12,8 @@ import numpy as np
 from bench.common.errors import BenchError
 from bench.common.files import expand_user, printable
 from bench.common.number_cells import decimal_mark
-from bench.common.tables import place, too_many_cells
+from bench.common.records import frame_of_dict, frame_of_records
+from bench.common.tables import place, unreadable_rows
 from bench.common.words import column_name, counted, some
 from bench.data.kinds import Sample, Warn
 from bench.data.kinds.vectors import VectorKind
@@ -41,6 +43,7 @@ def samples_in(given: Any, vectors: VectorKind, warn: Warn) -> Iterator[Sample]:
         with np.errstate(over="ignore"):
             values = vectors.standardise(np.ascontiguousarray(chunk.values, "<f4"))[:, None, None]
         cells, file = {role: each.tolist() for role, each in chunk.cells.items()}, printable(path) if path else None
+        cells["reason"] = _reasons(chunk, values[:, 0, 0], vectors)
         for row, line in enumerate(chunk.lines.tolist()):
             yield Sample(file and f"{file}:{line}", values[row], {role: each[row] for role, each in cells.items()})
 
@@ -51,12 +54,19 @@ def _chunks(given: Any, vectors: VectorKind, warn: Warn) -> Iterator[tuple[Path 
             fault = "is a folder" if path.is_dir() else "does not exist"
             raise BenchError(f"{printable(path)} {fault}. This model takes vectors: give a table or an .npz file.")
         yield from ((path, chunk) for chunk in _file_chunks(path, vectors, warn))
+    elif hasattr(given, "to_pandas"):
+        yield from _chunks(given.to_pandas(), vectors, warn)
     elif hasattr(given, "columns"):
         yield None, _frame_chunk(given, vectors)
     elif isinstance(given, Mapping) or _is_named_row(given):
-        yield None, _frame_chunk(_from_dict(dict(given), vectors.inputs, warn), vectors)
-    elif isinstance(given, list | tuple) and given and all(isinstance(each, Mapping) for each in given):
-        yield None, _frame_chunk(_from_records(given, vectors.inputs, warn), vectors)
+        lists = {column_name(each.name) for each in vectors.fields if each.type == "embedding"}
+        yield None, _frame_chunk(_filled_up(frame_of_dict(dict(given), lists), vectors.inputs, warn), vectors)
+    elif (
+        isinstance(given, list | tuple)
+        and (forms := set(map(type, given)) - {NoneType})
+        and all(issubclass(each, Mapping) for each in forms)
+    ):
+        yield None, _frame_chunk(_filled_up(frame_of_records(given), vectors.inputs, warn), vectors)
     elif isinstance(given, list | tuple) and not any(each is None or isinstance(each, Real) for each in given):
         are_rows = all(isinstance(each, list | tuple) and len(each) == len(vectors.inputs) for each in given)
         names = [each.name for each in vectors.inputs]
@@ -78,9 +88,9 @@ def _file_chunks(path: Path, vectors: VectorKind, warn: Warn) -> Iterator[Chunk]
     for chunk in table_chunks(table, vectors.inputs, vectors.roles, labelled=False):
         for remark in totals_remarks(path, chunk.totals):
             warn(remark)
-        if (is_long := np.isin(chunk.lines, list(table.too_long))).any():
-            chunk.values[is_long] = np.inf
-            warn(too_many_cells(path, chunk.lines[is_long].tolist()))
+        if (is_broken := np.isin(chunk.lines, list(table.broken))).any():
+            chunk.values[is_broken] = np.inf
+            warn(unreadable_rows(path, chunk.lines[is_broken].tolist()))
         yield chunk
 
 
@@ -97,33 +107,26 @@ def _is_named_row(given: Any) -> bool:
     return hasattr(given, "to_dict") and getattr(given, "ndim", 0) == 1 and all(isinstance(k, str) for k in given.index)
 
 
-def _from_dict(given: dict[Any, Any], fields: Sequence[Field], warn: Warn) -> "pd.DataFrame":
-    """One row, or a list for each column."""
-    import pandas as pd
-
-    lists = {column_name(each.name) for each in fields if each.type == "embedding"}
-
-    def is_column(name: object, value: Any) -> bool:
-        has_items = isinstance(value, list | tuple) or getattr(value, "ndim", 0) > 0
-        return has_items and (column_name(name) not in lists or not isinstance(next(iter(value), None), Real))
-
-    if not all(is_column(*each) for each in given.items()):
-        return _from_records([given], fields, warn)
-    if len(set(map(len, given.values()))) > 1:
-        raise BenchError("the columns of this dict have different lengths. Give each a value for every row.")
-    return pd.DataFrame({name: pd.Series(list(each), dtype=object) for name, each in given.items()})
-
-
-def _from_records(records: Sequence[Mapping[Any, Any]], fields: Sequence[Field], warn: Warn) -> "pd.DataFrame":
-    """A key that a record lacks is a missing cell."""
-    import pandas as pd
-
-    frame = pd.DataFrame(list(map(dict, records)), dtype=object)
+def _filled_up(frame: "pd.DataFrame", fields: Sequence[Field], warn: Warn) -> "pd.DataFrame":
+    """JSON often leaves out the key of a missing value."""
     given = set(map(column_name, frame.columns))
     lacking = [each.name for each in fields if column_name(each.name) not in given]
     if 0 < len(lacking) < len(fields):
         warn(f"No record has {some(lacking)}, so those values count as missing.")
     return frame if len(lacking) == len(fields) else frame.assign(**dict.fromkeys(lacking))
+
+
+def _reasons(chunk: Chunk, standardised: np.ndarray, vectors: VectorKind) -> list[str]:
+    """For each row, the first cell that makes it unknown whatever the network says."""
+    beyond, reasons = ~vectors.within_bounds(standardised), [""] * len(standardised)
+    fields = [each for each, span in spans(vectors.inputs) for _ in span] if beyond.any() else []
+    for row in np.flatnonzero(beyond.any(1)).tolist():
+        field, value = fields[at := beyond[row].argmax()], chunk.values[row, at]
+        new = "is a new category" if field.type == "category" else "is out of range"
+        reasons[row] = (
+            f"{field.name} {'is missing' if np.isnan(value) else 'is unreadable' if np.isinf(value) else new}"
+        )
+    return reasons
 
 
 def _array_chunk(given: Any, vectors: VectorKind) -> Chunk:

@@ -99,8 +99,11 @@ class VectorReader(TableReader[VectorKind]):
         self._fitted = fields
         labels = np.unique(train.names, return_inverse=True)[1]
         fitted = fit_vectors(self.recoded(values), labels, fields, self.logits, self.total)
+        header = self._about["header"]
         named = (name for name, each in self._about["left_out"].items() if each["is_identifier"])
-        roles = replace(self.own.roles, id=self.own.roles.id or (next(named, "") if self._about["header"] else ""))
+        roles = replace(
+            self.own.roles, id=self.own.roles.id or (next(named, self.own.roles.spare_id(header)) if header else "")
+        )
         self.vectors = replace(fitted, identifiers=self._about["identifiers"], roles=roles)
         self.column_uses = self._uses()
         return self.vectors, (fitted.encoding.width if fitted.encoding else len(fitted.columns), 1, 1)

@@ -24,7 +24,7 @@ from bench.data.own.table_reader import refuse_problems
 if TYPE_CHECKING:
     import pandas as pd
 
-_NAMES_SAMPLES = "it names a sample or repeats its label"
+_NAMES_SAMPLES = "it numbers the samples or repeats their label"
 
 
 def training_file(path: Path, roles: ColumnRoles) -> dict[str, Any]:
@@ -93,7 +93,10 @@ def _fields_of(table: Table, roles: ColumnRoles) -> tuple[list[Field], dict[str,
             if name in unused:
                 found: Field | LeftOut = LeftOut("the logits are used instead")
             elif names_samples(name, frame[name], is_index=name in table.index):
-                found = LeftOut(_NAMES_SAMPLES, not name.startswith(UNNAMED) and column_name(name) != "target")
+                found = LeftOut(
+                    "its name or its place marks an identifier",
+                    not name.startswith(UNNAMED) and column_name(name) != "target",
+                )
             else:
                 found = field_for(name, frame[name])
         except BenchError as error:
