@@ -54,9 +54,9 @@ def test_adults_rows_are_other_people_and_fresh_ones_are_no_drift(tables):
         model = shipped(results, method=row.name)[1]
         answers = model.predict(tables / "adult_test.csv.gz", on_skip=print)
         for size in (100, 1000, 5000):
-            batches = ([answers[each] for each in random.permutation(len(answers))[:size]] for _ in range(100))
+            batches = ([answers[each] for each in random.permutation(len(answers))[:size]] for _ in range(500))
             warned = np.mean([bool(model.drift(each).warning) for each in batches])
-            print(f"{row.name}: {warned:.0%} of the batches of {size} warn")
+            print(f"{row.name}: {warned:.1%} of the batches of {size} warn")
             assert warned <= 0.05
 
 
