@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import chain, islice, tee
+from itertools import chain, islice, product, tee
 from typing import TYPE_CHECKING, Any, TextIO
 
 from bench.common.errors import BenchError
@@ -49,7 +49,7 @@ class Delimited:
         """The header is the first row with the most of the `needed` names, under the separator that gives most cells.
 
         The `likely` names count only in a row that is wider than those above it, since a text may be such a word. If no
-        row has the names of one of the `namings`, the first that is as long as a row stands for the header.
+        row has the names of one of the `namings`, the first that is as long as most rows stands for the header.
         """
         with opened() as file:
             if len(re.findall(r"[\x00-\x08]", start := file.read(1024))) > len(start) / 100:
@@ -61,9 +61,12 @@ class Delimited:
             return len(set(map(column_name, names)) & set(map(column_name, cells)))
 
         if namings and not any(2 * matches(namings[0], cells) > len(namings[0]) for *_, cells in rows):
-            for above, _, separator, cells in rows:
-                for names in (each for each in namings if len(each) == len(cells) and any(cells)):
-                    return cls(title, opened, separator, list(names), above, matches(needed, names))
+            for names, separator in product(namings, _SEPARATORS):
+                widths = {above: len(cells) for above, _, own, cells in rows if own == separator and any(cells)}
+                if 2 * list(widths.values()).count(len(names)) > len(widths):
+                    # Only lines of one cell are a title. Any other is a row, even if it is broken.
+                    start = min(above for above, width in widths.items() if width >= min(2, len(names)))
+                    return cls(title, opened, separator, list(names), start, matches(needed, names))
             if (width := max(len(cells) for *_, cells in rows)) and not any(matches(needed, r[3]) for r in rows):
                 raise BenchError(
                     f"{title} has no header and {width} cells in a row, where --columns names {len(namings[0])}. "
@@ -165,12 +168,9 @@ class Delimited:
         # Texts hardly ever hold a tab on each of their lines.
         if self.separator == "\t" and len(self.header) > 1 and all(map(self._is_whole_row, lines)):
             return True
+        record = [*lines[:-1], lines[-1].rstrip()]
         try:
-            next(
-                csv.reader(
-                    [*lines[:-1], lines[-1].rstrip()], delimiter=self.separator, skipinitialspace=True, strict=True
-                )
-            )
+            next(csv.reader(record, delimiter=self.separator, skipinitialspace=True, strict=True))
         except csv.Error:
             return True
         return False

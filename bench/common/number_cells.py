@@ -25,9 +25,8 @@ def decimal_mark(frames: Iterable["pd.DataFrame"], separator: str, place: str) -
     If only cells such as 1.200 have a mark, it is the separator's usual one, unless they look like thousands. A
     stray cell or two with the other mark do not change that.
     """
-    strays = 0
-    usual, whole, ambiguous = "," if separator == ";" else ".", set[str](), dict[tuple[str, str, bool], str]()
-    other = ",.".replace(usual, "")
+    usual, other = (",", ".") if separator == ";" else (".", ",")
+    strays, whole, ambiguous = 0, set[str](), dict[tuple[str, str, bool], str]()
     for frame in (part for each in frames for part in (each.iloc[:_FIRST_ROWS], each.iloc[_FIRST_ROWS:]) if len(part)):
         is_text = _text_columns(frame)
         whole.update(frame.columns[~is_text])

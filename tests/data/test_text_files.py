@@ -76,6 +76,15 @@ def test_a_table_that_leaves_the_text_open_is_refused(content):
         texts_in("a.csv", content)
 
 
+@pytest.mark.parametrize("content", ["ham\tsee you\nspam\twin, now\nham\tok", 'see you\n"win, now"\nok'])
+def test_a_file_without_a_header_may_have_the_target_or_lack_it(content):
+    Path("a.csv").write_text(content)
+    chunks = further_chunks(
+        Path("a.csv"), "text", ColumnRoles(columns=["label", "text"]), labelled=False, lenient=True, warn=len
+    )
+    assert [text for each in chunks for text in each.texts] == ["see you", "win, now", "ok"]
+
+
 def test_the_limit_counts_rows_and_not_their_lines(monkeypatch):
     monkeypatch.setattr(limits, "SAMPLES", 3)
     assert texts_in("a.csv", "text\n" + '"a\nb\nc"\n' * 3) == ["a\nb\nc"] * 3

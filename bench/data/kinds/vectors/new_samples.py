@@ -68,14 +68,10 @@ def _chunks(given: Any, vectors: VectorKind, warn: Warn) -> Iterator[tuple[Path 
     ):
         yield None, _frame_chunk(_filled_up(frame_of_records(given), vectors.inputs, warn), vectors)
     elif isinstance(given, list | tuple) and not any(each is None or isinstance(each, Real) for each in given):
-        are_rows = all(isinstance(each, list | tuple) and len(each) == len(vectors.inputs) for each in given)
-        names = [each.name for each in vectors.inputs]
-        parts = (
-            [[dict(zip(names, each, strict=True)) for each in given]]
-            if given and are_rows and vectors.fields
-            else given
-        )
-        yield from (found for each in parts for found in _chunks(each, vectors, warn))
+        names = [each.name for each in vectors.fields]
+        if given and names and all(isinstance(each, list | tuple) and len(each) == len(names) for each in given):
+            given = [[dict(zip(names, each, strict=True)) for each in given]]
+        yield from (found for each in given for found in _chunks(each, vectors, warn))
     else:
         yield None, _array_chunk(given, vectors)
 
@@ -122,10 +118,10 @@ def _reasons(chunk: Chunk, standardised: np.ndarray, vectors: VectorKind) -> lis
     fields = [each for each, span in spans(vectors.inputs) for _ in span] if beyond.any() else []
     for row in np.flatnonzero(beyond.any(1)).tolist():
         field, value = fields[at := beyond[row].argmax()], chunk.values[row, at]
-        new = "is a new category" if field.type == "category" else "is out of range"
-        reasons[row] = (
-            f"{field.name} {'is missing' if np.isnan(value) else 'is unreadable' if np.isinf(value) else new}"
-        )
+        if np.isfinite(value):
+            reasons[row] = f"{field.name} is {'a new category' if field.type == 'category' else 'out of range'}"
+        else:
+            reasons[row] = f"{field.name} is {'missing' if np.isnan(value) else 'unreadable'}"
     return reasons
 
 
