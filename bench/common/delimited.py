@@ -65,8 +65,8 @@ class Delimited:
                 widths = {above: len(cells) for above, _, own, cells in rows if own == separator and any(cells)}
                 if 2 * list(widths.values()).count(len(names)) > len(widths):
                     # Only lines of one cell are a title. Any other is a row, even if it is broken.
-                    start = min(above for above, width in widths.items() if width >= min(2, len(names)))
-                    return cls(title, opened, separator, list(names), start, matches(needed, names))
+                    top = min(above for above, width in widths.items() if width >= min(2, len(names)))
+                    return cls(title, opened, separator, list(names), top, matches(needed, names))
             if (width := max(len(cells) for *_, cells in rows)) and not any(matches(needed, r[3]) for r in rows):
                 raise BenchError(
                     f"{title} has no header and {width} cells in a row, where --columns names {len(namings[0])}. "
