@@ -190,6 +190,13 @@ def test_a_merged_cell_holds_for_each_of_its_rows():
     assert fingerprints(loaded("merged.xlsx")) == fingerprints(loaded(table))
 
 
+def test_a_row_of_totals_that_sums_the_labels_too_is_no_sample():
+    table = TABLE.assign(churn=(TABLE.churn == "left").astype(int))
+    totals = table[["age", "spend", "churn"]].sum().to_frame().T.assign(plan="Total")
+    own = loaded(pd.concat([table, totals]))
+    assert (own.data.info.class_names, len(list(own.lines()))) == (["0", "1"], len(table))
+
+
 def test_amounts_are_no_classes():
     with pytest.raises(BenchError, match="classes"):
         loaded(pd.concat([TABLE[:60], TABLE[:40], TABLE[:40]]), ColumnRoles("spend"))

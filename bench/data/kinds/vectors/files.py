@@ -55,7 +55,8 @@ def table_chunks(table: Table, fields: Sequence[Field], roles: ColumnRoles, *, l
     numbers, texts = np.array(written, object)[is_number].tolist(), np.array(written, object)[~is_number].tolist()
     marked = (each[numbers] for each in table.frames(texts, decimal_point=False)) if numbers else ()
     mark = decimal_mark(marked, table.separator, f"{table.path}, {row_word(table.path)}")
-    totals = Totals(len(numbers), {key for each in fields for key in each.categories})
+    # A run's categories come from the whole file, and so have the word of its own row of totals.
+    totals = Totals(len(numbers), {key for each in fields for key in each.categories} if table.lenient else ())
     summed = [span.start for each, span in spans(fields) if each.type == "number"]
     places = {name: at for at, name in enumerate(table.header)}
     last = int(np.argmax([places[name] for name in written]))
