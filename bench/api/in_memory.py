@@ -7,8 +7,9 @@ from typing import Any
 import torch
 
 from bench.api.results import FolderResults
-from bench.common.errors import BenchError, canonical
+from bench.common.errors import BenchError
 from bench.common.files import expanded
+from bench.common.words import canonical
 from bench.config import readers
 from bench.config.grid import Settings
 from bench.config.keywords import without_objects

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from bench.common.errors import BenchError, canonical, choose, disk_errors, type_of
+from bench.common.errors import BenchError, choose, disk_errors, type_of
 from bench.common.files import expanded
-from bench.common.words import listed
+from bench.common.words import canonical, listed
 from bench.core.parameters import Parameter
 from bench.core.plugin import Parameterised
 from bench.core.predictions import Predictions

@@ -6,7 +6,7 @@ import re
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 
-from bench.common.words import listed
+from bench.common.words import canonical, listed
 
 
 class BenchError(Exception):
@@ -28,11 +28,6 @@ def describe_disk_error(error: OSError) -> str:
     fix = "Free some space" if full else "Check the path and its rights"
     place = f"{error.filename}: " if error.filename else ""
     return f"{place}{error.strerror or error}. {fix}, then run the same command again; what has finished is kept."
-
-
-def canonical(name: str) -> str:
-    """The spelling under which names are compared, so that `AE_DNN_gen` finds `ae-dnn-gen`."""
-    return re.sub(r"[\s_]+", "-", name.strip().lower())
 
 
 def choose(kind: str, name: str, known: Collection[str], hint: str = "See `bench list`.") -> str:

@@ -47,9 +47,14 @@ def names_in(texts: Iterable[str] | None) -> list[str]:
     return [name.strip() for text in texts or () for name in text.split(",") if name.strip()]
 
 
+def canonical(name: str) -> str:
+    """The spelling under which names are compared, so that `AE_DNN_gen` finds `ae-dnn-gen`."""
+    return re.sub(r"[\s_]+", "-", name.strip().lower())
+
+
 def column_name(written: object) -> str:
     """The spelling under which columns are compared."""
-    return re.sub(r"[\s_]+", "-", unicodedata.normalize("NFC", str(written)).strip().lower()).replace("-", "_")
+    return canonical(unicodedata.normalize("NFC", str(written))).replace("-", "_")
 
 
 def one_line(text: str, most: int = 300) -> str:

@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from bench.common import limits
-from bench.common.errors import BenchError, canonical, choose, type_of
+from bench.common.errors import BenchError, choose, type_of
 from bench.common.files import expand_user, read_text
-from bench.common.words import listed, names_in
+from bench.common.words import canonical, listed, names_in
 from bench.config import readers
 from bench.config.keywords import Objects, without_objects
 from bench.config.options import INPUT_OPTIONS, OPTIONS, SETTING_OPTIONS, Options, flag

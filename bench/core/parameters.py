@@ -12,8 +12,8 @@ from functools import cache, reduce
 from operator import or_
 from typing import Annotated, Any, Literal, TypeVar
 
-from bench.common.errors import BenchError, canonical
-from bench.common.words import listed
+from bench.common.errors import BenchError
+from bench.common.words import canonical, listed
 
 T = TypeVar("T")
 Number = TypeVar("Number", int, float, None)

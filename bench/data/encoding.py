@@ -38,7 +38,7 @@ class Encoding:
         passed, rise = torch.tensor(self.passed, dtype=torch.long, device=device), end - start
 
         def encoded(x: "Tensor") -> "Tensor":
-            # Picking whole rows of the transpose is several times as fast as picking columns.
+            # In the transpose, each unit reads one contiguous row.
             given = x.flatten(1).T.contiguous()
             filled = torch.where(given == MISSING, 0.0, given)
             parts = [filled.index_select(0, passed)] if self.passed else []

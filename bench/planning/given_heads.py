@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from bench.common.errors import BenchError, canonical
-from bench.common.words import some
+from bench.common.errors import BenchError
+from bench.common.words import canonical, some
 from bench.core.roles import Role
 from bench.data.info import DataInfo
 from bench.data.pairs import PairData

@@ -6,8 +6,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from bench.common.errors import BenchError, canonical, choose
-from bench.common.words import listed
+from bench.common.errors import BenchError, choose
+from bench.common.words import canonical, listed
 from bench.config.grid import GRID_KEYS, Grid, Settings, built_in_grids, built_in_rows
 from bench.config.readers import assignments
 from bench.core.derived import Derived

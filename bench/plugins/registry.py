@@ -8,8 +8,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
-from bench.common.errors import BenchError, canonical
+from bench.common.errors import BenchError
 from bench.common.files import expand_user, expanded
+from bench.common.words import canonical
 from bench.core.metric import Metric
 from bench.core.network import INTERPOLATIONS, Network
 from bench.core.pair import Images, Pair, TextPair

@@ -10,9 +10,9 @@ import torch
 from safetensors.torch import load_file
 
 from bench import __version__
-from bench.common.errors import BenchError, canonical, choose
+from bench.common.errors import BenchError, choose
 from bench.common.files import as_typed, file_name
-from bench.common.words import counted, listed
+from bench.common.words import canonical, counted, listed
 from bench.core.roles import Role, Selection
 from bench.legacy.plugins import edited_since, must_be_tried
 from bench.nets.plain import ReadyNetwork

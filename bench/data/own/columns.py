@@ -8,10 +8,10 @@ from pathlib import Path
 import numpy as np
 
 from bench.common import limits
-from bench.common.errors import BenchError, canonical
+from bench.common.errors import BenchError
 from bench.common.hashing import short_hash
 from bench.common.number_cells import MISSING
-from bench.common.words import counted, some
+from bench.common.words import canonical, counted, some
 from bench.core.roles import Role
 from bench.data.own.spellings import class_keys, plain_number
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from bench.common.errors import BenchError, canonical, choose
-from bench.common.words import counted, listed, some
+from bench.common.errors import BenchError, choose
+from bench.common.words import canonical, counted, listed, some
 from bench.core.roles import Role
 from bench.data import splits
 from bench.data.own.listing import Listing, OwnData, Part

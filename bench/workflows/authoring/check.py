@@ -6,7 +6,7 @@ import torch
 from rich.console import Console
 
 from bench.common.console import say
-from bench.common.errors import canonical
+from bench.common.words import canonical
 from bench.config.grid import Grid
 from bench.data.folder import DataFolder
 from bench.data.pairs import load_pair

@@ -6,7 +6,8 @@ from typing import Literal
 
 import jinja2
 
-from bench.common.errors import BenchError, canonical
+from bench.common.errors import BenchError
+from bench.common.words import canonical
 from bench.config.grid import built_in_rows
 from bench.nets.backbones import BACKBONES
 from bench.plugins.registry import Registry

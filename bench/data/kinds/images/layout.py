@@ -5,9 +5,9 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from bench.common.errors import BenchError, canonical
+from bench.common.errors import BenchError
 from bench.common.files import plain_name
-from bench.common.words import listed, some
+from bench.common.words import canonical, listed, some
 from bench.core.roles import Role
 from bench.data.image_files import visible
 from bench.data.own.columns import SPLITS

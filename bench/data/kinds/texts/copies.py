@@ -19,7 +19,7 @@ def among_texts(texts: Sequence[str]) -> np.ndarray:
     """A number for each text, which it shares with its copies."""
     numbers: dict[str, int] = {}
     same = np.array([numbers.setdefault(_plain(text), len(numbers)) for text in texts])
-    distinct, runs = list(numbers), HashingVectorizer(analyzer=_runs, n_features=_PRIME, binary=True, norm=None)
+    distinct, runs = list(numbers), HashingVectorizer(analyzer=_runs_at_ends, n_features=_PRIME, binary=True, norm=None)
     factors = np.random.RandomState(0).randint(1, 2**62, (_BANDS, _HASHES), np.uint64) * np.uint64(2) + np.uint64(1)
     keys = np.zeros((_BANDS, len(distinct)), np.uint64)
     for start in range(0, len(distinct), _TEXTS_AT_ONCE):
@@ -43,12 +43,14 @@ def _plain(text: str) -> str:
 
 
 def _runs(text: str) -> list[str]:
-    """Of a long text, those of its two ends."""
-    text = text if len(text) <= _CHARACTERS else text[: _CHARACTERS // 2] + text[-_CHARACTERS // 2 :]
     return [text[at : at + 5] for at in range(max(1, len(text) - 4))]
+
+
+def _runs_at_ends(text: str) -> list[str]:
+    return _runs(text if len(text) <= _CHARACTERS else text[: _CHARACTERS // 2] + text[-_CHARACTERS // 2 :])
 
 
 def _shared(one: str, other: str) -> float:
     """The Jaccard index of all their runs."""
-    first, second = ({text[at : at + 5] for at in range(max(1, len(text) - 4))} for text in (one, other))
+    first, second = set(_runs(one)), set(_runs(other))
     return len(first & second) / len(first | second)

@@ -64,7 +64,7 @@ class TextReader(TableReader[TextKind]):
         super().__init__(own, cache, "--texts")
         self._source = source_of(own.encoder.name or TextKind.default_encoder)
         origin = [_REVISION, "texts", versions_of([self.path]), asdict(own.roles)]
-        folder, self._about = cache.folder(origin, lambda _: self._training_file())
+        self._about = cache.folder(origin, lambda _: self._training_file())[1]
         labelled = {"--test": [own.test], "--shifted": own.shifted}
         for option, paths in (
             labelled | {"--ood": own.ood, "--val-ood": [own.val_ood], "--train-ood": [own.train_ood]}
@@ -77,10 +77,10 @@ class TextReader(TableReader[TextKind]):
         self._outputs = self._classes_of_outputs(
             sorted(set(self._about["classes"]) - set(held_out(own, self._about["classes"])))
         )
-        self.labelled = self.with_test_file(*self._embedded(self.path, folder, self._about))
+        self.labelled = self.with_test_file(*self._embedded(self.path, self._about))
 
     def read(self, path: Path, *, labelled: bool) -> tuple[Path, About]:
-        return self._embedded(path, *self._parsed(path, labelled=labelled))
+        return self._embedded(path, self._parsed(path, labelled=labelled))
 
     def source(self, rows: FileRows, arrays: Mapping[str, np.ndarray]) -> _TextFile:
         return _TextFile(
@@ -130,11 +130,11 @@ class TextReader(TableReader[TextKind]):
         about = whole_file(self.path, table_chunks(table, column, self.own.roles), labelled=True)
         return about | {"column": column, "header": table.header}
 
-    def _parsed(self, path: Path, *, labelled: bool) -> tuple[Path, About]:
+    def _parsed(self, path: Path, *, labelled: bool) -> About:
         roles, column = self.own.roles, self._about["column"]
         chunks = further_chunks(path, column, roles, labelled=labelled, lenient=False, warn=self.cache.say)
         origin = [_REVISION, "texts", versions_of([path]), asdict(roles), column, labelled]
-        return self.cache.folder(origin, lambda _: whole_file(path, chunks, labelled=labelled))
+        return self.cache.folder(origin, lambda _: whole_file(path, chunks, labelled=labelled))[1]
 
     def _fetched(self) -> Path:
         """A model of the hub is kept as it was first fetched, so that later runs need no connection."""
@@ -148,7 +148,7 @@ class TextReader(TableReader[TextKind]):
         files = sorted(each for each in Path(self._source).glob("**/*.*") if each.is_file()) if is_folder else []
         return self.cache.folder([_REVISION, "encoder", str(self._source), versions_of(files)], fetch)[0] / _TENSORS
 
-    def _embedded(self, path: Path, parsed: Path, about: About) -> tuple[Path, About]:
+    def _embedded(self, path: Path, about: About) -> tuple[Path, About]:
         count, most = len(about["lines"]), limits.FEATURE_VALUES // self._settings.width
         if count > most:
             raise BenchError(

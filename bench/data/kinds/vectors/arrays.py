@@ -63,7 +63,8 @@ def array_chunks(
 
     def chunk(part: slice) -> Chunk:
         values = np.hstack([arrays[name][part] for name in wanted]).astype(float)
-        values, lines = without_identifiers(values, len(names), identifiers), np.arange(count)[part] + 1
+        values = without_identifiers(values, len(names), identifiers)
+        lines = np.arange(len(values)) + part.start + 1
         return Chunk(values, lines, {title: each[part] for title, each in texts.items()})
 
     step = max(1, VALUES_AT_ONCE // width)

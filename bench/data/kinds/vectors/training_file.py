@@ -36,10 +36,11 @@ def training_file(path: Path, roles: ColumnRoles) -> dict[str, Any]:
         fields, chunks, count = list(map(Field, names)), list(parts), logits.logit_count(names)
     else:
         table = roles.training_table(path, limits.FEATURE_TABLE_BYTES)
+        check_size(path, rows := table.count_rows(), len(roles.others(filter(None, table.header))))
         fields, left_out, problems, count = _fields_of(table, roles)
         _check_some(path, fields, left_out, problems)
         header = [name or f"{UNNAMED}{at}" for at, name in enumerate(table.header)]
-        check_size(path, table.count_rows(), sum(len(span) for _, span in spans(fields)))
+        check_size(path, rows, sum(len(span) for _, span in spans(fields)))
         chunks = list(table_chunks(table, fields, roles, labelled=True))
     about = _joined(path, chunks, fields, count, problems, labelled=True)
     tried = {each.name: span.start for each, span in spans(fields[: len(fields) - count]) if len(span) == 1}
@@ -84,7 +85,6 @@ def how_to_keep(path: Path) -> str:
 
 def _fields_of(table: Table, roles: ColumnRoles) -> tuple[list[Field], dict[str, LeftOut], list[str], int]:
     """The fields, the columns that are left out, the problems, and how many last fields are a model's outputs."""
-    check_size(table.path, table.count_rows(), len(roles.others(filter(None, table.header))))
     frame, fields, left_out, problems = _labelled_rows(table, roles), list[Field](), dict[str, LeftOut](), []
     names = roles.others(frame.columns)
     outputs, unused = logits.outputs_among(names, frame[roles.by_role["label"]].unique().tolist())
