@@ -8,6 +8,7 @@ from . import (
 )
 from .api import evaluate as evaluate, load as load, run as run
 from .common.errors import BenchError as BenchError
+from .core.augmentation import Augmentation as Augmentation
 from .core.backbone import Backbone as Backbone
 from .core.blocks import Cell as Cell, Column as Column, Figure as Figure, Table as Table, Text as Text
 from .core.calibration import Calibrator as Calibrator, Conformal as Conformal

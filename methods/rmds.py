@@ -20,7 +20,7 @@ class RelativeMahalanobis(Detector):
     ridge: float = tunable(1e-6, low=1e-9, high=1.0, log=True)
 
     def derive(self, basis: Basis, data: FitData) -> dict[str, Tensor]:
-        found = embeddings.moments(data.train.stream(basis.net.features), basis.classes)
+        found = embeddings.moments(data.train.stream(lambda x: self.embedded(basis.net.features(x))), basis.classes)
         classes = embeddings.gaussians(found, self.ridge)
         # Among whitened features, Σ is the identity.
         offsets = (found.means - found.mean) @ classes["whitening"]
@@ -29,4 +29,9 @@ class RelativeMahalanobis(Detector):
         return classes | {"all.whitening": whitening, "all.means": found.mean[None] @ whitening}
 
     def score(self, basis: Basis, features: Tensor, logits: Tensor) -> Tensor:
+        features = self.embedded(features)
         return embeddings.distances(features, basis.state) - embeddings.distances(features, basis.state, "all.")
+
+    def embedded(self, features: Tensor) -> Tensor:
+        """What the Gaussians are over."""
+        return features

@@ -15,7 +15,7 @@ def listing(
     word: Annotated[str, argument("Only what mentions this, such as conformal.")] = "",
     plugins: options.Plugins = None,
 ) -> None:
-    """List the methods by family with their parameters, and the pairs, backbones, grids, metrics and reports."""
+    """List the methods and augmentations with their parameters, and the pairs, backbones, grids and reports."""
     from bench.plugins.registry import Registry
     from bench.workflows.catalogue import print_catalogue
 
@@ -24,10 +24,10 @@ def listing(
 
 @options.takes(["set", "plugins"])
 def check(
-    name: Annotated[str, argument("A method or a network from `bench list`.")],
+    name: Annotated[str, argument("A method, an augmentation or a network from `bench list`.")],
     **given: Any,
 ) -> None:
-    """Test a method or a network against the contract, in seconds."""
+    """Test a method, an augmentation or a network against the contract, in seconds."""
     from bench.config.grid import Grid
     from bench.workflows.authoring.check import print_checks
 
@@ -42,6 +42,12 @@ def method(name: Annotated[str, argument("Such as my-method.")]) -> None:
 
 
 @new.command()
+def augmentation(name: Annotated[str, argument("Such as my-noise.")]) -> None:
+    """Write augmentations/NAME.py in the current directory. It never overwrites a file."""
+    _write("augmentation", name, "Edit it, test it with `bench check {name}`, then use it with `--set augment={name}`.")
+
+
+@new.command()
 def network(name: Annotated[str, argument("Such as my-net.")]) -> None:
     """Write backbones/NAME.py in the current directory. It never overwrites a file."""
     _write("network", name, "Edit it, test it with `bench check {name}`, then use it with `--backbone {name}`.")
@@ -53,7 +59,7 @@ def metric(name: Annotated[str, argument("Such as top-2.")]) -> None:
     _write("metric", name, "Edit it; `bench report OUT` then adds it to the stored runs, under “More metrics”.")
 
 
-def _write(kind: Literal["method", "network", "metric"], written: str, next_step: str) -> None:
+def _write(kind: Literal["method", "augmentation", "network", "metric"], written: str, next_step: str) -> None:
     from bench.plugins.registry import Registry
     from bench.workflows.authoring.scaffold import write_plugin
 

@@ -95,9 +95,12 @@ class Backbone(nn.Module):
             return found.args[0]
         return None
 
-    def features_with(self, x: Tensor, edit: Callable[[Tensor], Tensor], layer: str | None = None) -> Tensor:
-        """The features when the output of the last stage, or of this `layer`, is replaced by `edit` of it."""
-        with self._hooked([layer] if layer else self.find_stages(x)[-1:], lambda _, output: edit(output)):
+    def features_with(
+        self, x: Tensor, edit: Callable[[Tensor], Tensor], layer: str | Sequence[str] | None = None
+    ) -> Tensor:
+        """The features when the output of the last stage, or of each `layer` named, is replaced by `edit` of it."""
+        layers = [layer] if layer and isinstance(layer, str) else layer or self.find_stages(x)[-1:]
+        with self._hooked(layers, lambda _, output: edit(output)):
             return self.features(x)
 
     def find_stages(self, x: Tensor) -> Sequence[str]:

@@ -69,13 +69,13 @@ class Basis:
 
     @property
     def nets(self) -> list[Backbone]:
-        """All the parents' networks, in eval mode and frozen."""
+        """All the parents' networks, in eval mode and frozen. Parents that are derived from one row share its."""
         return [net for parent in self.parents for net in parent.nets]
 
     @property
     def net(self) -> Backbone:
         """The only network. A method that reads it cannot have an ensemble as its parent."""
-        if len(nets := self.nets) != 1:
+        if len(nets := list(dict.fromkeys(self.nets))) != 1:
             raise SeveralNetworks(
                 f"this method reads one network, but its parent has {len(nets)}. Set `of` to a trained row."
             )

@@ -13,7 +13,7 @@ from operator import or_
 from typing import Annotated, Any, Literal, TypeVar
 
 from bench.common.errors import BenchError
-from bench.common.words import canonical, listed
+from bench.common.words import canonical, listed, names_in
 
 T = TypeVar("T")
 Number = TypeVar("Number", int, float, None)
@@ -160,7 +160,13 @@ def _number(value: object) -> float:
 
 
 def _items(value: object) -> object:
-    return tomllib.loads(f"v = [{value.strip('[]() ')}]")["v"] if isinstance(value, str) else value
+    if not isinstance(value, str):
+        return value
+    try:
+        return tomllib.loads(f"v = [{value.strip('[]() ')}]")["v"]
+    except tomllib.TOMLDecodeError:
+        # Names need no quotes.
+        return [each.strip("'\"") for each in names_in([value.strip("[]() ")])]
 
 
 def _describe(kind: Any) -> str:

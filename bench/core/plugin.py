@@ -23,19 +23,16 @@ class Plugin:
     """The methods that a plugin of this kind must define."""
 
 
-@dataclass_transform(kw_only_default=True, frozen_default=True)
-class Parameterised(Plugin):
-    """A trained or a derived method. Its annotated attributes are its parameters: a subclass is a frozen dataclass."""
+def _refuse_state(_plugin: object, name: str, _value: object) -> None:
+    raise dataclasses.FrozenInstanceError(
+        f"a method cannot assign to `self.{name}`. A parameter is a line such as `k: int = 3` in the class, and needs "
+        f"no `__init__`. {WHERE_STATE_BELONGS}"
+    )
 
-    family: ClassVar[str] = Family.OWN
-    cost = "one pass"
-    """For each sample, at the default parameters."""
-    gives = "probabilities, score"
-    """The parts of a prediction that are its own."""
-    stochastic = False
-    """Whether `predict` draws random numbers."""
-    needs_pixels = False
-    """Whether `x` must be an image. Under a frozen backbone it is the image's features, and the method is refused."""
+
+@dataclass_transform(kw_only_default=True, frozen_default=True)
+class Configurable(Plugin):
+    """Its annotated attributes are its parameters: a subclass is a frozen dataclass."""
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
@@ -51,8 +48,15 @@ class Parameterised(Plugin):
         cls.__setattr__ = _refuse_state  # type: ignore[method-assign]
 
 
-def _refuse_state(_plugin: object, name: str, _value: object) -> None:
-    raise dataclasses.FrozenInstanceError(
-        f"a method cannot assign to `self.{name}`. A parameter is a line such as `k: int = 3` in the class, and needs "
-        f"no `__init__`. {WHERE_STATE_BELONGS}"
-    )
+class Parameterised(Configurable):
+    """A trained or a derived method."""
+
+    family: ClassVar[str] = Family.OWN
+    cost = "one pass"
+    """For each sample, at the default parameters."""
+    gives = "probabilities, score"
+    """The parts of a prediction that are its own."""
+    stochastic = False
+    """Whether `predict` draws random numbers."""
+    needs_pixels = False
+    """Whether `x` must be an image. Under a frozen backbone it is the image's features, and the method is refused."""

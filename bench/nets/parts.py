@@ -32,12 +32,12 @@ class Body(nn.Module):
         return x.contiguous() if self.cut.contiguous else x
 
     def forward(self, x: Tensor) -> Tensor:
-        count, width = x.shape[0], math.prod(self.cut.shape)
+        count = x.shape[0]
         # A graph is traced once for every size of batch, so it always pads.
         pads = self.cut.pads and (torch.compiler.is_exporting() or count == 1)
         features = features_at(self.net, self.normalised(torch.cat([x, x[:1]]) if pads else x), self.cut)
         # A hook may have made several versions of the batch, as RankFeat's does.
-        return features.reshape(-1, count + 1, width)[:, :count].flatten(0, 1) if pads else features
+        return features.reshape(-1, count + 1, features.shape[1])[:, :count].flatten(0, 1) if pads else features
 
 
 class Head(nn.Module):
@@ -67,7 +67,9 @@ def features_at(net: nn.Module, x: object, cut: Cut) -> Tensor:
             features = tensors_in(net(x))[cut.output]
     except _Reached as reached:
         (features,) = reached.args
-    return (pooled(features) if cut.pools else features).reshape(-1, math.prod(cut.shape))
+    features, width = pooled(features) if cut.pools else features, math.prod(cut.shape)
+    # A method may have widened the layers.
+    return features.reshape(-1, max(width, features.shape[-1]) if features.ndim == 2 else width)
 
 
 def tensors_in(output: object) -> list[Tensor]:

@@ -120,11 +120,14 @@ def _reasons_in_kind(tree: RowTree, kind: type[InputKind]) -> Iterator[str]:
         yield f"It needs the pixels of images, and these samples are {kind.name}."
     if tree.origin and kind.backbones and recipe.backbone not in kind.backbones:
         yield f"{recipe.backbone} takes images. For --{kind.option}, use --backbone {listed(kind.backbones, 'or')}."
-    if not kind.has_pixels and tree.origin and recipe.augments:
-        yield f"{kind.name.capitalize()} cannot be flipped or cropped. Leave out those settings."
+    if not kind.has_pixels and tree.origin and tree.row.changes_pixels:
+        yield f"{kind.name.capitalize()} cannot be flipped, cropped or augmented as images. Leave out those settings."
     if not kind.has_pixels and tree.row.ood == "gen":
         others = f" The -syn rows have outliers that are made for {kind.name}." if kind.about_outliers else ""
         yield f"The GAN makes images, not {kind.name}.{others}"
+    source = tree.row.augmentation.source if tree.origin and tree.row.augmentation else "none"
+    if not kind.has_pixels and (source == "folder" or (source == "syn" and not kind.about_outliers)):
+        yield f"Its augmentation mixes in pictures, and these samples are {kind.name}."
     if tree.row.ood == "syn" and not kind.about_outliers:
         yield f"No procedure draws outliers that are like {kind.name}. The -av rows train on real ones."
 

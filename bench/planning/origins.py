@@ -15,7 +15,7 @@ from bench.planning import keys, trials
 from bench.planning.fits import FeatureSource, Fit, FitRequest, inputs
 from bench.planning.given_heads import has_head_for, matching
 from bench.planning.job import Job
-from bench.planning.outliers import gan_work, plan_outliers
+from bench.planning.outliers import gan_work, plan_outliers, plan_pictures
 from bench.planning.rows import ResolvedRow
 from bench.store.folder import Address
 from bench.tasks.given import Adopt, AdoptLogits, StoreWeights
@@ -68,7 +68,8 @@ class Origin:
         if not self.trains:
             return {"backbone": row.recipe.backbone, **given, "trained": False}
         gan = {f"gan.{name}": value for name, value in row.gan.stated().items()}
-        return row.recipe.stated() | given | (gan if row.ood == "gen" else {})
+        augmentation = row.augmentation.stated() if row.augmentation else {}
+        return row.recipe.stated() | augmentation | given | (gan if row.ood == "gen" else {})
 
     def remarks(self, data: PairData) -> Iterator[str]:
         """What the user must know of how their weights were read."""
@@ -129,18 +130,21 @@ class FromScratch(Origin):
         """The network's body has the weights of `start` at first, or is that of `frozen` and `encoder` throughout."""
         row, recipe, seed, member = self.row, self.row.recipe, request.seed, request.member
         outliers = plan_outliers(row.ood, request.data, row.gan, frozen)
+        augmentation, pictures = row.augmentation and row.augmentation.spec, plan_pictures(row, request.data, frozen)
         # Keeping the usual selections costs little, and spares a second training when they are asked for.
         kept = tuple(sorted({*USUAL_SELECTIONS, *request.selections}))
         initial: Address | None = start.network.weights if start else None
         deciding = asdict(recipe), row.architecture.definition, initial, encoder and encoder.weights, outliers.key, kept
-        model, (sets, makers) = request.model(row, *deciding, encoder=encoder), inputs(request.sets, frozen)
+        model = request.model(row, *deciding, augmentation and asdict(augmentation), pictures.key, encoder=encoder)
+        sets, makers = inputs(request.sets, frozen)
         counts = {role: recipe.epochs * each.count for role, each in sets.items()}
         steps = counts.pop(Role.TRAIN)
         work: list[Work] = [self._work("step", steps, model), self._work("validate", sum(counts.values()), model)]
         if isinstance(outliers.source, FreshOutliers):
             work.append(gan_work("generate", recipe.epochs, request.data, row.gan))
         task = Train(replace(model, params=row.fit_params), recipe, sets, outliers.source, seed, member, kept, initial)
-        needs = [*([start.job] if start else []), *makers, *outliers.jobs]
+        task = replace(task, augmentation=augmentation, pictures=pictures.source)
+        needs = [*([start.job] if start else []), *makers, *outliers.jobs, *pictures.jobs]
         job = Job(f"train {request.title(row)}", task, [model.fit], needs, work, recipe.epochs)
         selections = tuple(dict.fromkeys([*request.selections, *([Selection.LAST] if recipe.keep_last else [])]))
         features = None if frozen else self._own_features(model, job, selections, request.title(row))
@@ -150,6 +154,11 @@ class FromScratch(Origin):
 class FineTuned(FromScratch):
     def plan(self, request: FitRequest) -> Fit:
         return self._train(request, start=self._given_network(request)[1])
+
+    def reasons_against(self, tree: trials.Tree, size: int) -> Iterator[str]:
+        yield from super().reasons_against(tree, size)
+        if not getattr(self.row.method, "keeps_weights", True):
+            yield "It builds the network's layers anew, and would lose the pretrained weights. Train it from scratch."
 
 
 class Frozen(FromScratch):
@@ -167,8 +176,8 @@ class Frozen(FromScratch):
             yield ONLY_PROBABILITIES
         if not all(cut.has_features for cut in self.cuts(size)):
             yield NO_FEATURES
-        if self.row.recipe.augments:
-            yield f"A frozen backbone sees each image once, so it takes no flips or crops. {FINETUNE}"
+        if self.row.changes_pixels:
+            yield f"A frozen backbone sees each image once, so it takes no flips, crops or other changes. {FINETUNE}"
         if self.row.ood == "gen" and not self.row.gan.bank:
             yield "A frozen backbone sees each image once, so the GAN's must be drawn once: --set gan.bank=true."
 

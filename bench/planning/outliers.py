@@ -9,6 +9,7 @@ from bench.data.sets import AnySet, GeneratedSet
 from bench.planning import keys
 from bench.planning.fits import FeatureSource, inputs
 from bench.planning.job import Job
+from bench.planning.rows import ResolvedRow
 from bench.tasks.outliers import DrawBank, DrawProcedural, FreshOutliers, Outliers, StoredOutliers, TrainGan
 from bench.tasks.work import GanWork
 from bench.training.recipe import GanRecipe
@@ -49,6 +50,13 @@ def plan_outliers(source: str, data: PairData, recipe: GanRecipe, frozen: Featur
     bank = GeneratedSet(keys.address("banks", address, recipe.ood_factor), train.count, train.kind)
     title, work = f"draw the GAN bank of {info.pair}", gan_work("generate", 1, data, recipe)
     return _stored(bank, frozen, Job(title, DrawBank(bank.address, fresh), [bank.address], [gan], [work]))
+
+
+def plan_pictures(row: ResolvedRow, data: PairData, frozen: FeatureSource | None) -> PlannedOutliers:
+    """Those that the row's augmentation mixes in."""
+    if row.augmentation and row.augmentation.source == "folder":
+        return _stored(row.augmentation.own_pictures(data.info.shape), frozen)
+    return plan_outliers(row.augmentation.source if row.augmentation else "none", data, row.gan, frozen)
 
 
 def gan_work(activity: str, epochs: int, data: PairData, recipe: GanRecipe) -> GanWork:

@@ -169,9 +169,7 @@ def _fit(tree: RowTree, request: FitRequest) -> Fit:
         val = request.sets[Role.VAL]
         halves = (SetPart(val, f"half {each}", splits.half(val.count, each)) for each in (0, 1))
         of_parents, request = (request.with_set(Role.VAL, half) for half in halves)
-    names = [parent.row.name for parent in tree.parents]
-    # Each member of this row gets parents of its own, and member 0 begins with the parent row's own fit.
-    members = (request.member * names.count(name) + names[:index].count(name) for index, name in enumerate(names))
+    members = tree.members(request.member)
     parents = [_fit(each, replace(of_parents, member=n)) for each, n in zip(tree.parents, members, strict=True)]
     return _derive(tree, parents, request)
 
@@ -196,7 +194,7 @@ def _derive(tree: RowTree, parents: Sequence[Fit], request: FitRequest) -> Fit:
     stored = outliers.source.samples if isinstance(outliers.source, StoredOutliers) else None
     fitted = replace(model, params=row.fit_params)
     task = Derive(fitted, sets, selections, request.seed, request.member, features, stored)
-    prediction_work = [work for parent in parents for work in parent.prediction_work]
+    prediction_work = list({each.model.key: each for parent in parents for each in parent.prediction_work}.values())
     passes = 0 if features or not tree.derives_from_train else len(selections) if tree.origins[0].trains else 1
     work = [replace(each, images=passes * sets[Role.TRAIN].count) for each in prediction_work]
     needs = [*(each.job for each in parents), *makers, *storing, *outliers.jobs]

@@ -8,7 +8,7 @@ from typing import Any
 
 from bench.common.errors import BenchError, choose
 from bench.common.words import canonical, listed
-from bench.config.grid import GRID_KEYS, Grid, Settings, built_in_grids, built_in_rows
+from bench.config.grid import GRID_KEYS, Grid, RowDefinition, Settings, built_in_grids, built_in_rows
 from bench.config.readers import assignments
 from bench.core.derived import Derived
 from bench.core.pair import Pair
@@ -19,6 +19,7 @@ from bench.data.resizing import Resize
 from bench.nets.architectures import Architecture, Weights
 from bench.nets.backbones import BACKBONES
 from bench.nets.hubs import HubNetwork
+from bench.planning.augmentations import ResolvedAugmentation
 from bench.planning.pixels import own_resize
 from bench.plugins.registry import LoadedPlugin, Registry, check_name
 from bench.training.recipe import GanRecipe, Recipe
@@ -49,6 +50,11 @@ class ResolvedRow:
     architecture: Architecture
     weights: Sequence[Path]
     """The user's checkpoints of that network, one for each seed."""
+    augmentation: ResolvedAugmentation | None = None
+
+    @property
+    def changes_pixels(self) -> bool:
+        return self.recipe.flips_or_crops or bool(self.augmentation and self.augmentation.plugin.needs_pixels)
 
     @property
     def pretrained(self) -> bool:
@@ -113,7 +119,14 @@ class Rows:
         self.names = list(dict.fromkeys([*offered, *self.definitions]))
         self._scopes = [*registry.methods, *self.definitions]
         self._own = grid.own()
-        self._row_layers = {name: self._scoped(name, row.params) for name, row in self.definitions.items()}
+        self._recipe_keys = {**RECIPE_KEYS} | {
+            f"{name}.{key}": each
+            for name, found in registry.augmentations.items()
+            for key, each in parameters_of(found.plugin).items()
+        }
+        self._parents: dict[str, str] = {}
+        """That of each row `detector@parent` that has been named."""
+        self._row_layers = {name: self._scoped(name, row.params) for name, row in list(self.definitions.items())}
         self._grid_layer, self._last_layer = self._layer(grid.settings), self._layer(grid.overrides)
         self._per_pair = {self.pair_name(name): self._layer(each) for name, each in grid.per_pair.items()}
 
@@ -150,10 +163,40 @@ class Rows:
         return Resize(self.grid.image_size or pair.image_size, pair.crop)
 
     def choose(self, name: str) -> str:
+        if composed := self._composed(name):
+            return composed
         # A broken file is the likelier cause of an unknown name than a typo.
         if self.registry.broken and canonical(name) not in map(canonical, self.names):
             raise BenchError(f"no method named {name!r}. {self.registry.hint()}")
         return choose("method", name, self.names)
+
+    def _scope(self, name: str, hint: str) -> str:
+        """A row, or a method that is offered through its rows alone."""
+        return self._composed(name) or choose("method", name, self._scopes, hint)
+
+    def _is_named(self, name: str) -> bool:
+        return canonical(name) in map(canonical, self._scopes)
+
+    def _composed(self, name: str) -> str | None:
+        """Defines the row `detector@parent`, and returns its proper spelling."""
+        if "@" not in name or self._is_named(name):
+            return None
+        detector, parent = map(self.choose, name.split("@", 1))
+        if not issubclass(self.method_of(detector).plugin, Derived):
+            raise BenchError(f"{detector} trains its own network, so {name!r} is no row. Write it as knn@{detector}.")
+        self._parents[name := f"{detector}@{parent}"] = parent
+        self.definitions[name] = RowDefinition(detector, f"{self._label(detector)} on {self._label(parent)}")
+        return name
+
+    def _crossed(self, name: str) -> list[str]:
+        """`a+b@c+d` stands for each of the two detectors on each of the two parents."""
+        if "@" not in name or self._is_named(name):
+            return [name]
+        detectors, parents = ([side] if self._is_named(side) else side.split("+") for side in name.split("@", 1))
+        return [f"{detector}@{parent}" for parent in parents for detector in detectors]
+
+    def _label(self, row: str) -> str:
+        return (self.definitions[row].label if row in self.definitions else self.method_of(row).plugin.label) or row
 
     def pair(self, name: str) -> type[Pair]:
         return self.registry.pairs[choose("pair", name, self.registry.pairs, self.registry.hint())].plugin
@@ -167,7 +210,7 @@ class Rows:
         names = list(self.grid.methods or [*built_in_grids()["full"].methods, *self.grid.rows])
         if self.grid.new_methods:
             names += [name for name in self.names if name not in self._in_grids]
-        return list(dict.fromkeys(map(self.choose, names)))
+        return list(dict.fromkeys(self.choose(each) for name in names for each in self._crossed(name)))
 
     def variants(self, row: str) -> list[Mapping[str, Any]]:
         """The values of each instance that stands for this row. Its name or its class has none."""
@@ -179,8 +222,9 @@ class Rows:
 
     def resolve(self, name: str, pair: type[Pair], values: Settings | None = None) -> ResolvedRow:
         """Later wins: the method's default, the pair's value, the grid, `--set`, an instance's `values`."""
-        last = self._last_layer | self._scoped(name, values) if values else self._last_layer
         ancestry, found, pair_layer = self.ancestry(name), self.method_of(name), self._pair_layer(pair)
+        last = self._last_layer | self._scoped(name, values or {})
+        last |= {(row, "of"): self._parents[row] for row in ancestry if row in self._parents}
         own_rows, for_pair = [row for row in ancestry if row in self.grid.rows], self._per_pair.get(pair.name, {})
         layers = [
             *(self._row_layers[row] for row in ancestry if row in self.shipped),
@@ -191,8 +235,8 @@ class Rows:
             *(self._row_layers[row] | {at: v for at, v in for_pair.items() if at[0] == row} for row in own_rows),
             last,
         ]
-        params, recipe = defaults_of(found.plugin), {key: each.default for key, each in RECIPE_KEYS.items()}
-        known, origins = {**RECIPE_KEYS, **parameters_of(found.plugin)}, {}
+        params, recipe = defaults_of(found.plugin), {key: each.default for key, each in self._recipe_keys.items()}
+        known, origins = {**self._recipe_keys, **parameters_of(found.plugin)}, {}
         for layer in layers:
             is_users = self.grid.is_own_file or layer is last
             origin = "set by the user" if is_users else f"set by the grid {self.grid.name}"
@@ -209,12 +253,18 @@ class Rows:
             # A row's own `tuning` covers all its values, except those that `--set` has replaced.
             tuned = [key for scope, key in last if scope in ("", *ancestry)]
         tuning = frozenset(stated | {origins[key] for key in tuned if known[key].rules.search})
-        gan = {key.removeprefix("gan."): recipe.pop(key) for key in list(recipe) if key.startswith("gan.")}
-        label = (self.definitions[name].label if name in self.definitions else found.plugin.label) or name
+
+        def under(prefix: str) -> dict[str, Any]:
+            return {key.rpartition(".")[2]: each for key, each in recipe.items() if key.rpartition(".")[0] == prefix}
+
+        augmentation = None
+        if plugin := self.registry.augmentations.get(recipe["augment"]):
+            augmentation = ResolvedAugmentation(plugin, under(recipe["augment"]), self.resize(pair), self.grid.data)
         architecture = self._architectures[recipe["backbone"]]
         weights = self._weights_on(pair) if architecture == self.architecture_on(pair) else ()
+        recipes = Recipe(**under("")), GanRecipe(**under("gan"))
         return ResolvedRow(
-            name, label, found, params, Recipe(**recipe), GanRecipe(**gan), tuning, architecture, weights
+            name, self._label(name), found, params, *recipes, tuning, architecture, weights, augmentation
         )
 
     def _weights_on(self, pair: type[Pair]) -> Sequence[Path]:
@@ -229,7 +279,7 @@ class Rows:
         """From the method to the row itself."""
         chain = [name]
         while chain[0] in self.definitions:
-            base = choose("method", self.definitions[chain[0]].method, self._scopes, self.registry.hint())
+            base = self._scope(self.definitions[chain[0]].method, self.registry.hint())
             if base in chain:
                 raise BenchError(f"the row {name!r} is defined by itself. Give [rows.{base}] a real `method`.")
             if len(chain) > _LONGEST_CHAIN:
@@ -253,17 +303,19 @@ class Rows:
         layer: Layer = {}
         for written, value in settings.items():
             scope, _, key = written.rpartition(".")
-            if canonical(scope).rpartition(".")[2] == "gan":
-                scope, key = scope[: -len("gan")].removesuffix("."), f"gan.{key}"
+            # The GAN's and the augmentations' keys have two parts. A method of the same name comes first.
+            row, _, part = scope.rpartition(".")
+            if canonical(part) in map(canonical, ("gan", *self.registry.augmentations)) and not self._is_named(scope):
+                scope, key = row, f"{part}.{key}"
             if scope:
                 hint = f"It is in the key {written!r}. {self.registry.hint()}"
-                layer |= self._scoped(choose("method", scope, self._scopes, hint), {key: value})
+                layer |= self._scoped(self._scope(scope, hint), {key: value})
             else:
                 key = self._general_key(key)
                 if key == "backbone" and canonical(str(value)) not in BACKBONES and self._embeds:
                     layer[_ENCODER] = RECIPE_KEYS[key].read(value, key)
                 else:
-                    layer["", key] = self._read(RECIPE_KEYS[key], value, key)
+                    layer["", key] = self._read(self._recipe_keys[key], value, key)
         return layer
 
     @cached_property
@@ -274,13 +326,13 @@ class Rows:
         return bool(kinds) and all(kind.default_encoder for kind in kinds)
 
     def _general_key(self, written: str) -> str:
-        if written in RECIPE_KEYS:
+        if written in self._recipe_keys:
             return written
         methods = self.registry.methods.items()
         scoped = [f"{name}.{key}" for name, found in methods for key in parameters_of(found.plugin)]
         hint = f"A key is {listed(RECIPE_KEYS, 'or')}, or METHOD.PARAMETER as `bench list` shows them."
-        key = choose("key", written, [*RECIPE_KEYS, *scoped, *GRID_KEYS], hint)
-        if key not in RECIPE_KEYS:
+        key = choose("key", written, [*self._recipe_keys, *scoped, *GRID_KEYS], hint)
+        if key not in self._recipe_keys:
             option = key.replace("_", "-")
             raise BenchError(f"{key} is not a setting. Give it as --{option}, or at the top of the grid file.")
         return key
@@ -288,13 +340,15 @@ class Rows:
     def _scoped(self, scope: str, settings: Settings) -> Layer:
         plugin = self.method_of(scope).plugin
         trained = hasattr(plugin, "loss")
-        known = {**(RECIPE_KEYS if trained else {}), **parameters_of(plugin)}
+        known = {**(self._recipe_keys if trained else {}), **parameters_of(plugin)}
         hint = f"It has {listed(known)}." + ("" if trained else " It trains nothing: set its parent row's recipe.")
         keys = {choose(f"parameter of {scope}", written, known, hint): value for written, value in settings.items()}
         return {(scope, key): self._read(known[key], value, f"{scope}.{key}") for key, value in keys.items()}
 
     def _read(self, parameter: Parameter, value: object, key: str) -> Any:
         read = parameter.read(value, key)
+        if parameter is RECIPE_KEYS["augment"]:
+            return choose("augmentation", read, ["none", *self.registry.augmentations], self.registry.hint())
         if parameter is not RECIPE_KEYS["backbone"]:
             return read
         architecture = self._architectures.get(read) or Architecture.named(read, self.registry)

@@ -22,7 +22,7 @@ def stacked(jobs: Sequence[Job], most: int) -> list[Job]:
     """The same jobs, with a stack before the first member of each."""
     alike: dict[str, list[Job]] = defaultdict(list)
     for job in jobs if most > 1 else ():
-        if isinstance(task := job.task, Train):
+        if isinstance(task := job.task, Train) and not task.augmentation:
             alike[repr(replace(task, model=replace(task.model, fit=""), seed=0, member=0))].append(job)
     changed: dict[str, list[Job]] = {}
     for group in alike.values():

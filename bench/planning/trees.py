@@ -25,10 +25,22 @@ class RowTree:
         for parent in self.parents:
             yield from parent.lineage()
 
-    @property
+    @cached_property
     def origins(self) -> list[Origin]:
-        """Those of all the networks in its lineage."""
-        return [each.origin for each in self.lineage() if each.origin]
+        """One for each network in its lineage. Parents that are derived from one row share its network."""
+        return list(self._networks(0, 0).values())
+
+    def members(self, member: int) -> list[int]:
+        """Each member of this row gets parents of its own, and member 0 begins with the parent row's own fit."""
+        names = [parent.row.name for parent in self.parents]
+        return [member * names.count(name) + names[:index].count(name) for index, name in enumerate(names)]
+
+    def _networks(self, member: int, halvings: int) -> dict[tuple[str, int, int], Origin]:
+        if self.origin:
+            return {(self.row.name, member, halvings): self.origin}
+        halvings += self.halves_val
+        parents = zip(self.parents, self.members(member), strict=True)
+        return {key: each for parent, number in parents for key, each in parent._networks(number, halvings).items()}
 
     @cached_property
     def fits(self) -> int:

@@ -11,11 +11,12 @@ from typing import Any, Generic, TypeVar
 from bench.common.errors import BenchError
 from bench.common.files import expand_user, expanded
 from bench.common.words import canonical
+from bench.core.augmentation import Augmentation
 from bench.core.metric import Metric
 from bench.core.network import INTERPOLATIONS, Network
 from bench.core.pair import Images, Pair, TextPair
 from bench.core.parameters import defaults_of
-from bench.core.plugin import Parameterised, Plugin
+from bench.core.plugin import Configurable, Parameterised, Plugin
 from bench.plugins.code import builtin_folder, is_engine
 from bench.plugins.loading import (
     KINDS,
@@ -94,6 +95,10 @@ class Registry:
         return self.of("methods", Parameterised)
 
     @property
+    def augmentations(self) -> Mapping[str, LoadedPlugin[Augmentation]]:
+        return self.of("augmentations", Augmentation)
+
+    @property
     def pairs(self) -> Mapping[str, LoadedPlugin[Pair]]:
         return self.of("datasets", Pair)
 
@@ -117,8 +122,9 @@ class Registry:
 
     @property
     def of_models(self) -> dict[PluginName, LoadedPlugin[Any]]:
-        """The plugins that a model can be made of."""
+        """The plugins that a model can be made of, or trained with."""
         kinds: dict[str, Mapping[str, LoadedPlugin[Any]]] = {"methods": self.methods, "backbones": self.networks}
+        kinds["augmentations"] = self.augmentations
         return {(kind, name): found for kind, plugins in kinds.items() for name, found in plugins.items()}
 
     @property
@@ -128,7 +134,7 @@ class Registry:
 
     def load_all(self) -> None:
         """Finds every broken file and every clash of names now, before any work is done."""
-        _ = self.methods, self.pairs, self.networks, self.metrics
+        _ = self.methods, self.augmentations, self.pairs, self.networks, self.metrics
 
     def hint(self) -> str:
         """What to add to the error for an unknown name."""
@@ -191,7 +197,7 @@ def _lacks_name(plugin: type[Plugin]) -> str:
 
 def _check(plugin: type[Plugin]) -> None:
     check_name(plugin.name, "plugin")
-    if issubclass(plugin, Parameterised):
+    if issubclass(plugin, Configurable):
         defaults_of(plugin)
     for hook in plugin._required:
         if is_engine(getattr(plugin, hook).__module__):

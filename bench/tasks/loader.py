@@ -1,6 +1,7 @@
 """Builds models from a run folder."""
 
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +9,7 @@ import torch
 from torch import Tensor
 
 from bench.common.errors import BenchError
+from bench.core.augmentation import Augmentation
 from bench.core.backbone import Backbone
 from bench.core.derived import Basis, Derived
 from bench.core.method import Method
@@ -20,7 +22,7 @@ from bench.plugins.objects import GivenPlugin
 from bench.plugins.registry import Registry
 from bench.store.folder import Address, Store
 from bench.training.models import Model, assemble, build_net, frozen_net
-from bench.training.spec import EncoderSpec, ModelSpec
+from bench.training.spec import AugmentationSpec, EncoderSpec, ModelSpec
 
 PRETRAINED_FILE, HEAD_FILE = "body.safetensors", "head.safetensors"
 
@@ -40,6 +42,9 @@ class Loader:
         plugin = self._plugin(("methods", spec.method), spec.code, Parameterised)
         return instantiate(as_stored(plugin, spec.code), spec.params)
 
+    def augmentation(self, spec: AugmentationSpec) -> Augmentation:
+        return instantiate(self._plugin(("augmentations", spec.name), spec.code, Augmentation), spec.params)
+
     def network(self, name: str, code: str) -> Network:
         return self._plugin(("backbones", name), code, Network)()
 
@@ -58,11 +63,12 @@ class Loader:
         return build
 
     def basis(self, spec: ModelSpec, selection: str) -> Basis:
-        return Basis([self.model(parent, selection) for parent in spec.parents], spec.classes)
+        made: dict[str, Model] = {}
+        return Basis([self.model(parent, selection, made) for parent in spec.parents], spec.classes)
 
-    def model(self, spec: ModelSpec, selection: str) -> Model:
-        file = tensor_file(selection)
-        return assemble(spec, self.method, self.network, lambda fit: self.store.tensors(fit, file), self.device)
+    def model(self, spec: ModelSpec, selection: str, made: dict[str, Model] | None = None) -> Model:
+        tensors = partial(self.store.tensors, name=tensor_file(selection))
+        return assemble(spec, self.method, self.network, tensors, self.device, made)
 
     def pretrained(self, address: Address) -> dict[str, Tensor]:
         return self.store.tensors(address, PRETRAINED_FILE)

@@ -22,13 +22,14 @@ from bench.store.folder import Address, Draft
 from bench.tasks.context import Context
 from bench.tasks.loader import tensor_file
 from bench.tasks.outliers import Outliers
+from bench.training.augment import Augmenter
 from bench.training.batches import Batches, TrainingData, to_pixels
 from bench.training.models import DerivedModel, Model, derive_state
 from bench.training.ood import OodSource
 from bench.training.predict import predict_set, prediction_batch, prediction_seed, sample_seed
 from bench.training.recipe import Recipe
 from bench.training.seeding import seed_everything
-from bench.training.spec import ModelSpec
+from bench.training.spec import AugmentationSpec, ModelSpec
 from bench.training.stored_features import use_stored_features
 from bench.training.trainer import Trained, Trainer
 
@@ -57,6 +58,9 @@ class Train:
     selections: tuple[Selection, ...]
     start: Address | None = None
     """The pretrained weights to fine-tune."""
+    augmentation: AugmentationSpec | None = None
+    pictures: Outliers | None = None
+    """Those that the augmentation mixes in."""
 
     def run(self, context: Context) -> None:
         with context.resuming(self.model.fit) as (draft, checkpoint):
@@ -71,8 +75,10 @@ class Train:
         loader, seeds = context.loader(), partial(derive_seed, self.seed, self.member)
         method, build = loader.method(self.model), loader.builder(self.model, self.start)
         assert isinstance(method, Method)
+        pictures = self.pictures.source(context) if self.pictures else None
+        augmenter = Augmenter(loader.augmentation(self.augmentation), pictures) if self.augmentation else None
         return Trainer.for_new_net(
-            method, build, self.recipe, data, outliers, seeds, context.accelerator, self.selections
+            method, build, self.recipe, data, outliers, seeds, context.accelerator, self.selections, augmenter
         )
 
     def save(self, trainer: Trainer, trained: Trained, draft: Draft) -> None:
@@ -82,6 +88,7 @@ class Train:
         for selection, weights in trained.weights.items():
             draft.save_tensors(tensor_file(selection), weights)
         spec = asdict(self.model) | {"recipe": asdict(self.recipe), "seed": self.seed, "member": self.member}
+        spec |= {"augmentation": asdict(self.augmentation)} if self.augmentation else {}
         draft.record.update(spec=spec, history=trained.history, chosen=trained.chosen)
         if trainer.method.keeps_last_epoch:
             draft.record["notes"] = ["It keeps its last epoch."]
@@ -221,5 +228,5 @@ def _weights(context: Context, models: Sequence[ModelSpec], selection: Selection
 
 
 def use_features(nets: Sequence[Backbone], model: ModelSpec, features: Features) -> None:
-    for net in nets if features or model.is_deep else ():
+    for net in set(nets) if features or model.is_deep else ():
         use_stored_features(net, fast=model.is_deep)

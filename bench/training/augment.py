@@ -1,6 +1,7 @@
-"""Random flips and crops of training batches. The draws are made apart from their use."""
+"""Augments training batches. The draws of flips and crops are made apart from their use."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -8,13 +9,36 @@ import torch
 from PIL import Image
 from torch import Tensor
 
+from bench.common.errors import BenchError, type_of
+from bench.core.augmentation import Augmentation
+from bench.core.method import Batch
 from bench.data.image_lists import ImageFiles
 from bench.data.resizing import Resize
 from bench.training.batches import Batches
+from bench.training.ood import OodSource
 from bench.training.recipe import Recipe
 
 # The defaults of torchvision's `RandomResizedCrop`: the share of the area, and the width over the height.
 _AREAS, _RATIOS, _TRIES = (0.08, 1.0), (3 / 4, 4 / 3), 10
+
+
+@dataclass(frozen=True)
+class Augmenter:
+    """An augmentation, with the pictures that it mixes in."""
+
+    plugin: Augmentation
+    pictures: OodSource | None = None
+
+    def __call__(self, batches: Iterator[Batch], sizes: Sequence[int], seed: int) -> Iterator[Batch]:
+        pictures = self.pictures(sizes, seed) if self.pictures else None
+        for batch in batches:
+            with torch.no_grad():
+                changed = self.plugin.augment(batch.replace(pictures=next(pictures)) if pictures else batch)
+            if not isinstance(changed, Batch):
+                raise BenchError(f"`augment` must return a batch, as `batch.map(…)` does, not {type_of(changed)}.")
+            if not len(changed.x) == len(changed.y) == len(changed.index):
+                raise BenchError("`augment` must leave one `y` and one `index` for each `x`. Replace them together.")
+            yield changed
 
 
 def draw_shifts(recipe: Recipe, sides: Sequence[int], count: int, random: torch.Generator) -> Tensor:

@@ -60,4 +60,4 @@ def batches(
             x_ood = augment.cropped(next(outliers), crops[1]) if crops else next(outliers)
             x_ood = augment.shifted(x_ood, shifts[1], recipe.pad) if shifts else x_ood
         step, steps = (epoch - 1) * len(sizes) + number + 1, recipe.epochs * len(sizes)
-        yield Batch(x, train.labels[rows], x_ood, epoch, step=step, steps=steps, train_size=len(train))
+        yield Batch(x, train.labels[rows], x_ood, epoch, step=step, steps=steps, train_size=len(train), index=rows)

@@ -21,6 +21,7 @@ from bench.training.batches import SPILL_BYTES
 from bench.training.seeding import Seeds, seed_everything
 from bench.training.spec import EncoderSpec, ModelSpec
 from bench.training.state import load_finished, snapshot
+from bench.training.stored_features import with_features
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,11 @@ class DerivedModel:
     basis: Basis
 
     @property
+    def shares_network(self) -> bool:
+        """Whether several parents read one and the same network, which then runs once for them all."""
+        return len(set(self.nets)) == 1 < len(self.basis.parents)
+
+    @property
     def nets(self) -> list[Backbone]:
         return self.basis.nets
 
@@ -54,7 +60,7 @@ class DerivedModel:
         return self.method.stochastic or any(getattr(each, "stochastic", False) for each in self.basis.parents)
 
     def predict(self, x: Tensor) -> Prediction:
-        return self.method.predict(self.basis, x)
+        return self.method.predict(self.basis, with_features(self.nets[0], x) if self.shares_network else x)
 
     def head(self, features: Tensor) -> Tensor:
         return self.method.head(self.basis, features).to(features.dtype)
@@ -110,10 +116,15 @@ def assemble(
     networks: NetworkPlugins,
     tensors_of: Callable[[str], Mapping[str, Tensor]],
     device: torch.device,
+    made: dict[str, Model] | None = None,
 ) -> Model:
+    """`made` keeps the trained models by their keys, so that parents that derive from one share its network."""
+    made = {} if made is None else made
+    if spec.key in made:
+        return made[spec.key]
     method, tensors = method_of(spec), tensors_of(spec.fit)
     if isinstance(method, Derived):
-        parents = [assemble(parent, method_of, networks, tensors_of, device) for parent in spec.parents]
+        parents = [assemble(parent, method_of, networks, tensors_of, device, made) for parent in spec.parents]
         return DerivedModel(method, Basis(parents, spec.classes, {k: v.to(device) for k, v in tensors.items()}))
     net = build_net(spec, networks, method.extra_outputs, method.dropout)
     net = adapted(method, net).to(device)
@@ -122,7 +133,7 @@ def assemble(
     if net.head._forward_pre_hooks:
         # Weight norm and pruning compute `weight` only when the layer runs.
         net.head(torch.zeros(2, net.head.in_features, device=device))
-    return TrainedModel(method, net)
+    return made.setdefault(spec.key, TrainedModel(method, net))
 
 
 def frozen_net(

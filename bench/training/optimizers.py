@@ -1,29 +1,68 @@
 """A recipe's optimiser and learning rate."""
 
 import math
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
 
+from bench.common.errors import BenchError
+from bench.common.words import listed
+from bench.core.backbone import Backbone
+from bench.core.method import Method
 from bench.training.recipe import Recipe
 
 # Where OpenOOD's cosine ends.
 _FINAL_RATE = 1e-6
+_OPTIONS = ("lr", "lr_factor", "weight_decay")
 
 
-def make_optimizer(parameters: Sequence[Tensor], recipe: Recipe) -> torch.optim.Optimizer:
+@dataclass(frozen=True)
+class Group:
+    """Parameters, by their names in the network, that share a rate and a decay."""
+
+    names: Sequence[str]
+    lr_factor: float
+    weight_decay: float
+
+
+def groups_of(method: Method, net: Backbone, recipe: Recipe) -> list[Group]:
+    """The method's own, after one of all other parameters that are trained."""
+    left, groups = {id(each): name for name, each in net.named_parameters()}, []
+    for given in method.parameter_groups(net):
+        if not isinstance(given, Mapping) or "params" not in given or not set(given) <= {"params", *_OPTIONS}:
+            keys = listed(map(repr, _OPTIONS), "or")
+            raise BenchError(f"`parameter_groups` must return a list of dicts, each with 'params' and any of {keys}.")
+        members = [given["params"]] if isinstance(given["params"], Tensor) else list(given["params"])
+        names = [left.pop(id(each), "") for each in members]
+        if not all(names):
+            raise BenchError("each of the `params` in `parameter_groups` must be a parameter of `net`, and come once.")
+        factor = given.get("lr", recipe.lr) / recipe.lr * given.get("lr_factor", 1)
+        groups.append(Group(names, factor, given.get("weight_decay", recipe.weight_decay)))
+    trained = {name for name, each in net.named_parameters() if each.requires_grad}
+    every = (Group(list(left.values()), 1, recipe.weight_decay), *groups)
+    return [replace(each, names=names) for each in every if (names := [n for n in each.names if n in trained])]
+
+
+def make_optimizer(tensors: Mapping[str, Tensor], groups: Sequence[Group], recipe: Recipe) -> torch.optim.Optimizer:
     """On a GPU the rate is a tensor and no step differs from the next, so that a CUDA graph could replay one."""
+    parameters = [tensors[name] for group in groups for name in group.names]
     device = parameters[0].device
     on_card = device.type not in ("cpu", "mps") and all(each.device == device for each in parameters)
-    rate = torch.tensor(recipe.lr, device=device) if on_card else recipe.lr
-    options: dict[str, Any] = {"lr": rate, "weight_decay": recipe.weight_decay}
+    param_groups = [
+        {
+            "params": [tensors[name] for name in group.names],
+            "lr": torch.tensor(recipe.lr * group.lr_factor, device=device) if on_card else recipe.lr * group.lr_factor,
+            "lr_factor": group.lr_factor,
+            "weight_decay": group.weight_decay,
+        }
+        for group in groups
+    ]
     if recipe.optimizer != "sgd":
-        adam = torch.optim.AdamW if recipe.optimizer == "adamw" else torch.optim.Adam
-        return adam(parameters, fused=True, **options)
-    options |= {"momentum": recipe.momentum, "nesterov": recipe.nesterov and recipe.momentum > 0}
-    optimizer = torch.optim.SGD(parameters, fused=on_card or None, **options)
+        return (torch.optim.AdamW if recipe.optimizer == "adamw" else torch.optim.Adam)(param_groups, fused=True)
+    nesterov = recipe.nesterov and recipe.momentum > 0
+    optimizer = torch.optim.SGD(param_groups, momentum=recipe.momentum, nesterov=nesterov, fused=on_card or None)
     # The fused step needs all its momenta or none, and a parameter may get its first gradient late.
     for each in parameters if on_card and recipe.momentum else ():
         optimizer.state[each]["momentum_buffer"] = torch.zeros_like(each)
@@ -31,8 +70,9 @@ def make_optimizer(parameters: Sequence[Tensor], recipe: Recipe) -> torch.optim.
 
 
 def set_rate(optimizer: torch.optim.Optimizer, rate: float) -> None:
-    (group,) = optimizer.param_groups
-    group["lr"] = group["lr"].fill_(rate) if isinstance(group["lr"], Tensor) else rate
+    for group in optimizer.param_groups:
+        own = rate * group["lr_factor"]
+        group["lr"] = group["lr"].fill_(own) if isinstance(group["lr"], Tensor) else own
 
 
 def learning_rate(recipe: Recipe, step: int, steps_per_epoch: int) -> float:

@@ -29,9 +29,10 @@ class Recipe:
     balance: bool = False
     precision: Literal["float32", "tf32", "bf16"] = "float32"
     resized_crop: bool = False
+    augment: str = "none"
 
     @property
-    def augments(self) -> bool:
+    def flips_or_crops(self) -> bool:
         return self.flip or self.crop or self.pad > 0 or self.resized_crop
 
     def stated(self) -> dict[str, Any]:

@@ -24,6 +24,15 @@ class EncoderSpec:
 
 
 @dataclass(frozen=True)
+class AugmentationSpec:
+    """Only training needs it, so it is no part of a model."""
+
+    name: str
+    code: str
+    params: Mapping[str, Any]
+
+
+@dataclass(frozen=True)
 class ModelSpec:
     method: str
     code: str

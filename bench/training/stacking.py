@@ -6,6 +6,7 @@ Only the steps are shared. Between epochs each member is an ordinary `Trainer`, 
 import math
 import random
 from collections.abc import Callable, Mapping, Sequence
+from typing import TypeVar
 
 import numpy as np
 import torch
@@ -15,8 +16,9 @@ from bench.common.errors import BenchError
 from bench.core.method import Batch
 from bench.training.optimizers import make_optimizer
 from bench.training.state import Checkpoint
-from bench.training.trainer import Trained, Trainer
+from bench.training.trainer import Trained, Trainer, mean_losses
 
+T = TypeVar("T")
 _DRAWS = "the method draws random numbers, and each seed must have its own"
 
 
@@ -30,8 +32,8 @@ def fit_together(
     while (epoch := min(each.next_epoch for each in checkpoints)) <= epochs:
         # A kill can leave the checkpoints at different epochs.
         behind = [each for each in checkpoints if each.next_epoch == epoch]
-        for trainer, loss in zip(behind, Stack(behind).train_epoch(epoch), strict=True):
-            trainer.end_epoch(loss, checkpoints[trainer])
+        for trainer, losses in zip(behind, Stack(behind).train_epoch(epoch), strict=True):
+            trainer.end_epoch(losses, checkpoints[trainer])
         on_epoch({"epoch": epoch})
     return [trainer.finish() for trainer in checkpoints]
 
@@ -41,13 +43,15 @@ class Stack:
 
     def __init__(self, members: Sequence[Trainer]) -> None:
         self.members, self.first = members, members[0]
+        if self.first.augmenter:
+            raise BenchError("an augmentation draws random numbers, and each seed must have its own")
         self.own = [dict([*each.net.named_parameters(), *each.net.named_buffers()]) for each in members]
         self.tensors = {
             name: torch.stack([own[name].detach() for own in self.own]).requires_grad_(like.requires_grad)
             for name, like in self.own[0].items()
         }
         self.parameters = [each for each in self.tensors.values() if each.requires_grad]
-        self.optimizer = make_optimizer(self.parameters, self.first.recipe)
+        self.optimizer = make_optimizer(self.tensors, self.first.groups, self.first.recipe)
         for index, parameter in enumerate(self.parameters):
             states = [each.optimizer.state.get(each.parameters[index], {}) for each in members]
             self.optimizer.state[parameter] = {
@@ -55,20 +59,20 @@ class Stack:
                 for name, value in states[0].items()
             }
 
-    def train_epoch(self, epoch: int) -> list[float]:
-        """Each member's mean loss."""
+    def train_epoch(self, epoch: int) -> list[dict[str, float]]:
+        """Each member's mean losses."""
         sizes, own = self.first.sizes, [each.draws(epoch) for each in self.members]
         draws = {name: _side_by_side([each[name] for each in own], sizes) for name in own[0]}
         steps = self.first.steps(epoch, self.optimizer, [len(own) * size for size in sizes], draws)
         with self.first.precision():
-            losses = torch.stack(list(map(self._step, steps))).mean(0)
+            names, means = mean_losses(list(map(self._step, steps)))
         self._hand_back()
-        return losses.tolist()
+        return [dict(zip(names, each, strict=True)) for each in means.T.tolist()]
 
-    def _step(self, batch: Batch) -> Tensor:
-        losses = self._for_each(lambda own: self.first.loss(own).reshape(()), batch)
+    def _step(self, batch: Batch) -> dict[str, Tensor]:
+        losses = self._for_each(self.first.losses, batch)
         self.optimizer.zero_grad()
-        losses.sum().backward()
+        losses["train_loss"].sum().backward()
         if math.isfinite(limit := self.first.method.grad_clip):
             gradients = [each.grad for each in self.parameters if each.grad is not None]
             norms = torch.linalg.vector_norm(torch.cat([each.flatten(1) for each in gradients], 1), dim=1)
@@ -79,26 +83,26 @@ class Stack:
         self.optimizer.step()
         with torch.no_grad():
             self._for_each(self._after_step, batch)
-        return losses.detach()
+        return {name: each.detach() for name, each in losses.items()}
 
     def _after_step(self, batch: Batch) -> Tensor:
         """`vmap` wants a tensor back."""
         self.first.method.after_step(self.first.net, batch)
         return batch.y
 
-    def _for_each(self, function: Callable[[Batch], Tensor], batch: Batch) -> Tensor:
+    def _for_each(self, function: Callable[[Batch], T], batch: Batch) -> T:
         """`function` of each member's part of the batch, while the network holds that member's tensors."""
         caller = _Caller(self.first.net, function)
 
-        def call(tensors: dict[str, Tensor], x: Tensor, y: Tensor, x_ood: Tensor | None = None) -> Tensor:
+        def call(tensors: dict[str, Tensor], x: Tensor, y: Tensor, index: Tensor, x_ood: Tensor | None = None) -> T:
             given = {f"net.{name}": each for name, each in tensors.items()}
-            own = Batch(x, y, x_ood, batch.epoch, step=batch.step, steps=batch.steps, train_size=batch.train_size)
+            own = batch.replace(x=x, y=y, index=index, x_ood=x_ood)
             result = torch.func.functional_call(caller, after := dict(given), own)
             if any(after[name] is not each for name, each in given.items()):
                 raise BenchError("the method replaces a buffer, where it could change it in place with `copy_`")
             return result
 
-        inputs = [batch.x, batch.y, *([batch.x_ood] if self.first.ood else [])]
+        inputs = [batch.x, batch.y, batch.index, *([batch.x_ood] if self.first.ood else [])]
         inputs, before = [each.unflatten(0, (len(self.members), -1)) for each in inputs], _random_state()
         try:
             # The CPU's rewritten layers cannot be stacked.
@@ -123,7 +127,7 @@ class Stack:
 class _Caller(nn.Module):
     """`functional_call` swaps a module's tensors only for its `forward`."""
 
-    def __init__(self, net: nn.Module, function: Callable[[Batch], Tensor]) -> None:
+    def __init__(self, net: nn.Module, function: Callable[[Batch], object]) -> None:
         super().__init__()
         self.net, self.forward = net, function
 

@@ -45,7 +45,7 @@ def snapshot(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
 
 
 def load_finished(net: nn.Module, tensors: Mapping[str, Tensor]) -> None:
-    """`load_state_dict`, where an empty buffer takes the shape and the type that `Method.finish` gave it."""
+    """`load_state_dict`, where an empty buffer takes the shape and the type that the method gave it."""
     for name, buffer in net.named_buffers():
         if not buffer.numel() and name in tensors:
             owner, _, field = name.rpartition(".")
@@ -62,7 +62,7 @@ def capture(parts: Parts) -> dict[str, dict[str, Tensor]]:
 def restore(parts: Parts, groups: Mapping[str, Mapping[str, Tensor]]) -> None:
     for name, part in parts.items():
         if isinstance(part, nn.Module):
-            part.load_state_dict(groups[name])
+            load_finished(part, groups[name])
             continue
         parameters = [each for group in part.param_groups for each in group["params"]]
         state: dict[int, dict[str, Tensor]] = {}

@@ -97,6 +97,15 @@ def use_stored_features(net: Backbone, *, fast: bool = False) -> None:
     vars(net).update(features=stored.features, channel_moments=stored.channel_moments)
 
 
+def with_features(net: Backbone, x: Tensor) -> Tensor:
+    """`x` as a batch whose features are known. An ONNX graph has no such batch, and its runtime merges the passes."""
+    if torch.compiler.is_exporting() or not isinstance(x, Tensor):
+        return x
+    if "features" not in vars(net):
+        use_stored_features(net)
+    return LazyBatch.of(net.features(x), tuple(x.shape[1:]), lambda count: x[:count], spot_check=False)
+
+
 def _as_rows(moments: dict[str, Tensor], features: Tensor) -> Tensor:
     return torch.cat([features, *(each.flatten(1) for each in moments.values())], 1)
 

@@ -3,7 +3,7 @@
 import copy
 import math
 import statistics
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from functools import partial
@@ -14,17 +14,19 @@ from torch import Tensor
 
 from bench import metrics
 from bench.common.errors import BenchError
+from bench.common.words import grouped
 from bench.core.backbone import Backbone
 from bench.core.derived import FitData
-from bench.core.method import Batch, Method
+from bench.core.method import Batch, Method, loss_parts
 from bench.core.roles import USUAL_SELECTIONS, Selection
 from bench.nets.pooled import Pooled
+from bench.training.augment import Augmenter
 from bench.training.batches import PREDICTION_BATCH, TrainingData
 from bench.training.devices import in_bf16, in_tf32, offload
 from bench.training.epoch import batch_sizes, batches, draw
 from bench.training.models import adapted
 from bench.training.ood import Draws, OodSource
-from bench.training.optimizers import learning_rate, make_optimizer, set_rate
+from bench.training.optimizers import groups_of, learning_rate, make_optimizer, set_rate
 from bench.training.predict import predict_set
 from bench.training.recipe import Recipe
 from bench.training.seeding import Seeds, seed_everything
@@ -61,6 +63,13 @@ class Trained:
         self.chosen[selection], self.weights[selection] = len(self.history), snapshot(net.state_dict())
 
 
+def mean_losses(steps: Sequence[Mapping[str, Tensor]]) -> tuple[list[str], Tensor]:
+    """A part counts as 0 in the steps that lack it, so that the parts' means add up to the whole's."""
+    parts = grouped(each for step in steps for each in step.items())
+    means = [torch.stack(each).mean(0) * (len(each) / len(steps)) for each in parts.values()]
+    return list(parts), torch.stack([each.to(means[0]) for each in means])
+
+
 class Trainer:
     def __init__(
         self,
@@ -71,12 +80,14 @@ class Trainer:
         ood: OodSource | None,
         seeds: Seeds,
         selections: Collection[Selection] = USUAL_SELECTIONS,
+        augmenter: Augmenter | None = None,
     ) -> None:
         self.method, self.net, self.recipe, self.data, self.ood, self.seeds = method, net, recipe, data, ood, seeds
         self.parameters = [each for each in net.parameters() if each.requires_grad]
-        self.optimizer = make_optimizer(self.parameters, recipe)
+        self.groups = groups_of(method, net, recipe)
+        self.optimizer = make_optimizer(dict(net.named_parameters()), self.groups, recipe)
         self.parts: Parts = {"net": net, "optimizer": self.optimizer}
-        self.selections = selections
+        self.selections, self.augmenter = selections, augmenter
         self.trained = Trained()
 
     @classmethod
@@ -90,6 +101,7 @@ class Trainer:
         seeds: Seeds,
         accelerator: torch.device | None = None,
         selections: Collection[Selection] = USUAL_SELECTIONS,
+        augmenter: Augmenter | None = None,
     ) -> "Trainer":
         """`build` takes the extra outputs and the dropout rate."""
         seed_everything(seeds("weights"))
@@ -98,7 +110,7 @@ class Trainer:
         net = adapted(method, net).to(data.train.device)
         if accelerator and isinstance(net, Pooled):
             offload(net.body, accelerator)
-        return cls(method, net, recipe, data, ood, seeds, selections)
+        return cls(method, net, recipe, data, ood, seeds, selections, augmenter)
 
     def fit(
         self, on_epoch: Callable[[dict[str, float]], None] = lambda _: None, checkpoint: Checkpoint | None = None
@@ -119,12 +131,12 @@ class Trainer:
             weights = {name: dict(saved.groups[name]) for name in saved.notes["chosen"]}
             self.trained = Trained(**saved.notes, weights=weights)
 
-    def end_epoch(self, loss: float, checkpoint: Checkpoint | None) -> dict[str, float]:
+    def end_epoch(self, losses: Mapping[str, float], checkpoint: Checkpoint | None) -> dict[str, float]:
         """Validates, chooses and saves, and returns what was measured."""
         epoch, trained = self.next_epoch, self.trained
-        if not math.isfinite(loss):
+        if not math.isfinite(loss := losses["train_loss"]):
             raise BenchError(f"the loss is not finite ({loss}) in epoch {epoch}. Lower `lr`, or check `loss`.")
-        trained.add({"epoch": epoch, "train_loss": loss, **self.validate(epoch)}, self.net, self.selections)
+        trained.add({"epoch": epoch, **losses, **self.validate(epoch)}, self.net, self.selections)
         if checkpoint:
             notes = {"history": trained.history, "chosen": trained.chosen}
             checkpoint.offer(lambda: State(capture(self.parts) | trained.weights, notes))
@@ -152,11 +164,12 @@ class Trainer:
         self.method.finish(net, FitData(data.train, data.val or data.train, val_ood))
         return snapshot(net.state_dict())
 
-    def train_epoch(self, epoch: int) -> float:
-        """The mean loss. It is read once an epoch, since reading at every step would make a GPU wait."""
+    def train_epoch(self, epoch: int) -> dict[str, float]:
+        """The mean of the loss and of its parts. Reading them at every step would make a GPU wait."""
         steps = self.steps(epoch, self.optimizer, self.sizes, self.draws(epoch))
         with self.precision():
-            return torch.stack(list(map(self.step, steps))).mean().item()
+            names, means = mean_losses(list(map(self.step, steps)))
+        return dict(zip(names, means.tolist(), strict=True))
 
     def precision(self) -> AbstractContextManager[None]:
         """That of both passes of a step."""
@@ -175,28 +188,26 @@ class Trainer:
         """Each batch, with the learning rate set for it."""
         seed_everything(self.seeds("noise", epoch))
         self.net.train()
-        for batch in batches(self.data.train, self.ood, self.recipe, sizes, epoch, draws):
+        drawn = batches(self.data.train, self.ood, self.recipe, sizes, epoch, draws)
+        for batch in self.augmenter(drawn, sizes, self.seeds("mixing", epoch)) if self.augmenter else drawn:
             factor, scheduled = self.method.rate_factor(batch), learning_rate(self.recipe, batch.step - 1, len(sizes))
             set_rate(optimizer, scheduled if factor is None else factor * self.recipe.lr)
             yield batch
 
-    def step(self, batch: Batch) -> Tensor:
-        loss = self.loss(batch)
+    def step(self, batch: Batch) -> dict[str, Tensor]:
+        losses = self.losses(batch)
         self.optimizer.zero_grad()
-        loss.backward()
+        losses["train_loss"].backward()
         if math.isfinite(self.method.grad_clip):
             torch.nn.utils.clip_grad_norm_(self.parameters, self.method.grad_clip)
         self.optimizer.step()
         with torch.no_grad():
             self.method.after_step(self.net, batch)
-        return loss.detach()
+        return {name: each.detach() for name, each in losses.items()}
 
-    def loss(self, batch: Batch) -> Tensor:
+    def losses(self, batch: Batch) -> dict[str, Tensor]:
         with in_bf16(self.net) if self.recipe.precision == "bf16" else nullcontext():
-            loss = self.method.loss(self.net, batch)
-        if not isinstance(loss, Tensor) or loss.numel() != 1:
-            raise BenchError("`loss` must return one number as a tensor. Take the `.mean()` over the batch.")
-        return loss
+            return loss_parts(self.method.loss(self.net, batch))
 
     def validate(self, epoch: int) -> dict[str, float]:
         if self.data.val is None:

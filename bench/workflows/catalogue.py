@@ -17,7 +17,7 @@ from bench.core.blocks import Column, Table
 from bench.core.families import Family
 from bench.core.pair import TextPair
 from bench.core.parameters import defaults_of
-from bench.core.plugin import Parameterised
+from bench.core.plugin import Configurable
 from bench.data.contact_sheet import draw_contact_sheet
 from bench.data.download import DownloadError
 from bench.data.folder import DataFolder
@@ -81,13 +81,17 @@ def print_catalogue(registry: Registry, console: Console, word: str = "") -> Non
     families: dict[str, dict[str, str]] = {}
     for name, entry in entries(rows).items():
         found = rows.method_of(name)
-        shown = _assignments({f"{found.plugin.name}.{key}": value for key, value in _params(name, rows).items()})
+        shown = _assignments(_params(name, rows), f"{found.plugin.name}.")
         facts = {"Needs": entry.needs, "Costs": entry.cost, "Gives": entry.gives}
         about = " ".join(f"{title}: {text}." for title, text in facts.items() if text)
         family = families.setdefault(f"Methods (--methods): {entry.family}", {})
         family[name] = "\n".join(filter(None, [_summary(found), about, shown]))
     sections = {
         **families,
+        "Augmentations (--set augment=NAME)": {
+            name: f"{_summary(found)}\n{_assignments(defaults_of(found.plugin), f'{name}.')}".strip()
+            for name, found in registry.augmentations.items()
+        },
         "Pairs (--pairs)": {name: _summary(found) for name, found in registry.pairs.items()},
         "Backbones (--backbone)": {name: _first_line(build.__doc__) for name, build in BACKBONES.items()}
         | {name: _summary(found) for name, found in registry.networks.items()}
@@ -147,15 +151,18 @@ def _credits(sources: Iterable[str]) -> list[str]:
     return [f"{name} is by {SOURCES[name].credit}." for name in dict.fromkeys(sources) if name in SOURCES]
 
 
-def _assignments(values: Mapping[str, object]) -> str:
-    return "  ".join(
-        f"{key}={str(value).lower() if isinstance(value, bool) else value}" for key, value in values.items()
-    )
+def _assignments(values: Mapping[str, object], prefix: str = "") -> str:
+    def typed(value: object) -> str:
+        if isinstance(value, tuple):
+            return ",".join(map(typed, value)) or "[]"
+        return str(value).lower() if isinstance(value, bool) else str(value)
+
+    return "  ".join(f"{prefix}{key}={typed(value)}" for key, value in values.items())
 
 
 def _summary(found: LoadedPlugin) -> str:
     """A file with several pairs or networks describes each in its class."""
-    own = "" if issubclass(found.plugin, Parameterised) else vars(found.plugin)["__doc__"]
+    own = "" if issubclass(found.plugin, Configurable) else vars(found.plugin)["__doc__"]
     return _first_line(own or getattr(inspect.getmodule(found.plugin), "__doc__", ""))
 
 

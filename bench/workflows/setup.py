@@ -238,4 +238,6 @@ def _local_weights(on_pair: PairRows) -> Iterator[StoreWeights]:
 
 
 def _remarks(data: PairData, trees: Sequence[RowTree]) -> Iterator[str]:
-    return (remark for origin in _pretrained(trees) for remark in origin.remarks(data))
+    yield from (remark for origin in _pretrained(trees) for remark in origin.remarks(data))
+    trained = (origin.row for tree in trees for origin in tree.origins if origin.trains)
+    yield from (remark for row in trained if row.augmentation for remark in row.augmentation.remarks())

@@ -20,7 +20,7 @@ RECORDED = {
 
 
 def test_every_method_has_a_source_or_the_reason_for_none():
-    assert [name for name in Registry().methods if not any(record_of(name))] == []
+    assert [name for name in (*Registry().methods, *Registry().augmentations) if not any(record_of(name))] == []
     assert CHECKS.keys() == RECORDED.keys()
 
 

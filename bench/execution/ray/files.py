@@ -18,7 +18,7 @@ from bench.plugins.code import with_local_imports
 from bench.plugins.loading import PluginFiles, PluginName, classes_in, data_files_of
 from bench.plugins.objects import GivenPlugin
 from bench.store.folder import Store
-from bench.training.spec import EncoderSpec, ModelSpec, network_plugin
+from bench.training.spec import AugmentationSpec, EncoderSpec, ModelSpec, network_plugin
 
 CHUNK_BYTES = 32 << 20
 
@@ -59,6 +59,7 @@ class JobUploader:
         plugins: dict[PluginName, str | GivenPlugin] = {}
         needed = [key for model in models for key in model.plugins()]
         needed += [name for each in parts if isinstance(each, EncoderSpec) for name in network_plugin(each)]
+        needed += [("augmentations", each.name) for each in parts if isinstance(each, AugmentationSpec)]
         for number, key in enumerate(key for key in dict.fromkeys(needed) if key in self._files):
             if isinstance(source := self._files[key], GivenPlugin):
                 plugins[key] = source

@@ -12,6 +12,7 @@ from torch import Tensor
 
 from bench import metrics
 from bench.common.errors import BenchError
+from bench.core.method import loss_parts
 from bench.core.plugin import WHERE_STATE_BELONGS
 from bench.plugins.loading import describe_failure
 from bench.training import simulated
@@ -55,7 +56,7 @@ def survives_extreme_logits(toy: ToyFit) -> None:
     if not _outputs(model, batch.x).isfinite().all():
         raise BenchError(f"`predict` is not finite at logits of {EXTREME_LOGIT:g}. {advice}")
     if isinstance(model, TrainedModel):
-        loss = model.method.loss(model.net.requires_grad_(), batch)
+        loss = loss_parts(model.method.loss(model.net.requires_grad_(), batch))["train_loss"]
         loss.backward()
         gradients = [each.grad for each in model.net.parameters() if each.grad is not None]
         if not all(each.isfinite().all() for each in (loss, *gradients)):
@@ -66,7 +67,7 @@ def loss_falls(toy: ToyFit) -> None:
     def loss(model: Model) -> float:
         assert isinstance(model, TrainedModel)
         torch.manual_seed(0)
-        return model.method.loss(model.net, toy.batch()).item()
+        return loss_parts(model.method.loss(model.net, toy.batch()))["train_loss"].item()
 
     def accuracy_of(model: Model) -> float:
         known = predict_set(model.predict, toy.val, toy.info.classes)

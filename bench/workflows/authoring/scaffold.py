@@ -13,7 +13,9 @@ from bench.nets.backbones import BACKBONES
 from bench.plugins.registry import Registry
 
 
-def write_plugin(kind: Literal["method", "network", "metric"], written: str, registry: Registry) -> tuple[str, Path]:
+def write_plugin(
+    kind: Literal["method", "augmentation", "network", "metric"], written: str, registry: Registry
+) -> tuple[str, Path]:
     """The plugin's name, and its file in its kind's folder of the current directory. It overwrites none."""
     name = canonical(written.removesuffix(".py"))
     if not re.fullmatch(r"[a-z][a-z0-9]*(-[a-z0-9]+)*", name) or len(name) > 60:
@@ -25,6 +27,7 @@ def write_plugin(kind: Literal["method", "network", "metric"], written: str, reg
         raise BenchError(f"{path} exists, and is left as it is. Choose another name.")
     taken = {
         "method": lambda: [*registry.methods, *built_in_rows(), "gan"],
+        "augmentation": lambda: [*registry.augmentations, *registry.methods, "gan", "none"],
         "network": lambda: [*registry.networks, *BACKBONES],
         "metric": lambda: list(registry.metrics),
     }

@@ -19,6 +19,7 @@ from bench.data.pairs import PairData
 from bench.planning.trees import RowTree
 from bench.plugins.loading import classes_in
 from bench.training import ood
+from bench.training.augment import Augmenter
 from bench.training.batches import DeviceSamples, TrainingData
 from bench.training.models import DerivedModel, Model, TrainedModel, assemble, build_net, derive_state
 from bench.training.spec import ModelSpec
@@ -30,13 +31,24 @@ CPU = torch.device("cpu")
 
 
 class ToyFit:
-    def __init__(self, tree: RowTree, data: PairData, member: int = 0, device: torch.device = CPU) -> None:
+    def __init__(
+        self,
+        tree: RowTree,
+        data: PairData,
+        member: int = 0,
+        device: torch.device = CPU,
+        made: dict[tuple[str, int], "ToyFit"] | None = None,
+    ) -> None:
+        """`made` has the ancestors by row and member, so that each is fitted once."""
         self.tree, self.data, self.info, self.device = tree, data, data.info, device
         self.epochs, self.seeds = EPOCHS if device == CPU else 1, partial(derive_seed, 0, member)
         roles = Role.TRAIN, Role.VAL, Role.TRAIN_OOD, Role.VAL_OOD
         self.train, self.val, self.train_ood, self.val_ood = (DeviceSamples.of(data.sets[r], device) for r in roles)
-        first = member * len(tree.parents)
-        self.parents = [ToyFit(parent, data, number, device) for number, parent in enumerate(tree.parents, first)]
+        made = {} if made is None else made
+        self.parents = [
+            made.setdefault((parent.row.name, number), ToyFit(parent, data, number, device, made))
+            for parent, number in zip(tree.parents, tree.members(member), strict=True)
+        ]
         network, info = tree.row.architecture, self.info
         self.spec = ModelSpec(
             tree.row.name, "", {}, network.name, info.shape, info.classes, "", definition=network.definition
@@ -67,7 +79,10 @@ class ToyFit:
         outliers = None if method.ood == "none" else ood.stored(self.train_ood)
         recipe, data = replace(self.tree.row.recipe, epochs=epochs), TrainingData(self.train, None, None)
         build = partial(build_net, self.spec, self.network)
-        trainer = Trainer.for_new_net(method, build, recipe, data, outliers, self.seeds)
+        augmentation = self.tree.row.augmentation
+        pictures = ood.stored(self.train_ood) if augmentation and augmentation.source != "none" else None
+        augmenter = Augmenter(augmentation.plugin, pictures) if augmentation else None
+        trainer = Trainer.for_new_net(method, build, recipe, data, outliers, self.seeds, augmenter=augmenter)
         trainer.fit(checkpoint=checkpoint)
         return TrainedModel(method, trainer.net.eval().requires_grad_(False))
 
@@ -79,7 +94,8 @@ class ToyFit:
 
     def batch(self) -> Batch:
         x, x_ood = (each.take(each.shuffled(0)[:64]) for each in (self.train, self.train_ood))
-        return Batch(x, self.train.labels[self.train.shuffled(0)[:64]], x_ood, EPOCHS)
+        rows = self.train.shuffled(0)[:64]
+        return Batch(x, self.train.labels[rows], x_ood, EPOCHS, train_size=len(self.train), index=rows)
 
     def reloaded(self) -> Model:
         """The model as a later job gets it: the plugin's file run anew, and only the stored tensors."""

@@ -56,11 +56,14 @@ def training_sets(trees: Sequence[RowTree]) -> list[Role]:
 def _usual(rows: Rows, given: Given) -> list[str]:
     """The model itself, and each post-hoc method that needs no further pass over the samples."""
 
-    def is_usual(row: ResolvedRow) -> bool:
+    def is_usual(row: ResolvedRow, *above: str) -> bool:
         method = row.method
-        if not isinstance(method, Derived) or list(method.parents()) != [Derived.of]:
+        if not isinstance(method, Derived) or method.needs_pixels or method.needs_maps or row.ood != "none":
             return False
-        return not (method.needs_pixels or method.needs_maps or row.ood != "none")
+        parents = list(method.parents())
+        joined = len(set(parents)) == len(parents) > 1 and not {row.name, *parents} & set(above)
+        others = (rows.resolve(rows.choose(each), pair) for each in parents if each != Derived.of)
+        return parents == [Derived.of] or (joined and all(is_usual(each, *above, row.name) for each in others))
 
     pair = given.pair
     return [
