@@ -5,7 +5,7 @@ Products of at most 0.03 count as 0. A large class has more samples to relate to
 
 import torch
 from torch import Tensor
-from torch.nn.functional import normalize, threshold_
+from torch.nn.functional import normalize
 
 from bench import Basis, Detector, FitData, tunable
 
@@ -30,6 +30,6 @@ class Relation(Detector):
         unit, probs, width = normalize(features), logits.softmax(1), features.shape[1]
         total, is_plain = logits.new_zeros(len(logits), dtype=torch.float64), not torch.compiler.is_exporting()
         for known in basis.state["samples"].split(ROWS_ON_CPU if unit.is_cpu and is_plain else 64 * ROWS_ON_CPU):
-            products = threshold_((unit @ known[:, :width].T).mul_(probs @ known[:, width:].T), LEAST, 0)
+            products = torch.threshold_((unit @ known[:, :width].T).mul_(probs @ known[:, width:].T), LEAST, 0)
             total -= (products if self.power == 1 else products.pow_(self.power)).sum(1)
         return total

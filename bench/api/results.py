@@ -100,7 +100,7 @@ class FolderResults(Results):
         rows = [row for each in self.comparisons for row in each.rows if canonical(row.name) == canonical(name)]
         rows = [row for row in rows if row.stored]
         if isinstance(method, Parameterised):
-            values = dataclasses.asdict(method).items()  # type: ignore[call-overload]
+            values = dataclasses.asdict(method).items()
             fitting = [row for row in rows if all(_same(row.spec.params.get(key), each) for key, each in values)]
         else:
             fitting = [row for row in rows if method in (row.name + row.suffix, name) or not isinstance(method, str)]

@@ -79,7 +79,7 @@ Loss = Tensor | Mapping[str, Tensor]
 
 def loss_parts(loss: object) -> dict[str, Tensor]:
     """The whole loss under `train_loss`, and each part under `train_loss/NAME`, as a fit's history has them."""
-    parts = loss if isinstance(loss, Mapping) else {"": loss}
+    parts: Mapping[str, Any] = loss if isinstance(loss, Mapping) else {"": loss}
     if not parts or not all(isinstance(each, Tensor) and each.numel() == 1 for each in parts.values()):
         raise BenchError(
             "`loss` must return one number as a tensor, or a dict of such. Take the `.mean()` of the batch."

@@ -130,7 +130,8 @@ class FromScratch(Origin):
         """The network's body has the weights of `start` at first, or is that of `frozen` and `encoder` throughout."""
         row, recipe, seed, member = self.row, self.row.recipe, request.seed, request.member
         outliers = plan_outliers(row.ood, request.data, row.gan, frozen)
-        augmentation, pictures = row.augmentation and row.augmentation.spec, plan_pictures(row, request.data, frozen)
+        augmentation = row.augmentation.spec if row.augmentation else None
+        pictures = plan_pictures(row, request.data, frozen)
         # Keeping the usual selections costs little, and spares a second training when they are asked for.
         kept = tuple(sorted({*USUAL_SELECTIONS, *request.selections}))
         initial: Address | None = start.network.weights if start else None

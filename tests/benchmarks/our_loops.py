@@ -58,7 +58,7 @@ def epoch(work, method, source, stack=0):
 def steps(work):
     trainer, (x, y) = _trainer(_model(work)), _batch(work)
     trainer.net.train()
-    return lambda: [trainer.step(Batch(x, y)) for _ in range(work.steps)][-1].item()
+    return lambda: [trainer.step(Batch(x, y)) for _ in range(work.steps)][-1]["train_loss"].item()
 
 
 def _predictions(model, x, count):

@@ -152,7 +152,7 @@ def from_files():
         trainer = Trainer.for_new_net(
             method, lambda *_: LeNet((3, 32, 32), 2), recipe, data, None, partial(derive_seed, 0, 0)
         )
-        losses = [trainer.train_epoch(epoch) for epoch in (1, 2)]
+        losses = [trainer.train_epoch(epoch)["train_loss"] for epoch in (1, 2)]
         found.append([*losses, *torch.cat([trainer.net(x) for x in images.batches(7)]).flatten().tolist()])
     return {"gap": np.abs(np.subtract(*found)).max(), "decoders": decoders_for(files, 3, 10, DEVICE)}
 

@@ -40,7 +40,7 @@ print(json.dumps(changed))
 
 @pytest.mark.slow
 def test_an_edit_renames_the_results_that_rest_on_it_and_no_others(monkeypatch):
-    for folder in ("bench", "methods", "datasets", "backbones", "metrics", "reports"):
+    for folder in ("bench", "methods", "augmentations", "datasets", "backbones", "metrics", "reports"):
         shutil.copytree(ROOT / folder, Path("copy", folder))
     expected = {
         "embeddings.py": ["mahalanobis"],

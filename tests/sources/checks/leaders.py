@@ -6,11 +6,10 @@ from unittest.mock import patch
 import torch
 from torch import nn
 
-from bench import Basis, Batch, FitData
+from bench import Batch, FitData
 from bench.core.method import loss_parts
-from bench.nets.pooled import Mlp, Pooled
+from bench.nets.pooled import Pooled
 from bench.training.batches import DeviceSamples
-from bench.training.models import TrainedModel
 from bench.training.optimizers import groups_of
 from bench.training.recipe import Recipe
 from tests.sources.checks import maps
