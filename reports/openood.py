@@ -42,6 +42,22 @@ LEADERBOARD = {
     "odin": Entry(82.87, 87.96),
     "rankfeat": Entry(79.46, 75.87, {"blocks": 2, "temperature": 1}),
     "mahalanobis-layers": Entry(60.43, 73.90, {"stages": False, "step": 0.0007, "ridge": 1e-6}),
+    "relation": Entry(89.77, 92.21),
+    "adascale": Entry(83.92, 88.00, {"variant": "a", "lam": 10, "step": 0.5, "pixel_share": 0.05}),
+    "nac": Entry(90.93, 94.60, {"stages": 3, "samples": 1000, "steepness": 100}),
+    "weiper": Entry(90.54, 93.12, {"heads": 100, "bins": 100, "feature_smoothing": 4, "logit_smoothing": 15}),
+    "rotpred": Entry(92.68, 96.62, {"weight": 1}),
+    "t2fnorm": Entry(92.79, 96.98, {"tau": 0.1}),
+    "godin": Entry(89.12, 95.51, {"softmax": True}),
+}
+# By the augmentation and the method. The settings are the augmentation's, as a recipe has those that are no defaults.
+AUGMENTED = {
+    ("pixmix", "ordinary"): Entry(93.07, 95.65),
+    ("pixmix", "knn"): Entry(93.10, 95.94),
+    ("pixmix", "logit-norm"): Entry(94.25, 97.90),
+    ("pixmix", "rotpred"): Entry(94.86, 98.18),
+    ("randaugment", "ordinary"): Entry(90.15, 92.72, {"operations": 1, "magnitude": 14}),
+    ("augmix", "ordinary"): Entry(89.43, 91.66, {"severity": 1}),
 }
 METRICS = {"auroc": "AUROC ↑", "fpr95_ood": "FPR95 ↓"}
 ABOUT = (
@@ -89,7 +105,14 @@ def entry_of(row: Row) -> Entry | None:
     # A row names its parent's method only where that is not the parent's own name.
     if entry is None or params.get(f"{parent}.method", parent) != "ordinary":
         return None
-    return entry if all(params.get(name) == value for name, value in entry.settings.items()) else None
+    if any(params.get(name) != value for name, value in entry.settings.items()):
+        return None
+    if not (augment := row.spec.recipe.get("augment")):
+        return entry
+    changed = {key.rpartition(".")[2]: each for key, each in row.spec.recipe.items() if key.startswith(f"{augment}.")}
+    entry = AUGMENTED.get((augment, row.spec.model.method))
+    own = {key: each for key, each in changed.items() if key not in ("pictures", "together")}
+    return entry if entry and own == entry.settings else None
 
 
 def leaderboard_note(comparison: Comparison) -> str:
@@ -97,6 +120,7 @@ def leaderboard_note(comparison: Comparison) -> str:
     alike = {
         "another network": all(row.spec.model.backbone == "openood-resnet18" for row in comparison.rows),
         "other image sets": all(each.is_openood_list for each in comparison.data.sets.values()),
+        "other pictures in PixMix": all(row.spec.recipe.get("augment") != "pixmix" for row in comparison.rows),
         "another choice of epoch": comparison.selection == Selection.ACCURACY or not trained,
     }
     differing = [text for text, same in alike.items() if not same]

@@ -1,8 +1,8 @@
-"""Validation curves, with the epoch that each selection chose."""
+"""Validation curves, with the epoch that each selection chose, and the named parts of a loss."""
 
 from collections.abc import Iterator
 
-from bench import Comparison, Figure, Report, Selection, figures, wording
+from bench import Comparison, Figure, Report, Row, Selection, figures, wording
 
 # The curve that decides each selection, and its title.
 CURVES = {
@@ -10,6 +10,7 @@ CURVES = {
     Selection.ID_ONLY: ("val_nll", "NLL"),
     Selection.ACCURACY: ("val_accuracy", "accuracy"),
 }
+PART = "train_loss/"
 SUBJECT = "validation curves, a line for each seed. A dot marks the epoch that the curve chose"
 
 
@@ -19,6 +20,18 @@ class TrainingCurves(Report):
     order = 40
 
     def build_for(self, comparison: Comparison) -> Iterator[Figure]:
+        yield from self.validation(comparison)
+        if places := [(row, part) for row in comparison.stored_rows for part in parts_of(row)]:
+            figure, every = figures.panels([row.label for row, _ in places], min(4, len(places)), 0.95, "epoch")
+            for (row, part), axes in zip(places, every, strict=True):
+                for run in row.stored:
+                    values = [each.get(part, 0) for each in run.fit["history"]]
+                    axes.plot(range(1, len(values) + 1), values, color=figures.colour_of(row), linewidth=0.7)
+                axes.text(0.97, 0.94, part.removeprefix(PART), transform=axes.transAxes, ha="right", va="top")
+            caption = wording.caption(comparison, "each part of the training loss, a line for each seed")
+            yield Figure(f"loss-parts-{comparison.name}", caption, figure)
+
+    def validation(self, comparison: Comparison) -> Iterator[Figure]:
         rows = [row for row in comparison.figure_rows if row.stored[0].fit["history"]]
         wanted = [each for each in comparison.selections if each in CURVES] or [Selection.ID_ONLY]
         shown = [each for each in wanted if all(each in run.fit["chosen"] for row in rows for run in row.stored)]
@@ -35,3 +48,8 @@ class TrainingCurves(Report):
             corner = (0.94, "top") if selection == Selection.ID_ONLY else (0.06, "bottom")
             axes.text(0.97, corner[0], title, transform=axes.transAxes, ha="right", va=corner[1], color="#4a535e")
         yield Figure(f"training-curves-{comparison.name}", wording.figure_caption(comparison, SUBJECT), figure)
+
+
+def parts_of(row: Row) -> list[str]:
+    names = (name for run in row.stored for measured in run.fit["history"] for name in measured)
+    return list(dict.fromkeys(name for name in names if name.startswith(PART)))

@@ -35,6 +35,10 @@ def without_objects(keywords: Mapping[str, Any]) -> tuple[dict[str, Any], Object
     """The keywords as a command line could give them, and the objects that their names stand for."""
     plain, classes, params = {}, dict[tuple[str, str], type[Plugin]](), dict[str, list[Mapping[str, Any]]]()
     for key, value in keywords.items():
+        if key == "plugins" and value is not None:
+            given = [each for each in several(value) if isinstance(each, type) and issubclass(each, Plugin)]
+            classes |= {(key, f"{number}"): each for number, each in enumerate(given)}
+            value = [each for each in several(value) if not any(each is plugin for plugin in given)] or None
         if key not in _BASES or value is None:
             plain[key] = _plain(value, key)
             continue

@@ -38,7 +38,8 @@ class Configurable(Plugin):
         super().__init_subclass__(**options)
         # Overriding an inherited parameter without repeating its annotation sets a new default.
         own = dict(cls.__annotations__)
-        for name, field in getattr(cls, "__dataclass_fields__", {}).items():
+        inherited = (each for base in cls.__mro__ for each in vars(base).get("__dataclass_fields__", {}).items())
+        for name, field in inherited:
             if name in vars(cls) and name not in own:
                 own[name] = field.type
                 if not isinstance(vars(cls)[name], dataclasses.Field):

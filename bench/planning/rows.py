@@ -179,8 +179,8 @@ class Rows:
 
     def _composed(self, name: str) -> str | None:
         """Defines the row `detector@parent`, and returns its proper spelling."""
-        if "@" not in name or self._is_named(name):
-            return None
+        if name in self._parents or "@" not in name or self._is_named(name):
+            return name if name in self._parents else None
         detector, parent = map(self.choose, name.split("@", 1))
         if not issubclass(self.method_of(detector).plugin, Derived):
             raise BenchError(f"{detector} trains its own network, so {name!r} is no row. Write it as knn@{detector}.")
@@ -277,7 +277,7 @@ class Rows:
 
     def ancestry(self, name: str) -> list[str]:
         """From the method to the row itself."""
-        chain = [name]
+        chain = [self._composed(name) or name]
         while chain[0] in self.definitions:
             base = self._scope(self.definitions[chain[0]].method, self.registry.hint())
             if base in chain:

@@ -240,7 +240,8 @@ def departures(row: Row) -> dict[str, str]:
     """How the row's recipe differs from the paper's, by setting."""
     recipe = row.spec.recipe if row.trained else {}
     changed = {key: value for key, value in paper_recipe().items() if recipe.get(key, value) != value}
-    return {key: _SWITCHES.get(key, f"{key} {recipe[key]}, not {value}") for key, value in changed.items()}
+    texts = _SWITCHES | {"augment": f"the augmentation {recipe.get('augment')}"}
+    return {key: texts.get(key, f"{key} {recipe[key]}, not {value}") for key, value in changed.items()}
 
 
 def recipe_notes(comparison: Comparison) -> list[str]:
@@ -262,7 +263,8 @@ def recipe_notes(comparison: Comparison) -> list[str]:
 def _own_recipes(rows: Sequence[Row]) -> list[str]:
     def trained(row: Row) -> str:
         recipe = row.spec.recipe
-        return f"{'a head on ' * row.is_frozen}{recipe['backbone']}, {counted(recipe['epochs'], 'epoch')}"
+        augment = f" with {recipe['augment']}" if "augment" in recipe else ""
+        return f"{'a head on ' * row.is_frozen}{recipe['backbone']}, {counted(recipe['epochs'], 'epoch')}{augment}"
 
     labels = grouped((trained(row), row.label) for row in rows if row.trained and "epochs" in row.spec.recipe)
     parts = [text if len(names) == len(rows) else f"{text} for {some(names)}" for text, names in labels.items()]

@@ -29,12 +29,16 @@ def faults(name):
 
 # Rows of one kind share one path through the checks, so a few stand for them in the quick suite.
 QUICK = {"ordinary", "ensembles", "dropout", "edl", "pn-av", "ae-dnn-av", "odin", "laplace", "label-smoothing"}
-QUICK |= {"ddu", "swa", "vbll", "isotonic", "aps"}
+QUICK |= {"ddu", "swa", "vbll", "isotonic", "aps", "pixmix"}
 ROWS = Rows(Grid("list"), Registry(look_here=False))
 
 
 @pytest.mark.parametrize(
-    "name", [pytest.param(name, marks=[] if name in QUICK else pytest.mark.slow) for name in ROWS.names]
+    "name",
+    [
+        pytest.param(name, marks=[] if name in QUICK else pytest.mark.slow)
+        for name in [*ROWS.names, *ROWS.registry.augmentations]
+    ],
 )
 def test_every_built_in_method_passes(name):
     assert faults(name) == {}

@@ -2,6 +2,7 @@ from typing import Literal
 
 import pytest
 
+import bench
 from bench import BenchError, Method, parameter, tunable
 from bench.core.parameters import defaults_of, instantiate, parameters_of
 
@@ -72,3 +73,16 @@ def test_a_subclass_sets_a_new_default_and_keeps_the_limits():
     assert defaults_of(Child)["rate"] == Child().rate == 0.2
     with pytest.raises(BenchError, match=r"rate.*0\.3"):
         instantiate(Child, {"rate": 1})
+
+
+def test_a_default_of_a_second_base_class_can_be_overridden():
+    class First(bench.SoftmaxMethod):
+        weight: float = 1.0
+
+    class Second(bench.SoftmaxMethod):
+        ood: str = "gen"
+
+    class Both(First, Second):
+        ood = "syn"
+
+    assert (Both().weight, Both().ood) == (1, "syn")

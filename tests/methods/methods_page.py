@@ -1,5 +1,6 @@
 """Writes `docs/methods.md`: `python -m tests.methods.methods_page`."""
 
+import inspect
 import json
 from itertools import groupby
 
@@ -23,6 +24,14 @@ cannot run on a frozen backbone's features. The cost is in passes through the ne
 has an aleatoric value.
 """
 
+
+AUGMENTATIONS = """\
+## Augmentations
+
+`--set augment=NAME` gives one to [any trained method](commands.md#rows-that-compose).
+
+| Name | What it does |
+|---|---|"""
 
 SOURCES = """\
 ## What each was checked against
@@ -55,7 +64,12 @@ def page():
             link = f"[`{name}`](../methods/{rows.method_of(name).file.name})"
             lines.append(f"| {link} | {entry.needs} | {entry.cost} | {entry.gives} |")
         lines.append("")
-    lines += [SOURCES, *(line for method in sorted(rows.registry.methods) for line in source_lines(method)), ""]
+    lines += [AUGMENTATIONS]
+    for name, found in sorted(rows.registry.augmentations.items()):
+        summary = inspect.getmodule(found.plugin).__doc__.partition("\n")[0]
+        lines.append(f"| [`{name}`](../augmentations/{found.file.name}) | {summary} |")
+    checked = sorted([*rows.registry.methods, *rows.registry.augmentations])
+    lines += ["", SOURCES, *(line for method in checked for line in source_lines(method)), ""]
     return "\n".join(lines)
 
 

@@ -17,7 +17,7 @@ SETTINGS = {
     file.stem: source.settings
     for file in sorted(RECORDS.glob("*.json"))
     for source in record_of(file.stem)[0]
-    if source.repository == "Jingkang50/OpenOOD"
+    if source.repository == "Jingkang50/OpenOOD" and file.stem in Registry().methods
 }
 
 
@@ -28,7 +28,9 @@ def resolved(grid, names, **options):
 
 def with_figures(trees):
     specs = {
-        name: SimpleNamespace(model=SimpleNamespace(method=tree.row.found.plugin.name), params=tree.params())
+        name: SimpleNamespace(
+            model=SimpleNamespace(method=tree.row.found.plugin.name), params=tree.params(), recipe=tree.recipe()
+        )
         for name, tree in trees.items()
     }
     return {name: entry.near for name, spec in specs.items() if (entry := entry_of(SimpleNamespace(spec=spec)))}
@@ -39,7 +41,8 @@ def test_the_grid_has_the_settings_under_which_each_method_gave_openoods_numbers
     trees = resolved("openood", SETTINGS.keys() - {"outlier-exposure"})
     for name, tree in trees.items():
         assert tree.row.params == defaults_of(tree.row.found.plugin) | SETTINGS[name], name
-    assert with_figures(trees).keys() == LEADERBOARD.keys()
+    # These two were entered by their authors, with their own code.
+    assert with_figures(trees).keys() == LEADERBOARD.keys() - {"nac", "weiper"}
 
 
 @pytest.mark.parametrize("name", LEADERBOARD)
@@ -52,7 +55,7 @@ def test_an_entry_fixes_every_parameter_that_openood_does_not_search(name):
 
 def test_the_authors_defaults_get_no_figure_where_openood_differs():
     figures = with_figures(resolved("post-hoc", [*LEADERBOARD, "gram"]))
-    differing = {"temperature-scaling", "openmax", "ash", "mahalanobis", "mahalanobis-layers", "regmixup"}
+    differing = {"temperature-scaling", "openmax", "ash", "mahalanobis", "mahalanobis-layers", "regmixup", "godin"}
     assert figures.keys() == LEADERBOARD.keys() - differing
 
 
@@ -67,3 +70,14 @@ def test_a_figure_follows_the_method_its_settings_and_its_parent_but_not_the_row
     """
     trees = resolved(write("grid.toml", rows), ["neighbours", "on-plain", "knn-tuned", "warm"])
     assert with_figures(trees) == {"neighbours": 90.64, "on-plain": 90.64}
+
+
+def test_an_augmented_row_has_the_figure_of_that_pairing_or_none():
+    names = ["ordinary", "rotpred", "knn", "energy", "knn@rotpred"]
+    assert with_figures(resolved("openood", names, set="augment=pixmix")) == {
+        "ordinary": 93.07,
+        "rotpred": 94.86,
+        "knn": 93.10,
+    }
+    assert with_figures(resolved("openood", names, set="augment=randaugment")) == {"ordinary": 90.15}
+    assert with_figures(resolved("post-hoc", names, set="augment=randaugment")) == {}
