@@ -69,7 +69,7 @@ def test_a_torchvision_model_with_folders():
         digit_folder(f"photos/{name}", {"zero": 0, "one": 1}, start=20 * number)
     digit_folder("unrelated", {"seven": 7})
     transform = transforms.Compose([transforms.Resize(32), transforms.ToTensor()])
-    assert len(table_of(FOLDERS, model=models.resnet18(num_classes=2), transform=transform)) == 35
+    assert len(table_of(FOLDERS, model=models.resnet18(num_classes=2), transform=transform)) == 40
 
 
 @pytest.mark.slow
@@ -85,4 +85,4 @@ def test_a_published_text_classifier():
 
     sets = {"train": reviews("film", "play", "book"), "val": reviews("show", "plot"), "test": reviews("cast", "end")}
     table = table_of(TEXTS, model=model, tokenizer=tokenizer, other_texts=["Set an alarm.", "Where is Oslo?"], **sets)
-    assert len(table) == 35 and table.accuracy["ordinary"] == 1 and table.auroc["knn"] > 0.9
+    assert len(table) == 40 and table.accuracy["ordinary"] == 1 and table.auroc["knn"] > 0.9
