@@ -32,7 +32,7 @@ class PixMix(Augmentation):
         return batch.map(lambda x: self.mixed(x, batch.pictures))
 
     def mixed(self, x: Tensor, pictures: Tensor) -> Tensor:
-        # All is drawn on the CPU, so that choosing images never waits for a GPU.
+        # All is drawn on the CPU, so that choosing images reads nothing back from a GPU.
         rounds = torch.randint(self.rounds + 1, (len(x),))
         in_round = [(rounds > number).nonzero()[:, 0] for number in range(self.rounds)]
         x, every = x.contiguous(), torch.cat([torch.arange(len(x)), *in_round])

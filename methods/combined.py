@@ -25,8 +25,10 @@ class Combined(Derived):
 
     def parents(self) -> list[str]:
         """With another `of`, each part is derived from that row."""
-        parts = dict.fromkeys(self.scores)
-        return [each if self.of == Derived.of or each == self.of else f"{each}@{self.of}" for each in parts]
+        # A row that came twice, in any spelling, would be trained twice.
+        parts = dict.fromkeys(each.lower().replace("_", "-") for each in self.scores)
+        as_named = self.of == Derived.of
+        return [each if as_named or "@" in each or each == self.of else f"{each}@{self.of}" for each in parts]
 
     def derive(self, basis: Basis, data: FitData) -> dict[str, Tensor]:
         scores = data.val.map(lambda x: scores_of(basis.predictions(x)))

@@ -66,7 +66,7 @@ def test_every_name_that_the_manual_shows_exists(small_demo):
         "run": small_demo.runs[0],
         "basis": bench.Basis([model], 2),
         "net": model.net,
-        "batch": bench.Batch(torch.ones(1), torch.ones(1), torch.ones(1)),
+        "batch": bench.Batch(torch.ones(1), torch.ones(1), torch.ones(1), pictures=torch.ones(1)),
         "model": bench.Classifier,
     }
     # A file such as `results.csv` is no attribute.

@@ -14,5 +14,7 @@ for name, size in SIZES.items():
     whole = np.load(bundles / f"{name}.npz")
     count = len(whole["labels"])
     rows = np.random.RandomState(0).permutation(count)[:size]
-    note = "; ".join([f"a random subset, {size:,} of {count:,} images", *([str(whole["note"])] if "note" in whole else [])])
+    note = "; ".join(
+        [f"a random subset, {size:,} of {count:,} images", *([str(whole["note"])] if "note" in whole else [])]
+    )
     np.savez(folder / f"{name}.npz", images=whole["images"][rows], labels=whole["labels"][rows], note=note.rstrip("; "))

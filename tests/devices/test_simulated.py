@@ -28,9 +28,10 @@ def steps(tmp_path_factory):
     return scene("steps", tmp_path_factory.mktemp("steps"))
 
 
-def test_no_built_in_step_waits_for_the_device_and_a_deliberate_read_is_seen(steps):
+def test_no_built_in_step_but_ciders_waits_for_the_device_and_a_deliberate_read_is_seen(steps):
     waiting = {name for name, usage in steps["usage"].items() if usage["reads"] or usage["uploads"]}
-    assert waiting == {"reader", "masker"}
+    # CIDER reads the size of the batch's largest class, which is the number of its prototypes' updates.
+    assert waiting == {"reader", "masker", "cider"}
 
 
 def test_the_dirichlet_rows_take_at_most_three_times_the_operations_of_ordinary_and_a_stack_shares_them(steps):

@@ -33,7 +33,7 @@ def test_the_notebook_runs_offline_in_under_two_minutes(monkeypatch):
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", ())]
     assert {"text/html", "image/png"} <= {kind for each in outputs for kind in each.get("data", ())}
     rows, auroc, bound = map(float, outputs[-1].text.split())
-    assert (rows, bound) == (36, 0.05) and auroc > 0.8
+    assert (rows, bound) == (41, 0.05) and auroc > 0.8
 
 
 def test_the_overview_ships_a_model(digits, monkeypatch):

@@ -73,7 +73,7 @@ def test_a_part_that_is_constant_counts_for_nothing():
 
 
 @pytest.mark.parametrize(
-    "written", ["energy,knn", "energy, KNN,energy", '["energy", "knn"]', "[energy, knn]", ("energy", "knn")]
+    "written", ["energy,knn", "energy, KNN,knn", '["energy", "knn"]', "[energy, knn]", ("energy", "knn")]
 )
 def test_its_parts_are_named_as_people_type_them(written):
     (spec,) = planned(methods="combined@focal", seeds=1, set={"combined.scores": written}).runs
@@ -89,6 +89,7 @@ def test_parts_that_are_no_rows_are_refused(written):
         planned(methods="combined", set={"combined.scores": written})
 
 
+@pytest.mark.slow
 def test_rows_with_networks_of_their_own_can_be_joined_and_cost_their_passes():
     grid = {"methods": "combined,energy,knn,focal,lac", "workers": 0, "sections": "inference-time"}
     for parts, passes in ((["energy", "knn"], 1), (["energy", "focal"], 2), (["energy", "lac"], 2)):

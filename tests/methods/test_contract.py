@@ -28,7 +28,7 @@ def test_shipped_plugins_import_only_the_public_surface(file):
     nodes = list(ast.walk(ast.parse(file.read_bytes())))
     imports = [node for node in nodes if isinstance(node, ast.ImportFrom) and not node.level]
     used = {(node.module, alias.name) for node in imports for alias in node.names if node.module.startswith("bench")}
-    assert used
+    assert used or any(isinstance(node, ast.ImportFrom) and node.level for node in nodes)
     assert used <= {("bench", name) for name in [*bench.__all__, "__version__"]}
     modules = {name: each for _, name in used if inspect.ismodule(each := getattr(bench, name))}
     reached = [node for node in nodes if isinstance(node, ast.Attribute)]

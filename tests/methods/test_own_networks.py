@@ -12,12 +12,15 @@ from torch.nn.functional import cross_entropy
 from torch.optim.swa_utils import AveragedModel
 from torchvision.transforms.functional import affine
 
-from bench import Basis, Batch, FitData, weights
+from bench import Basis, Batch, BenchError, FitData, weights
 from bench.common.hashing import derive_seed
 from bench.core.affine import NotAffine
 from bench.core.parameters import parameters_of
+from bench.nets.backbones import BACKBONES
 from bench.nets.lenet import LeNet
+from bench.nets.plain import new_backbone
 from bench.nets.pooled import Mlp, Pooled
+from bench.plugins.registry import Registry
 from bench.training.models import TrainedModel
 from bench.training.stacking import fit_together
 from tests.methods.moons import moons, trainer_of
@@ -215,3 +218,25 @@ def test_the_hooks_work_in_a_stack(file):
 
     together = [comparable(each) for each in fit_together(dict.fromkeys(trainers()))]
     torch.testing.assert_close(together, [comparable(each.fit()) for each in trainers()], rtol=0.02, atol=1e-3)
+
+
+@pytest.mark.parametrize("backbone", ["mlp", "resnet18", "openood-resnet18"])
+def test_packed_members_share_no_weight(backbone):
+    net, x = packed(backbone).eval().requires_grad_(False), torch.rand(1, 3, 32, 32)
+    before = net.head.logits(net.features(x))[0]
+    for each in net.parameters():
+        each.chunk(4)[2].add_(0.1)
+    assert (net.head.logits(net.features(x))[0] != before).any(1).tolist() == [False, False, True, False]
+
+
+@pytest.mark.parametrize("backbone", ["skip-mlp", "resnet20", "densenet100"])
+def test_a_network_whose_members_would_mix_is_not_packed(backbone):
+    with pytest.raises(BenchError):
+        packed(backbone)
+
+
+def packed(backbone):
+    shape, found = (3, 32, 32), Registry().networks.get(backbone)
+    net = new_backbone(found.plugin(), 32, 3, 0.0) if found else BACKBONES[backbone](shape, 3, 0.0)
+    net.input_shape = shape
+    return shipped("packed_ensembles").adapt(net)

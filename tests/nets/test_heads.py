@@ -16,7 +16,7 @@ from tests.support import cli, digit_folder, planned, run, write
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*weight_norm.* is deprecated")
 X = torch.rand(5, 1, 8, 8, generator=torch.Generator().manual_seed(0))
-READ_WEIGHTS = {"dice", "fdbd", "laplace", "nci", "residual", "scale", "vim"}
+READ_WEIGHTS = {"adascale", "combined", "weiper", "dice", "fdbd", "laplace", "nci", "residual", "scale", "vim"}
 
 
 @pytest.fixture(autouse=True)
@@ -78,6 +78,7 @@ def test_a_row_that_reads_weights_is_refused_on_a_method_that_replaces_the_head(
 def test_where_no_layer_gives_the_logits_only_the_rows_on_features_are_refused():
     given("two-heads")
     on_features = {"ash", "gmm", "gradnorm", "knn", "mahalanobis", "mahalanobis-unit", "neco", "nnguide", "pnml"}
+    on_features |= {"corp", "nac", "relation", "rmds-unit"}
     assert left_out() == READ_WEIGHTS | on_features | {"react", "rmds", "she", "vra", "outlier-odds-post-hoc"}
 
 

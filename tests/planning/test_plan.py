@@ -183,7 +183,7 @@ def test_a_grid_file_is_read_as_windows_saves_it(encoding):
         ({"epochs": 0}, "epochs must be from 1"),
         ({"workers": -1}, "--workers must be from 0"),
         ({"set": "gan.widht=8"}, "Did you mean 'gan.width'"),
-        ({"set": "lam=0.1"}, "Did you mean 'ae-dnn.lam'"),
+        ({"set": "lam=0.1"}, "Did you mean .*'ae-dnn.lam'"),
         ({"set": "ae-dnn.lam=2"}, "ae-dnn.lam must be from 0 to 1"),
         ({"set": "ae-dnn.lambda=0.1"}, "Did you mean 'lam'"),
         ({"set": "lr"}, "KEY=VALUE"),

@@ -218,6 +218,7 @@ def test_every_section_is_built_and_nothing_is_remote(small_demo):
         "tuning",
         "openood",
         "sweep",
+        "matrix",
         "shift",
         "classes",
         "near-copies",

@@ -57,6 +57,6 @@ def test_bf16_runs_the_layers_in_bf16_and_the_loss_and_the_weights_in_float32():
     trainer = Trainer(shipped("edl"), net, Recipe(precision="bf16"), None, None, None)
     batch = Batch(torch.rand(8, 1, 2, 2), torch.arange(8) % 2)
     exact = trainer.method.loss(net, batch).item()
-    assert trainer.step(batch).item() == pytest.approx(exact, rel=0.01)
+    assert trainer.step(batch)["train_loss"].item() == pytest.approx(exact, rel=0.01)
     assert types == [torch.float32, torch.bfloat16]
     assert {each.dtype for each in net.parameters()} == {torch.float32}
