@@ -58,7 +58,8 @@ class AdaScale(Derived):
 
     def predict(self, basis: Basis, x: Tensor) -> Prediction:
         (features, instability), usual = self.instability(basis, x, basis.state["deviation"]), basis.state["usual"]
-        passed = torch.searchsorted(usual, instability, right=True).double() / len(usual)
+        # Without the margin, rounding would decide whether a validation image passes its own value.
+        passed = torch.searchsorted(usual, instability * (1 + 1e-4), right=True).double() / len(usual)
         width, quantile = features.shape[1], self.high - passed * (self.high - self.low)
         kept = (width - (quantile * width).round().long()).clamp(min=1)
         sums = features.double().relu().sort(descending=True).values.cumsum(1)

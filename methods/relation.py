@@ -28,7 +28,7 @@ class Relation(Detector):
 
     def score(self, basis: Basis, features: Tensor, logits: Tensor) -> Tensor:
         unit, probs, width = normalize(features), logits.softmax(1), features.shape[1]
-        total, is_plain = logits.new_zeros(len(logits), dtype=torch.float64), not torch.compiler.is_exporting()
+        total, is_plain = torch.zeros_like(logits[:, 0], dtype=torch.float64), not torch.compiler.is_exporting()
         for known in basis.state["samples"].split(ROWS_ON_CPU if unit.is_cpu and is_plain else 64 * ROWS_ON_CPU):
             products = torch.threshold_((unit @ known[:, :width].T).mul_(probs @ known[:, width:].T), LEAST, 0)
             total -= (products if self.power == 1 else products.pow_(self.power)).sum(1)

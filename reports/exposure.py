@@ -20,6 +20,8 @@ class Exposure(Report):
         lines = []
         for row in comparison.rows:
             training = "; ".join(sources.get(source, source) for source in row.spec.ood) or "none"
+            pictures = row.spec.recipe.get(f"{row.spec.recipe.get('augment')}.pictures", "syn")
+            training += f"; the pictures of {pictures} are mixed in" if pictures not in ("syn", "none") else ""
             label = wording.flagged(row, comparison.selection)
             lines.append([label, training, chooser, row.spec.tuning or "not recorded", recipe(comparison, row)])
         notes = [
@@ -47,4 +49,4 @@ def recipe(comparison: Comparison, row: Row) -> str:
         return "given weights"
     if comparison.data.of_paper:
         return "changed" if wording.departures(row) else "the paper's"
-    return str(row.spec.recipe["backbone"])
+    return ", ".join(filter(None, [row.spec.recipe["backbone"], wording.augmentation(row)]))

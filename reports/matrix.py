@@ -94,10 +94,11 @@ def heat_map(comparison: Comparison, ood_set: str, grid: Grid, lines: list[str],
 
     selection = comparison.selection
     values = [[row.mean("auroc", selection, ood_set) if row else math.nan for row in each] for each in grid]
-    figure, axes = figures.canvas(1.3 + 0.3 * len(lines))
+    figure, axes = figures.canvas(1.6 + 0.3 * len(lines))
     axes.set_axis_on()
     left, bottom = min(0.5, 0.03 + 0.011 * max(map(len, lines))), 1.2 / figure.get_figheight()
-    axes.set_position((left, bottom, min(0.99 - left, 0.12 * len(columns)), 0.98 - bottom))
+    axes.set_position((left, bottom, min(0.99 - left, 0.18 * len(columns)), 1 - 0.3 / figure.get_figheight() - bottom))
+    axes.set_title(f"AUROC against {ood_set}", fontsize="medium", loc="left")
     looks = {"cmap": "Blues", "cbar": False, "linewidths": 0.5, "annot": len(columns) <= 12, "fmt": ".3f"}
     seaborn.heatmap(values, xticklabels=columns, yticklabels=lines, ax=axes, **looks)
     axes.grid(False)

@@ -91,6 +91,7 @@ def recipe(row: Row) -> str:
         f"{given['lr']:g}{schedule}, {'decoupled' if optimizer == 'AdamW' else 'L2'} weight decay "
         f"{given['weight_decay']:g} and batch size {given['batch_size']}"
         + (f", with random {augmented}" if augmented else "")
+        + (f", under the augmentation {augmentation}" if (augmentation := wording.augmentation(row)) else "")
     )
 
 

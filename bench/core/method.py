@@ -80,7 +80,12 @@ Loss = Tensor | Mapping[str, Tensor]
 def loss_parts(loss: object) -> dict[str, Tensor]:
     """The whole loss under `train_loss`, and each part under `train_loss/NAME`, as a fit's history has them."""
     parts: Mapping[str, Any] = loss if isinstance(loss, Mapping) else {"": loss}
-    if not parts or not all(isinstance(each, Tensor) and each.numel() == 1 for each in parts.values()):
+    wrong = [name for name, each in parts.items() if not (isinstance(each, Tensor) and each.numel() == 1)]
+    if wrong and parts is loss:
+        raise BenchError(
+            f"the part {wrong[0]!r} of `loss` must be one number as a tensor. A step may leave a part out."
+        )
+    if wrong or not parts:
         raise BenchError(
             "`loss` must return one number as a tensor, or a dict of such. Take the `.mean()` of the batch."
         )

@@ -9,13 +9,15 @@ from typing import Any
 import numpy as np
 
 from bench.common.errors import BenchError
-from bench.common.files import expand_user
+from bench.common.files import expand_user, printable
 from bench.common.words import canonical, some
 from bench.core.augmentation import Augmentation
 from bench.core.parameters import defaults_of, instantiate
+from bench.core.roles import Role
 from bench.data.folder import DataFolder
 from bench.data.image_files import files_under
 from bench.data.kinds.images.decoded import Decoded, decode
+from bench.data.pairs import PairData
 from bench.data.resizing import Resize
 from bench.data.sets import SampleSet, Shape, array_digest
 from bench.plugins.registry import LoadedPlugin
@@ -47,8 +49,18 @@ class ResolvedAugmentation:
 
     def stated(self) -> dict[str, Any]:
         """What is not at its default, under the keys of `--set`."""
-        spec, defaults = self.spec, defaults_of(self.found.plugin)
-        return {f"{spec.name}.{key}": value for key, value in spec.params.items() if value != defaults[key]}
+        defaults = defaults_of(self.found.plugin)
+        changed = {key: value for key, value in self.params.items() if value != defaults[key]}
+        if self.source == "folder":
+            changed["pictures"] = f"{printable(self._folder.resolve().name)} ({self._contents})"
+        return {f"{self.found.plugin.name}.{key}": value for key, value in changed.items()}
+
+    def held_out_sets(self, data: PairData) -> list[Role]:
+        """The sets that nothing may train on, and that have one of its own pictures."""
+        if self.source != "folder" or data.is_placeholder:
+            return []
+        own, held_out = self.own_pictures(data.info.shape).hashes(), (r for r in data.sets if r.stage != Role.TRAIN)
+        return [role for role in held_out if np.isin(own, data.sets[role].hashes()).any()]
 
     def remarks(self) -> list[str]:
         skipped = self._decoded.skipped.items() if self.source == "folder" else ()
@@ -61,12 +73,15 @@ class ResolvedAugmentation:
 
     @property
     def _contents(self) -> str:
-        rows = self._decoded.readable()
-        return f"{len(rows)} own, {array_digest(self._decoded.contents[rows])[:8]}"
+        return array_digest(self._decoded.contents[self._decoded.readable()])[:8]
+
+    @property
+    def _folder(self) -> Path:
+        return expand_user(self.plugin.pictures)
 
     @cached_property
     def _decoded(self) -> Decoded:
-        folder, key = expand_user(self.plugin.pictures), f"{self.found.plugin.name}.pictures"
+        folder, key = self._folder, f"{self.found.plugin.name}.pictures"
         if not folder.is_dir():
             raise BenchError(
                 f"{key}: there is no folder {folder}. Give a folder of images, or syn for procedural ones."

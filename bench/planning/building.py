@@ -80,7 +80,8 @@ def _tree(row: ResolvedRow, pair: type[Pair], rows: Rows, data: DataInfo | None,
     if tree.fits > limits.JOBS:
         raise BenchError(f"the row {name!r} needs {tree.fits:,} fits; the limit is {limits.JOBS:,}. Use fewer members.")
     for reason in _reasons_against(tree, pair, rows, data):
-        raise Unsupported((*above, name)[0], pair.name, reason)
+        part = f"It rests on {name}, which cannot run. " if above and not tree.origin else ""
+        raise Unsupported((*above, name)[0], pair.name, part + reason)
     return tree
 
 
@@ -152,7 +153,7 @@ def _reasons_in_parents(tree: RowTree, size: int) -> Iterator[str]:
         yield "It reads the head's weights, and this network's head is not affine. Add --set new_head=true."
     ancestors = list(tree.lineage())[1:]
     if any(trials.changes_head(each.row.method) for each in ancestors) and trials.lacks_affine_parent(tree):
-        yield "It reads the head's weights, and its parent has no linear head. Change its `of`."
+        yield "It reads the head's weights, and its parent has no linear head. Choose another parent, in `of` or after @."
 
 
 def _reasons_in_data(tree: RowTree, data: PairData) -> Iterator[str]:
@@ -160,6 +161,9 @@ def _reasons_in_data(tree: RowTree, data: PairData) -> Iterator[str]:
         yield "It needs training samples of every class that the model can answer. Add some for the other classes."
     if isinstance(train := data.sets[Role.TRAIN], AbsentSet) and tree.needs_train:
         yield f"It needs the training images, but {train.reason}"
+    for augmentation in (each.row.augmentation for each in tree.origins if each.trains and each.row.augmentation):
+        if held_out := augmentation.held_out_sets(data):
+            yield f"Its augmentation would train on images of the sets {listed(held_out)}. Give it other pictures."
     halvings = sum(each.halves_val for each in tree.lineage())
     if halvings and 0 < data.sets[Role.VAL].count < 2**halvings:
         yield f"Too few validation {data.info.noun}s are there both to choose its parent and to calibrate. Give more."

@@ -1,6 +1,6 @@
 """Resolves a row on a pair: its method, parameters and recipe after every layer of settings."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -165,6 +165,8 @@ class Rows:
     def choose(self, name: str) -> str:
         if composed := self._composed(name):
             return composed
+        if not self._is_named(name) and canonical(name) in map(canonical, self.registry.augmentations):
+            raise BenchError(f"{name} is an augmentation, and no method. Give it as --set augment={name}.")
         # A broken file is the likelier cause of an unknown name than a typo.
         if self.registry.broken and canonical(name) not in map(canonical, self.names):
             raise BenchError(f"no method named {name!r}. {self.registry.hint()}")
@@ -183,7 +185,10 @@ class Rows:
             return name if name in self._parents else None
         detector, parent = map(self.choose, name.split("@", 1))
         if not issubclass(self.method_of(detector).plugin, Derived):
-            raise BenchError(f"{detector} trains its own network, so {name!r} is no row. Write it as knn@{detector}.")
+            raise BenchError(
+                f"{detector} trains its own network, so it cannot run on that of {parent}. Before an @ stands a "
+                f"post-hoc method, as in knn@{detector}."
+            )
         self._parents[name := f"{detector}@{parent}"] = parent
         self.definitions[name] = RowDefinition(detector, f"{self._label(detector)} on {self._label(parent)}")
         return name
@@ -211,6 +216,17 @@ class Rows:
         if self.grid.new_methods:
             names += [name for name in self.names if name not in self._in_grids]
         return list(dict.fromkeys(self.choose(each) for name in names for each in self._crossed(name)))
+
+    def is_optional(self, row: str) -> bool:
+        """Whether it is left out where it cannot run. A row that the command has named on its own is an error."""
+        named = (self.choose(name) for name in self.grid.methods if len(self._crossed(name)) == 1)
+        return not self.grid.methods_given or row not in named
+
+    def check_used(self, augmentations: Collection[str]) -> None:
+        """The command's settings of an augmentation must reach one of these, which its rows train with."""
+        for key in (key for _, key in self._last_layer if key in self._recipe_keys.keys() - RECIPE_KEYS.keys()):
+            if (name := key.rpartition(".")[0]) not in augmentations:
+                raise BenchError(f"{key} is set, but no row trains with {name}. Add --set augment={name}.")
 
     def variants(self, row: str) -> list[Mapping[str, Any]]:
         """The values of each instance that stands for this row. Its name or its class has none."""
@@ -245,6 +261,8 @@ class Rows:
                     if scope == wanted:
                         (params if scope and key in params else recipe)[key] = value
                         origins[key] = pair.tuning if layer is pair_layer else origin
+                        if scope in self.shipped and layer is self._row_layers[scope]:
+                            origins[key] = self.shipped[scope].tuning
         # A derived row trains nothing, so only its parents' recipes count.
         values = params if issubclass(found.plugin, Derived) else recipe | params
         tuned = [key for key in origins if key in values and values[key] != known[key].default]
@@ -348,7 +366,9 @@ class Rows:
     def _read(self, parameter: Parameter, value: object, key: str) -> Any:
         read = parameter.read(value, key)
         if parameter is RECIPE_KEYS["augment"]:
-            return choose("augmentation", read, ["none", *self.registry.augmentations], self.registry.hint())
+            hint = f"A row takes one; --sweep augment=a,b compares several. {self.registry.hint()}"
+            hint = f"{read} is a method, for --methods." if self._is_named(read) else hint
+            return choose("augmentation", read, ["none", *self.registry.augmentations], hint)
         if parameter is not RECIPE_KEYS["backbone"]:
             return read
         architecture = self._architectures.get(read) or Architecture.named(read, self.registry)

@@ -20,6 +20,7 @@ from bench.training.recipe import paper_recipe
 __all__ = [
     "Note",
     "absent_seeds",
+    "augmentation",
     "caption",
     "caveats",
     "counted",
@@ -236,11 +237,18 @@ def replaced_weights(rows: Iterable[Row]) -> list[str]:
     return [Note(f"{some(names)}: {text}. Run such a row again for the current weights.", "weights")] if names else []
 
 
+def augmentation(row: Row) -> str:
+    """Its name with the parameters that are not at their defaults, or nothing."""
+    name = row.spec.recipe.get("augment", "")
+    own = [f"{key.rpartition('.')[2]} = {each}" for key, each in row.spec.recipe.items() if key.startswith(f"{name}.")]
+    return f"{name} with {listed(own)}" if own else name
+
+
 def departures(row: Row) -> dict[str, str]:
     """How the row's recipe differs from the paper's, by setting."""
     recipe = row.spec.recipe if row.trained else {}
     changed = {key: value for key, value in paper_recipe().items() if recipe.get(key, value) != value}
-    texts = _SWITCHES | {"augment": f"the augmentation {recipe.get('augment')}"}
+    texts = _SWITCHES | {"augment": f"the augmentation {augmentation(row)}"}
     return {key: texts.get(key, f"{key} {recipe[key]}, not {value}") for key, value in changed.items()}
 
 

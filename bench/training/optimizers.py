@@ -31,9 +31,10 @@ def groups_of(method: Method, net: Backbone, recipe: Recipe) -> list[Group]:
     """The method's own, after one of all other parameters that are trained."""
     left, groups = {id(each): name for name, each in net.named_parameters()}, []
     for given in method.parameter_groups(net):
-        if not isinstance(given, Mapping) or "params" not in given or not set(given) <= {"params", *_OPTIONS}:
-            keys = listed(map(repr, _OPTIONS), "or")
-            raise BenchError(f"`parameter_groups` must return a list of dicts, each with 'params' and any of {keys}.")
+        if not isinstance(given, Mapping) or "params" not in given:
+            raise BenchError("`parameter_groups` must return a list of dicts, each with 'params'.")
+        for key in given.keys() - {"params", *_OPTIONS}:
+            raise BenchError(f"`parameter_groups` cannot set {key!r}. A group takes {listed(map(repr, _OPTIONS))}.")
         members = [given["params"]] if isinstance(given["params"], Tensor) else list(given["params"])
         names = [left.pop(id(each), "") for each in members]
         if not all(names):

@@ -203,13 +203,15 @@ class Setup:
                 variants = [row_tree(name, pair, rows, data, values=values) for rows, values in asked]
                 trees += {digest(each.params(), each.recipe()): each for each in variants}.values()
             except Unsupported as error:
-                if self.grid.methods_given:
+                if not self.rows.is_optional(name):
                     raise
                 left_out[name] = error.reason
         if not trees:
             # Missing images cost only this pair, as a failed download does.
             kind = DownloadError if data and isinstance(data.sets[Role.TRAIN], AbsentSet) else BenchError
             raise kind(f"no row can run on {pair.name}. {' '.join(dict.fromkeys(left_out.values()))}")
+        trained = (origin.row for tree in trees for origin in tree.origins if origin.trains)
+        self.rows.check_used({row.recipe.augment for row in trained})
         if len({rows.resize(pair) for rows in self._swept}) > 1:
             raise BenchError(
                 "the backbones of --sweep take different images. Run them one by one, with the same --out."

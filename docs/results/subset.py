@@ -14,7 +14,5 @@ for name, size in SIZES.items():
     whole = np.load(bundles / f"{name}.npz")
     count = len(whole["labels"])
     rows = np.random.RandomState(0).permutation(count)[:size]
-    note = "; ".join(
-        [f"a random subset, {size:,} of {count:,} images", *([str(whole["note"])] if "note" in whole else [])]
-    )
+    note = f"a random subset, {size:,} of {count:,} images; {whole.get('note', '')}"
     np.savez(folder / f"{name}.npz", images=whole["images"][rows], labels=whole["labels"][rows], note=note.rstrip("; "))

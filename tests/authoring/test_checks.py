@@ -175,3 +175,11 @@ def test_state_outside_the_network_fails_with_where_it_belongs(count, title):
 def test_state_in_a_buffer_passes():
     write("methods/counting.py", COUNTING.format(count="net.steps"))
     assert faults("counting") == {}
+
+
+@pytest.mark.slow
+def test_a_new_augmentation_passes_and_fails_without_its_clamp():
+    name, file = write_plugin("augmentation", "my-noise", Registry())
+    assert faults(name) == {}
+    file.write_text(file.read_text().replace(".clamp(0, 1)", ""))
+    assert len(faults(name)) == 1

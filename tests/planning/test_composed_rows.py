@@ -49,8 +49,8 @@ def test_an_augmentations_code_parameters_and_pictures_decide_the_fit():
     file = write("augmentations/cutout.py", documented("cutout"))
     pictures = [fit("augment=pixmix", f"pixmix.pictures={name}") for name in ("first", "moved", "second", "syn")]
     assert pictures[0] == pictures[1]
-    assert pictures[3] == fit("ordinary.augment=PixMix") == fit("augment=pixmix", "augmix.severity=1")
-    assert fit() == fit("augment=none") == fit("pixmix.beta=1")
+    assert pictures[3] == fit("ordinary.augment=PixMix")
+    assert fit() == fit("augment=none")
     before = fit("augment=cutout")
     file.write_text(file.read_text().replace("0.0", "0.5"))
     others = [fit(), fit("augment=pixmix", "ordinary.pixmix.beta=1"), before, fit("augment=cutout")]
@@ -58,12 +58,35 @@ def test_an_augmentations_code_parameters_and_pictures_decide_the_fit():
 
 
 @pytest.mark.parametrize(
-    "setting", ["augment=pixmx", "pixmix.beta=0", "pixmix.bet=1", "pixmix.pictures=absent", "pixmix.pictures=empty"]
+    "setting",
+    [
+        "augment=pixmx",
+        "pixmix.beta=0",
+        "pixmix.bet=1",
+        "augmix.severity=1",
+        "pixmix.pictures=absent",
+        "pixmix.pictures=empty",
+    ],
 )
 def test_a_wrong_augmentation_is_refused_before_anything_is_trained(setting):
     write("empty/notes.txt", "no image")
     with pytest.raises(bench.BenchError):
         planned(methods="ordinary", set=["augment=pixmix", setting])
+
+
+def test_pictures_that_are_held_out_are_refused():
+    known, unknown = digit_folder("known", {"a": 0, "b": 1}, 40), digit_folder("unknown", {"c": 2}, 30)
+    options = {"images": known, "ood": unknown, "methods": "knn"}
+    assert planned(**options, set={"augment": "pixmix", "pixmix.pictures": digit_folder("other", {"d": 3})}).runs
+    for leaking in (known, unknown):
+        with pytest.raises(bench.BenchError):
+            planned(**options, set={"augment": "pixmix", "pixmix.pictures": leaking})
+
+
+def test_a_pairing_that_cannot_run_is_left_out_of_a_product_and_refused_alone():
+    assert set(fits(methods="energy+fdbd@focal+t2fnorm")) == {"energy@focal", "fdbd@focal", "energy@t2fnorm"}
+    with pytest.raises(bench.BenchError):
+        planned(methods="energy,fdbd@t2fnorm")
 
 
 def test_vectors_take_only_an_augmentation_that_needs_no_pixels():
@@ -91,13 +114,19 @@ def test_vectors_take_only_an_augmentation_that_needs_no_pixels():
 def test_one_command_gives_the_matrix_and_the_curves_of_a_loss():
     digit_folder("pictures", {"0": 0}, 3)
     methods, settings = "ordinary,rotpred,energy+knn+combined@ordinary+rotpred", "pixmix.pictures=pictures"
-    options = {"sweep": "augment=none,pixmix", "sections": "matrix,training-curves", "set": settings, "epochs": 2}
+    options = {
+        "sweep": "augment=none,pixmix",
+        "sections": "matrix,training-curves,protocol",
+        "set": settings,
+        "epochs": 2,
+    }
     results = run(methods=methods, **options)
     (comparison,) = results.comparisons
     rows = {(row.name, row.setting("augment")): row for row in comparison.rows}
     assert len({run.spec.model.only_network.fit for run in results.runs}) == 4
     assert FAILED_SECTION not in (results.out / "report/index.html").read_text()
     assert (results.out / "report/figures/loss-parts-digits.png").is_file()
+    assert "the augmentation pixmix with pictures = pictures" in (results.out / "report/index.html").read_text()
     (ood_set,) = comparison.data.ood_summary
     table = (results.out / f"report/tables/digits-matrix-{ood_set}.md").read_text()
     lines = [line for line in table.splitlines() if line.startswith("|")][2:]

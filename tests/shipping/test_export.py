@@ -263,3 +263,13 @@ def test_loading_a_model_imports_nothing_above_shipping(trained):
     parts = {name.split(".")[1] for name in modules if name.startswith("bench.")}
     assert "shipping" in parts
     assert not parts & {"api", "workflows", "reporting", "execution", "planning", "tasks", "results", "store"}
+
+
+@pytest.mark.slow
+def test_the_leading_methods_are_exported_and_those_without_a_gradient_have_a_graph():
+    pytest.importorskip("onnxruntime")
+    graphs = ["relation", "weiper", "corp", "rmds-unit", "rotpred", "t2fnorm", "cider", "packed-ensembles"]
+    results = run(methods=[*graphs, "adascale", "nac", "godin"], epochs=4, workers=0)
+    for row in results.comparisons[0].rows:
+        results.export(row.name, method=row.name, onnx=row.name in graphs)
+        assert Path(row.name, "model.onnx").is_file() == (row.name in graphs)

@@ -18,7 +18,7 @@ from bench.planning.rows import Rows
 from bench.plugins.registry import Registry
 from bench.tasks.context import THREADS
 from bench.training import simulated
-from bench.workflows.authoring.checks import CHECKS, loss_falls, resumes, run_checks, runs_on_a_gpu
+from bench.workflows.authoring.checks import CHECKS, keeps_images, loss_falls, resumes, run_checks, runs_on_a_gpu
 from bench.workflows.authoring.network_checks import NETWORK_CHECKS, ToyNetwork
 from bench.workflows.authoring.toy_fit import ToyFit
 
@@ -36,6 +36,7 @@ def check_row(name: str, grid: Grid, *, on_gpu: bool = False) -> Iterator[tuple[
     pair = rows.pair("digits")
     tree = row_tree(rows.choose(name), pair, rows, sweep=False)
     skipped: list[object] = [loss_falls, resumes] if tree.parents else []
+    skipped += [] if tree.row.augmentation and tree.row.augmentation.plugin.needs_pixels else [keeps_images]
     skipped += [] if on_gpu and (torch.cuda.is_available() or simulated.is_supported()) else [runs_on_a_gpu]
     checks = {title: check for title, check in CHECKS.items() if check not in skipped}
     toy = ToyFit(tree, load_pair(pair, DataFolder.at(grid.data), rows.resize(pair)))

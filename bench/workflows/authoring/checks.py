@@ -87,6 +87,15 @@ def loss_falls(toy: ToyFit) -> None:
         )
 
 
+def keeps_images(toy: ToyFit) -> None:
+    assert toy.tree.row.augmentation
+    batch = toy.batch()
+    changed = toy.tree.row.augmentation.plugin.augment(batch.replace(pictures=batch.x_ood.clone()))
+    for x in (changed.x, changed.x_ood):
+        if not ((x >= 0) & (x <= 1)).all():
+            raise BenchError(f"its pixels run from {x.min():g} to {x.max():g}. End it with `.clamp(0, 1)`.")
+
+
 def score_ranks(toy: ToyFit) -> None:
     torch.manual_seed(0)
     known, unknown = (predict_set(toy.model.predict, s, toy.info.classes).score for s in (toy.val, toy.val_ood))
@@ -178,6 +187,7 @@ def _with_own_nets(model: Any) -> Model:
 CHECKS: dict[str, Callable[[ToyFit], None]] = {
     "fits, and predicts the right shapes with probabilities that sum to one": fits_and_predicts,
     "stays finite at extreme logits": survives_extreme_logits,
+    "its augmented images lie in [0, 1]": keeps_images,
     "its loss falls": loss_falls,
     "its score is neither constant nor upside down": score_ranks,
     "a prediction ignores the rest of its batch": ignores_the_rest_of_the_batch,
