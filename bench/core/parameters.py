@@ -10,6 +10,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache, reduce
 from operator import or_
+from pathlib import PurePath
 from typing import Annotated, Any, Literal, TypeVar
 
 from bench.common.errors import BenchError
@@ -148,7 +149,9 @@ def _as_typed(kind: Any, low: float = -math.inf, high: float = math.inf) -> Any:
         return Annotated[kind, Before(lambda value: None if canonical(str(value)) == "none" else value)]
     if kind is bool:
         return Annotated[kind, Before(lambda value: _TRUTHS.get(canonical(str(value))))]
-    if kind not in (str, ...):
+    if kind is str:
+        return Annotated[kind, Before(lambda value: str(value) if isinstance(value, PurePath) else value)]
+    if kind is not ...:
         raise TypeError(f"a parameter must be annotated as bool, int, float, str, a Literal or a tuple, not {kind}")
     return kind
 

@@ -153,7 +153,7 @@ def _reasons_in_parents(tree: RowTree, size: int) -> Iterator[str]:
         yield "It reads the head's weights, and this network's head is not affine. Add --set new_head=true."
     ancestors = list(tree.lineage())[1:]
     if any(trials.changes_head(each.row.method) for each in ancestors) and trials.lacks_affine_parent(tree):
-        yield "It reads the head's weights, and its parent has no linear head. Choose another parent, in `of` or after @."
+        yield "It reads the head's weights, and its parent has no linear head. Give it another, in `of` or after @."
 
 
 def _reasons_in_data(tree: RowTree, data: PairData) -> Iterator[str]:
