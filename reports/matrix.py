@@ -8,7 +8,7 @@ from typing import Any
 from bench import Cell, Column, Comparison, Figure, Report, Row, Table, figures, wording
 
 OWN_SCORE = "Own score"
-ABOUT = "A line is a trained row, and a column a detector on its network. An empty cell was not run."
+ABOUT = "A line is a trained row, and a column a detector on its network. An empty cell has no result."
 
 
 @dataclass(frozen=True)
@@ -57,13 +57,13 @@ def placed(rows: Sequence[Row]) -> dict[tuple[Place, Place], Row]:
         params = {key: value for key, value in row.spec.params.items() if key != "of"}
         own = {key: value for key, value in params.items() if "." not in key}
         if (parent := row.spec.params.get("of")) is None:
-            cells.setdefault((Place.of(row.spec.label, own | row.spec.recipe), Place(OWN_SCORE)), row)
+            cells.setdefault((Place.of(row.spec.label, {**own, **row.spec.recipe}), Place(OWN_SCORE)), row)
             continue
         inherited = {key.rpartition(".")[2]: each for key, each in params.items() if f".{parent}." in f".{key}"}
         inherited.pop("method", None)
         if "of" not in inherited:
             detector = composed[row][0] if row in composed else row.spec.label
-            line = Place.of(labels.get(parent, parent), inherited | row.spec.recipe)
+            line = Place.of(labels.get(parent, parent), {**inherited, **row.spec.recipe})
             cells.setdefault((line, Place.of(detector, own)), row)
     has_detector = {line for line, column in cells if column.label != OWN_SCORE}
     return {place: row for place, row in cells.items() if place[0] in has_detector}
@@ -83,7 +83,7 @@ def table(comparison: Comparison, ood_set: str, grid: Grid, lines: list[str], co
         return Cell(text + wording.flagged(row, selection).removeprefix(row.label), bold=row in best)
 
     notes = [*wording.caveats(shown, selection), f"{ABOUT} Bold is the best mean over the seeds."]
-    body = [[line, *map(cell, rows)] for line, rows in zip(lines, grid, strict=True)]
+    body = [[Cell(line), *map(cell, rows)] for line, rows in zip(lines, grid, strict=True)]
     caption = wording.caption(comparison, f"AUROC against {ood_set}", selection)
     headings = [Column("Training", align="left"), *map(Column, columns)]
     return Table(f"{comparison.name}-matrix-{ood_set}", caption, headings, body, notes=notes)

@@ -21,15 +21,23 @@ class TrainingCurves(Report):
 
     def build_for(self, comparison: Comparison) -> Iterator[Figure]:
         yield from self.validation(comparison)
-        if places := [(row, part) for row in comparison.stored_rows for part in parts_of(row)]:
-            figure, every = figures.panels([row.label for row, _ in places], min(4, len(places)), 0.95, "epoch")
-            for (row, part), axes in zip(places, every, strict=True):
-                for run in row.stored:
-                    values = [each.get(part, 0) for each in run.fit["history"]]
-                    axes.plot(range(1, len(values) + 1), values, color=figures.colour_of(row), linewidth=0.7)
-                axes.text(0.97, 0.94, part.removeprefix(PART), transform=axes.transAxes, ha="right", va="top")
-            caption = wording.caption(comparison, "each part of the training loss, a line for each seed")
-            yield Figure(f"loss-parts-{comparison.name}", caption, figure)
+        if parts := {row: names for row in comparison.stored_rows if (names := parts_of(row))}:
+            yield self.loss_parts(comparison, parts)
+
+    def loss_parts(self, comparison: Comparison, parts: dict[Row, list[str]]) -> Figure:
+        """Each row starts a new line of panels."""
+        across = min(4, max(map(len, parts.values())))
+        places = [(row, part) for row, names in parts.items() for part in names + [""] * (-len(names) % across)]
+        titles = [row.label if part == parts[row][0] else "" for row, part in places]
+        figure, every = figures.panels(titles, across, 0.95, "epoch")
+        for (row, part), axes in zip(places, every, strict=True):
+            axes.set_visible(bool(part))
+            for run in row.stored:
+                values = [each.get(part, 0) for each in run.fit["history"]]
+                axes.plot(range(1, len(values) + 1), values, color=figures.colour_of(row), linewidth=0.7)
+            axes.text(0.97, 0.94, part.removeprefix(PART), transform=axes.transAxes, ha="right", va="top")
+        caption = wording.caption(comparison, "each part of the training loss, a line for each seed")
+        return Figure(f"loss-parts-{comparison.name}", caption, figure)
 
     def validation(self, comparison: Comparison) -> Iterator[Figure]:
         rows = [row for row in comparison.figure_rows if row.stored[0].fit["history"]]
