@@ -5,8 +5,9 @@ states of 1,000 training samples fill a histogram for each channel, and a bin is
 score is minus the mean coverage, over the features and the `stages` before the last. With `stages=0` it needs no
 pixels.
 
-The bins, α and O are the authors' for a ResNet-18 on CIFAR-10. They take as many samples of each class, where we take
-them at random, and with fewer samples we lower O in proportion. pytorch-ood's version has other bins and other sums.
+The bins, α and O are the authors' for a ResNet-18 on CIFAR-10, and on another network α needs a search. They take as
+many samples of each class, where we take them at random, and with fewer samples we lower O in proportion. pytorch-ood's
+version has other bins and other sums.
 """
 
 import math
@@ -29,7 +30,7 @@ class Nac(Derived):
     stages: int = parameter(3, low=0, high=len(STAGES))
     samples: int = parameter(1000, low=1)
     # α and O of the features.
-    steepness: float = tunable(100.0, low=1.0, high=1000.0, log=True, limits=(1e-6, 1e6))
+    steepness: float = tunable(100.0, low=1.0, high=1000.0, log=True, limits=(1e-6, 1e6), grid=(1, 10, 100))
     enough: int = tunable(50, low=5, high=100, log=True, limits=(1, 1e6), grid=(10, 50))
 
     @property

@@ -44,7 +44,7 @@ LEADERBOARD = {
     "mahalanobis-layers": Entry(60.43, 73.90, {"stages": False, "step": 0.0007, "ridge": 1e-6}),
     "relation": Entry(89.77, 92.21),
     "adascale": Entry(83.92, 88.00, {"variant": "a", "lam": 10, "step": 0.5, "pixel_share": 0.05}),
-    "nac": Entry(90.93, 94.60, {"stages": 3, "samples": 1000, "steepness": 100}),
+    "nac": Entry(90.93, 94.60, {"stages": 3, "samples": 1000}),
     "weiper": Entry(90.54, 93.12, {"heads": 100, "bins": 100, "feature_smoothing": 4, "logit_smoothing": 15}),
     "rotpred": Entry(92.68, 96.62, {"weight": 1}),
     "t2fnorm": Entry(92.79, 96.98, {"tau": 0.1}),
