@@ -4,7 +4,8 @@ A table stands between `<!-- NAME of ROW,ROW,… -->` and `<!-- end -->`, where 
 `<!-- PAIR-gaps of ROW/ROW,… -->` gives the paired differences on which the verdicts rest; `ROW:epistemic` is that
 row with its epistemic value as the OOD score. `PAIR-headline` gives the README's table, and `lambda` and `disentangle`
 the tables of those studies. `post-hoc of BACKBONE,…` has the detectors on those networks. `networks of FILE` has the
-rows of that CSV file, and `shift of TABLE` a table of `shift.csv`. `targets` and `ablation` are those of Outlier odds.
+rows of that CSV file, and `shift of TABLE` a table of `shift.csv`. `targets of METHOD` has those of
+one of our own methods. `by-pair of ROW,…` has those rows' AUROC on each pair, and `ablation` is that of Outlier odds.
 """
 
 import re
@@ -27,12 +28,11 @@ from bench.typesetting.layout import TableLayout
 from bench.typesetting.markdown import table_to_markdown
 from bench.workflows.studies import disentangle, trade_off
 from bench.workflows.studies.readings import StudyTable
-from tests.reports.odds_targets import target_rows
+from tests.reports.targets import POST_HOC, committed, target_rows
 from tests.support import ROOT
 
 README, PAGE, RESULTS = ROOT / "README.md", ROOT / "docs/results.md", ROOT / "docs/results/results.csv"
 BLOCK = re.compile(r"^(<!-- (\S+) of (\S+) -->\n).*?^(?=<!-- end -->)", re.DOTALL | re.MULTILINE)
-POST_HOC = RESULTS.with_name("post-hoc.csv")
 GAPS = [("auroc", "paper"), ("auroc", "id-only"), ("accuracy", "paper"), ("ece", "paper")]
 
 
@@ -100,19 +100,20 @@ def gap_lines(pair, matches):
 
 
 def post_hoc_lines(backbones):
-    (comparison,) = Results(RESULTS.parent, [POST_HOC]).comparisons
+    files = ["dinov2.csv"] if "dinov2" in backbones else POST_HOC
+    (comparison,) = Results(RESULTS.parent, list(map(RESULTS.with_name, files))).comparisons
     labels, columns = {row.name: row.spec.label for row in comparison.rows}, {}
     for backbone in backbones.split(","):
         own = replace(comparison, rows=[row for row in comparison.rows if row.spec.model.backbone == backbone])
         for (metric, title), group in product({"auroc": "AUROC ↑", "fpr95_ood": "FPR95 ↓"}.items(), ("near", "far")):
             cells = report_tables.metric_cells(own, metric, "id-only", group, 3, percent=True)
-            columns[Column(f"{group} {title}", group=backbone)] = dict(
+            columns[Column(f"{group} {title}", group=backbone.rpartition("/")[2])] = dict(
                 zip((r.name for r in own.rows), cells, strict=True)
             )
     flagged = {row.name for row in comparison.rows if row.score_faults("id-only")}
     lines = [
         [label + " §" * (name in flagged), *(cells.get(name, "not run") for cells in columns.values())]
-        for name, label in labels.items()
+        for name, label in sorted(labels.items(), key=lambda row: row[0].endswith("-tuned"))
     ]
     return markdown(["Method", *columns], lines)
 
@@ -121,7 +122,26 @@ def network_lines(file):
     (comparison,) = Results(RESULTS.parent, [RESULTS.with_name(file)]).comparisons
     shown = ("accuracy", "ece", "nll", "auroc", "auroc_epistemic")
     table = report_tables.metric_table("", "", comparison, "id-only", shown, 3)
-    return markdown(table.columns[:-1], [line[:-1] for line in table.rows])
+    # The last column is the number of seeds, which the text gives where all rows have the same.
+    end = -1 if len({len(row.values("accuracy", "id-only")) for row in comparison.rows}) == 1 else None
+    return markdown(table.columns[:end], [line[:end] for line in table.rows])
+
+
+def by_pair_lines(names):
+    found = committed("results.csv", "odds-pairs.csv").query("metric == 'auroc'")
+    labels, names = dict(zip(found.method, found.label, strict=True)), names.split(",")
+    pairs = {
+        "svhn-cifar10": "SVHN against CIFAR-10",
+        "mnist-notmnist": "MNIST against notMNIST",
+        "mnist6": "MNIST's digits 0–5 against 6–9",
+        "cifar5": "CIFAR-10 classes 5–9 against 0–4",
+    }
+    values = found.groupby(["pair", "method"]).value.apply(list)
+    lines = [
+        [title, *(wording.mean_and_std(values[pair, name]) for name in names), str(len(values[pair, names[-1]]))]
+        for pair, title in pairs.items()
+    ]
+    return markdown(["Pair", *(labels[name] for name in names), "n"], lines)
 
 
 def shift_lines(kind):
@@ -184,7 +204,7 @@ def ablation_lines(selection):
 
 
 OWN_FILES = {"post-hoc": post_hoc_lines, "networks": network_lines, "shift": shift_lines}
-OWN_FILES |= {"targets": target_lines, "ablation": ablation_lines}
+OWN_FILES |= {"targets": target_lines, "ablation": ablation_lines, "by-pair": by_pair_lines}
 
 
 def lines_of(name, rows):

@@ -1,23 +1,32 @@
-"""The targets of Outlier odds, each with what the committed results give and whether that meets it."""
+"""The targets of our own methods, each with what the committed results give and whether that meets it."""
+
+from functools import cache
 
 import pandas as pd
 
 from tests.support import ROOT
 
 FOLDER = ROOT / "docs/results"
+POST_HOC = ("post-hoc.csv", "post-hoc-more.csv")
+NEED_PIXELS = ["odin", "gram", "rankfeat", "mahalanobis-layers", "outlier-odds-post-hoc", "nac", "adascale"]
 
 
-def means(file, query):
+@cache
+def committed(*files):
+    lines = pd.concat(pd.read_csv(FOLDER / file, low_memory=False) for file in files)
+    return lines.fillna({"ood_set": "", "train_ood": ""}).query("selection == 'id-only'")
+
+
+def means(query, *files):
     """By metric and OOD set, and then by row."""
-    lines = pd.read_csv(FOLDER / file, low_memory=False).fillna({"ood_set": "", "train_ood": ""})
-    lines = lines.query(f"selection == 'id-only' and {query}")
+    lines = committed(*files).query(query)
     return lines.groupby(["metric", "ood_set", "method"]).value.mean(), dict(
         zip(lines.method, lines.label, strict=True)
     )
 
 
 def on_svhn(row):
-    values, _ = means("results.csv", "pair == 'svhn-cifar10'")
+    values, _ = means("pair == 'svhn-cifar10'", "results.csv")
     for metric, title, sign in (("accuracy", "Accuracy", 1), ("nll", "NLL", -1)):
         ours, plain = values[metric, "", row], values[metric, "", "ordinary"]
         yield f"SVHN: {title}", f"no worse than Ordinary's {plain:.3f}", f"{ours:.3f}", sign * ours >= sign * plain
@@ -56,9 +65,9 @@ def ahead(title, values, labels, row, margin):
 
 
 def beside_rivals(row, derived):
-    values, labels = means("results.csv", "pair == 'cifar5' and train_ood != 'av'")
+    values, labels = means("pair == 'cifar5' and train_ood != 'av' and seed == 0", "results.csv", "rotations.csv")
     yield ahead("cifar5, one seed: AUROC", values["auroc", "cifar10-0-4"], labels, row, 0.03)
-    values, labels = means("post-hoc.csv", "backbone == 'resnet20'")
+    values, labels = means("backbone == 'resnet20'", *POST_HOC)
     for group in ("near", "far"):
         yield ahead(f"ResNet-20, post hoc: {group} AUROC", values["auroc", group], labels, derived, 0.01)
 
@@ -69,10 +78,24 @@ def times():
         yield title, "at most 1.05 times the plain network's", f"{line.ratio:.2f}", line.ratio <= 1.05
 
 
-def target_rows(rows):
-    row, derived = rows.split(",")
-    found = [*on_svhn(row), *in_the_study(row), *beside_rivals(row, derived), *times()]
+def of_outlier_odds():
+    row, derived = "outlier-odds", "outlier-odds-post-hoc"
+    return [*on_svhn(row), *in_the_study(row), *beside_rivals(row, derived), *times()]
+
+
+def of_combined():
+    # A tuned row has seen OOD samples.
+    rivals = f"method not in {NEED_PIXELS} and not method.str.endswith('-tuned')"
+    for backbone, title in (("resnet56", "ResNet-56"), ("densenet100", "DenseNet")):
+        values, labels = means(f"backbone == '{backbone}' and {rivals}", *POST_HOC)
+        for group in ("near", "far"):
+            yield ahead(f"{title}: {group} AUROC", values["auroc", group], labels, "combined", 0.005)
+    (auroc,) = means("method == 'combined'", "clinc150.csv")[0]["auroc"]
+    yield "CLINC150: AUROC", "0.98", f"{auroc:.3f}", auroc >= 0.98
+
+
+def target_rows(method):
     return [
         [title, target, measured.replace("-", "−"), "met" if met else "missed"]
-        for title, target, measured, met in found
+        for title, target, measured, met in {"outlier-odds": of_outlier_odds, "combined": of_combined}[method]()
     ]
