@@ -66,7 +66,8 @@ def test_the_rows_that_read_weights_are_refused_on_a_cosine_head(weights):
     assert left_out(weights=weights) == READ_WEIGHTS
     with pytest.raises(bench.BenchError, match="'nci'"):
         planned(methods="nci", **GIVEN | {"weights": weights})
-    assert left_out(set="new_head=true") & READ_WEIGHTS == set()
+    # A new head freezes the body, and AdaSCALE, like ODIN, needs a gradient by the pixels.
+    assert left_out(set="new_head=true") & (READ_WEIGHTS | {"odin"}) == {"adascale", "odin"}
 
 
 def test_a_row_that_reads_weights_is_refused_on_a_method_that_replaces_the_head():

@@ -13,7 +13,7 @@ NEED_PIXELS = ["odin", "gram", "rankfeat", "mahalanobis-layers", "outlier-odds-p
 
 @cache
 def committed(*files):
-    lines = pd.concat(pd.read_csv(FOLDER / file, low_memory=False) for file in files)
+    lines = pd.concat(pd.read_csv(FOLDER / file, low_memory=False, dtype={"train_ood": str}) for file in files)
     return lines.fillna({"ood_set": "", "train_ood": ""}).query("selection == 'id-only'")
 
 
