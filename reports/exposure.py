@@ -20,7 +20,7 @@ class Exposure(Report):
         lines = []
         for row in comparison.rows:
             training = "; ".join(sources.get(source, source) for source in row.spec.ood) or "none"
-            pictures = row.spec.recipe.get(f"{row.spec.recipe.get('augment')}.pictures", "syn")
+            pictures = wording.augmentation_params(row).get("pictures", "syn")
             training += f"; the pictures of {pictures} are mixed in" if pictures not in ("syn", "none") else ""
             label = wording.flagged(row, comparison.selection)
             lines.append([label, training, chooser, row.spec.tuning or "not recorded", recipe(comparison, row)])

@@ -109,9 +109,8 @@ def entry_of(row: Row) -> Entry | None:
         return None
     if not (augment := row.spec.recipe.get("augment")):
         return entry
-    changed = {key.rpartition(".")[2]: each for key, each in row.spec.recipe.items() if key.startswith(f"{augment}.")}
     entry = AUGMENTED.get((augment, row.spec.model.method))
-    own = {key: each for key, each in changed.items() if key not in ("pictures", "together")}
+    own = {key: each for key, each in wording.augmentation_params(row).items() if key not in ("pictures", "together")}
     return entry if entry and own == entry.settings else None
 
 

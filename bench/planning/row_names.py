@@ -54,8 +54,10 @@ class RowNames:
 
     def _composed(self, name: str) -> str | None:
         """Defines the row `detector@parent`, and returns its proper spelling."""
-        if name in self._parents or "@" not in name or self._is_named(name):
-            return name if name in self._parents else None
+        if name in self._parents:
+            return name
+        if "@" not in name or self._is_named(name):
+            return None
         detector, parent = map(self.choose, name.split("@", 1))
         if not issubclass(self.method_of(detector).plugin, Derived):
             raise BenchError(

@@ -21,6 +21,7 @@ __all__ = [
     "Note",
     "absent_seeds",
     "augmentation",
+    "augmentation_params",
     "caption",
     "caveats",
     "counted",
@@ -237,10 +238,16 @@ def replaced_weights(rows: Iterable[Row]) -> list[str]:
     return [Note(f"{some(names)}: {text}. Run such a row again for the current weights.", "weights")] if names else []
 
 
+def augmentation_params(row: Row) -> dict[str, object]:
+    """Those that are not at their defaults, by their own names."""
+    prefix = f"{row.spec.recipe.get('augment', '')}."
+    return {key.removeprefix(prefix): each for key, each in row.spec.recipe.items() if key.startswith(prefix)}
+
+
 def augmentation(row: Row) -> str:
     """Its name with the parameters that are not at their defaults, or nothing."""
     name = row.spec.recipe.get("augment", "")
-    own = [f"{key.rpartition('.')[2]} = {each}" for key, each in row.spec.recipe.items() if key.startswith(f"{name}.")]
+    own = [f"{key} = {each}" for key, each in augmentation_params(row).items()]
     return f"{name} with {listed(own)}" if own else name
 
 
