@@ -16,6 +16,7 @@ test: .venv/.installed-dev
 
 test-slow: .venv/.installed-dev
 	$(BIN)/python -m pip install --quiet --editable '.[hf,onnx,ray,references,timm]'
+	command -v chromium || command -v google-chrome || $(BIN)/python -m playwright install chromium
 	$(BIN)/python -m tox -e slow
 
 test-lowest: .venv/.installed-dev

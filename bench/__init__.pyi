@@ -10,7 +10,14 @@ from .api import evaluate as evaluate, load as load, run as run
 from .common.errors import BenchError as BenchError
 from .core.augmentation import Augmentation as Augmentation
 from .core.backbone import Backbone as Backbone
-from .core.blocks import Cell as Cell, Column as Column, Figure as Figure, Table as Table, Text as Text
+from .core.blocks import (
+    Cell as Cell,
+    Column as Column,
+    Figure as Figure,
+    Table as Table,
+    Text as Text,
+    Widget as Widget,
+)
 from .core.calibration import Calibrator as Calibrator, Conformal as Conformal
 from .core.derived import Basis as Basis, Derived as Derived, Detector as Detector, FitData as FitData
 from .core.families import Family as Family
@@ -22,8 +29,8 @@ from .core.parameters import parameter as parameter, tunable as tunable
 from .core.prediction import Prediction as Prediction
 from .core.predictions import Predictions as Predictions
 from .core.roles import Role as Role, Selection as Selection
-from .reporting import figures as figures, tables as tables, wording as wording
-from .reporting.sections import Report as Report
+from .reporting import figures as figures, tables as tables, widgets as widgets, wording as wording
+from .reporting.sections import Question as Question, Report as Report
 from .results.comparisons import Comparison as Comparison
 from .results.results import Results as Results
 from .results.rows import Row as Row

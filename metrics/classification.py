@@ -19,7 +19,7 @@ class Accuracy(OfProbabilities):
     """The share of samples whose likeliest class is the label."""
 
     name = "accuracy"
-    label, group, higher_is_better = "Accuracy", "Generalization", True
+    label, group, higher_is_better = "Accuracy", "Classification", True
     function = staticmethod(metrics.accuracy)
 
 
@@ -27,7 +27,7 @@ class BalancedAccuracy(OfProbabilities):
     """The mean over the classes of the share that is classified rightly."""
 
     name = "balanced_accuracy"
-    label, group, higher_is_better = "Balanced accuracy", "Generalization", True
+    label, group, higher_is_better = "Balanced accuracy", "Classification", True
     function = staticmethod(metrics.balanced_accuracy)
 
 
@@ -35,7 +35,7 @@ class Ece(OfProbabilities):
     """The top label's calibration error, in 15 equal bins."""
 
     name = "ece"
-    label, group, higher_is_better = "ECE", "Aleatoric", False
+    label, group, higher_is_better = "ECE", "Probabilities", False
     function = staticmethod(metrics.ece)
 
 
@@ -43,17 +43,28 @@ class Nll(OfProbabilities):
     """The mean of −ln p of the label."""
 
     name = "nll"
-    label, group, higher_is_better = "NLL", "Aleatoric", False
+    label, group, higher_is_better = "NLL", "Probabilities", False
     limits = (0, math.log(1e8))
     function = staticmethod(metrics.nll)
 
 
 class Brier(OfProbabilities):
-    """The mean squared error of the probabilities."""
+    """The Brier score divided by the number of classes, as AE-DNN's authors give it."""
 
     name = "brier"
-    label, group, higher_is_better = "Brier", "Aleatoric", False
+    label, group, higher_is_better = "Brier / K", "Probabilities", False
     function = staticmethod(metrics.brier)
+
+
+class BrierSum(Metric):
+    """The usual Brier score: the squared error of the probabilities, summed over the classes."""
+
+    name = "brier_sum"
+    label, group, higher_is_better = "Brier", "Probabilities", False
+    limits = (0, 2)
+
+    def compute(self, test: Predictions) -> float:
+        return test.probs.shape[1] * metrics.brier(test.probs, test.labels)
 
 
 class Aurc(OfProbabilities):
@@ -87,7 +98,7 @@ class AdaptiveEce(OfProbabilities):
     """The top label's calibration error, in 15 bins of equal counts."""
 
     name = "ece_adaptive"
-    label, group, higher_is_better = "Adaptive ECE", "Aleatoric", False
+    label, group, higher_is_better = "Adaptive ECE", "Probabilities", False
     function = staticmethod(metrics.adaptive_ece)
 
 
@@ -95,5 +106,5 @@ class ClasswiseEce(OfProbabilities):
     """The mean over the classes of their probabilities' calibration error."""
 
     name = "ece_classwise"
-    label, group, higher_is_better = "Class-wise ECE", "Aleatoric", False
+    label, group, higher_is_better = "Class-wise ECE", "Probabilities", False
     function = staticmethod(metrics.classwise_ece)

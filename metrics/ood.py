@@ -14,7 +14,7 @@ class Auroc(OfOod):
     """The chance that an OOD sample has a higher score than an ID one."""
 
     name = "auroc"
-    label, group, higher_is_better = "AUROC", "Epistemic", True
+    label, group, higher_is_better = "AUROC", "OOD detection", True
 
     def compute(self, test: Predictions, ood: Predictions) -> float:
         return metrics.auroc(test.score, ood.score)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from bench import Cell, Column, Comparison, Report, Table, tables, wording
+from bench import Cell, Column, Comparison, Question, Report, Table, tables, wording
 
 CALIBRATION = ("accuracy", "nll", "ece", "ece_adaptive", "ece_classwise")
 SETS = ("coverage", "coverage_worst", "set_size")
@@ -17,7 +17,7 @@ ABOUT_SETS = (
 class Calibration(Report):
     name = "calibration"
     label = "Calibration and sets"
-    order = 11
+    order, question = 52, Question.TRUST
 
     def build_for(self, comparison: Comparison) -> Iterator[Table]:
         if (shown := having(comparison, "ece_classwise")).rows:

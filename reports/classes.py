@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from bench import Column, Comparison, Figure, Report, Role, Row, Table, figures, tables, wording
+from bench import Column, Comparison, Figure, Question, Report, Role, Row, Table, figures, tables, wording
 
 MOST_DRAWN, MOST_NUMBERED, LONGEST_NAME = 40, 16, 22
 ABOUT = (
@@ -17,7 +17,7 @@ ABOUT = (
 class Classes(Report):
     name = "classes"
     label = "By class"
-    order = 11
+    order, question = 56, Question.TRUST
     reads_timing = True
 
     def build_for(self, comparison: Comparison) -> Iterator[Table | Figure]:
@@ -62,7 +62,7 @@ def by_class(comparison: Comparison, row: Row, selection: str) -> Iterator[Table
 
 def confusion(counts: np.ndarray, sizes: np.ndarray, names: list[str]) -> "figures.Figure":
     import matplotlib.figure
-    import seaborn  # type: ignore[import-untyped]
+    import seaborn
 
     names = [name if len(name) <= LONGEST_NAME else f"{name[: LONGEST_NAME - 1]}…" for name in names]
     side, margin = min(7.0, max(2.0, 0.42 * len(names))), 0.55 + 0.07 * max(map(len, names))

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from bench import Column, Comparison, Report, Table, wording
+from bench import Column, Comparison, Question, Report, Table, wording
 
 COLUMNS = [Column(title, align="left") for title in ("Metric", "Best", "Against")]
 COLUMNS += [Column(title) for title in ("Difference", "95% interval", "p", "n")]
@@ -16,10 +16,10 @@ NOTE = (
 class Differences(Report):
     name = "differences"
     label = "Differences from the best"
-    order = 14
+    order, question = 32, Question.RANKING
 
     def build_for(self, comparison: Comparison) -> Iterator[Table]:
-        shown = comparison.columns(comparison.style.metrics)
+        shown = comparison.columns(comparison.main_metrics)
         if lines := [line for each in shown for line in metric_lines(comparison, *each, comparison.style.digits)]:
             title = wording.caption(comparison, "differences from the best row", comparison.selection)
             notes = [*wording.caveats(comparison, comparison.selection), NOTE]

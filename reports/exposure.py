@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from bench import Column, Comparison, Report, Role, Row, Selection, Table, wording
+from bench import Column, Comparison, Question, Report, Role, Row, Selection, Table, wording
 
 TITLES = ("Method", "OOD in training", "OOD in choosing the epoch", "Tuning", "Recipe")
 ABOUT_CALIBRATION = "The calibration set only backs an export's error bound: no row is fitted on it or chosen by it."
@@ -11,7 +11,7 @@ ABOUT_CALIBRATION = "The calibration set only backs an export's error bound: no 
 class Exposure(Report):
     name = "exposure"
     label = "What each row saw"
-    order = 20
+    order, question = 75, Question.PROTOCOL
 
     def build_for(self, comparison: Comparison) -> Iterator[Table]:
         data, noun, val_ood = comparison.data, comparison.data.noun, origin(comparison, Role.VAL_OOD)

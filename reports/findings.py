@@ -1,10 +1,11 @@
-"""The findings in plain sentences: which row to use, which leads at what, and how sure that is."""
+"""The findings in plain sentences: which row leads at what, how sure that is, and which validation data chooses."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
+from itertools import chain
 
-from bench import Comparison, Report, Results, Role, Row, Selection, Text, stats, wording
+from bench import Comparison, Question, Report, Role, Row, Selection, Text, stats, wording
 
 QUESTIONS = {"accuracy": "Classifying.", "nll": "Probabilities.", "ece": "Calibration."}
 
@@ -12,25 +13,25 @@ QUESTIONS = {"accuracy": "Classifying.", "nll": "Probabilities.", "ece": "Calibr
 class Findings(Report):
     name = "findings"
     label = "Findings"
-    order = 0
+    order, question = 31, Question.RANKING
     reads_timing = True
 
-    def build(self, results: Results) -> Iterator[Text]:
-        for whole in results.comparisons:
-            rows, selection = [row for row in whole.rows if not row.spec.replaced], whole.selection
-            comparison = replace(whole, rows=rows)
-            if len(results.comparisons) > 1:
-                yield Text("", lead=comparison.data.label)
-            # A conformal row has its parent's probabilities and score, from another fit.
-            with_sets = [row for row in rows if row.values("set_size", selection) and "alpha" in row.spec.params]
-            rest = replace(comparison, rows=[row for row in rows if row not in with_sets])
-            if any(row.done for row in rest.rows):
-                yield from advice(comparison, results.view.digits)
-                yield from leaders(rest)
-            if with_sets:
-                yield Text(" ".join(sets_of(row, selection, results.view.digits) for row in with_sets), lead="Sets.")
-            notes = setting(comparison, selection, results.view.sections)
-            yield Text(" ".join([*notes, *wording.replaced_weights(whole.rows)]))
+    def build_for(self, whole: Comparison) -> Iterator[Text]:
+        rows, selection, digits = (
+            [row for row in whole.rows if not row.spec.replaced],
+            whole.selection,
+            whole.style.digits,
+        )
+        comparison = replace(whole, rows=rows)
+        # A conformal row has its parent's probabilities and score, from another fit.
+        with_sets = [row for row in rows if row.values("set_size", selection) and "alpha" in row.spec.params]
+        rest = replace(comparison, rows=[row for row in rows if row not in with_sets])
+        if any(row.done for row in rest.rows):
+            parts = [advice(comparison, digits), leaders(rest)]
+            yield from chain(*parts if comparison.is_for_shipping else parts[::-1])
+        if with_sets:
+            yield Text(" ".join(sets_of(row, selection, digits) for row in with_sets), lead="Sets.")
+        yield Text(" ".join([*setting(comparison, selection), *wording.replaced_weights(whole.rows)]))
 
 
 def advice(comparison: Comparison, digits: int) -> Iterator[Text]:
@@ -62,7 +63,6 @@ def advice(comparison: Comparison, digits: int) -> Iterator[Text]:
     sentences += costs(best, plain, selection, digits)
     if selection != comparison.selection and best.trained:
         sentences.append(f"These figures are at {selection.description}, which an export keeps by default.")
-        sentences.append(f"The findings below are at {comparison.selection.description}.")
     if fault := best.shipped(selection).verdict_fault(selection):
         sentences.append(f"Do not rely on its verdict unknown: {fault}.")
     if not detects and comparison.all_ood:
@@ -72,10 +72,9 @@ def advice(comparison: Comparison, digits: int) -> Iterator[Text]:
         caution = f" if you expect OOD {noun}s like the validation ones"
     elif gaps and not any(gap.is_clear for gap in gaps.values()):
         caution += ", though there is no clear winner"
-    text = " ".join([*sentences, "It is the row that bench export ships."])
-    yield Text(
-        wording.Note(text, "advice", row=best.label, selection=selection, gaps=gaps), lead=f"Use {best.label}{caution}."
-    )
+    text = " ".join([*sentences, f"By default, bench export ships {best.label}."])
+    lead = f"Use {best.label}{caution}." if comparison.is_for_shipping else "Choosing a row by validation data."
+    yield Text(wording.Note(text, "advice", row=best.label, selection=selection, gaps=gaps), lead=lead)
 
 
 def costs(row: Row, plain: Row | None, selection: str, digits: int) -> Iterator[str]:
@@ -161,12 +160,12 @@ def named(equals: list[Row], flags_under: str) -> str:
     return label + (f" (like {wording.counted(len(equals) - 1, 'other row')})" if equals[1:] else "")
 
 
-def setting(comparison: Comparison, selection: Selection, sections: Sequence[str]) -> Iterator[str]:
+def setting(comparison: Comparison, selection: Selection) -> Iterator[str]:
     rows = comparison.rows
+    if len(wording.selections(comparison)) > 1:
+        yield f"The leaders are those at {selection.description}."
     if len(rows) > 1:
-        yield "Each margin and interval above is at 95%, for one comparison."
-        if sum(len(row.stored or row.done) > 1 for row in rows) > 1 and (not sections or "differences" in sections):
-            yield "“Differences from the best” corrects for making many."
+        yield "Each margin and interval above is at 95%, and is not corrected for making many comparisons."
     if all(len(row.done) <= 1 for row in rows):
         yield "With one seed, the intervals leave out how much another training would differ."
     elif len({frozenset(run.spec.seed for run in row.done) for row in rows if row.done}) > 1:

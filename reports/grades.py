@@ -1,9 +1,9 @@
-"""The poster's table of + and −, with the number behind each cell."""
+"""The table of + and − on AE-DNN's poster, with the number behind each cell."""
 
 import re
 from collections.abc import Iterator
 
-from bench import Column, Comparison, Report, Table, wording
+from bench import Column, Comparison, Question, Report, Table, wording
 
 # The grades that Huseljic et al. (2020) gave by eye: epistemic, aleatoric, inference and training time; the criteria.
 GRADES = {
@@ -30,8 +30,8 @@ NOTE = (
 
 class Grades(Report):
     name = "grades"
-    label = "The poster's grades, measured"
-    order = 22
+    label = "The authors' grades, measured"
+    order, question = 35, Question.RANKING
     reads_timing = True
 
     def build_for(self, comparison: Comparison) -> Iterator[Table]:

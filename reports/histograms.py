@@ -2,29 +2,39 @@
 
 from collections.abc import Iterator
 
-from bench import Comparison, Figure, Report, Role, curves, figures, wording
+import numpy as np
+
+from bench import Comparison, Figure, Question, Report, Role, curves, figures, wording
 
 SUBJECT = "each row's own score on the test {noun}s, counted on a linear and on a log axis, for the first seed"
+COLOURS = {"ID": figures.ID_COLOUR, "OOD": figures.OOD_COLOUR}
+LOOKS = {"palette": COLOURS, "element": "step", "alpha": 0.45, "linewidth": 0.6, "legend": False}
 
 
 class Histograms(Report):
     name = "histograms"
     label = "Histograms"
-    order = 30
+    order, question = 41, Question.DETECTION
 
     def build_for(self, comparison: Comparison) -> Iterator[Figure]:
+        import seaborn
+
         rows, selection, noun = comparison.figure_rows, comparison.selection, comparison.data.noun
         for ood_set in comparison.data.ood_sets if rows else ():
             titles = [title for row in rows for title in (wording.flagged(row, selection), "")]
             figure, every = figures.panels(titles, 6, 0.95, "score", f"{noun}s")
             for row, linear, log in zip(rows, every[::2], every[1::2], strict=True):
                 known, unknown = (row.stored[0].predictions(selection, s) for s in (Role.TEST, Role.ood_test(ood_set)))
-                edges, id_counts, ood_counts = curves.shared_histograms(known.score, unknown.score)
+                edges, *counts = curves.shared_histograms(known.score, unknown.score)
+                # Counted beforehand, since seaborn would take seconds over a large set.
+                centres, sets = np.tile((edges[:-1] + edges[1:]) / 2, 2), np.repeat(list(COLOURS), len(edges) - 1)
                 for axes in (linear, log):
-                    axes.stairs(id_counts, edges, fill=True, color=figures.ID_COLOUR, alpha=0.6)
-                    axes.stairs(ood_counts, edges, fill=True, color=figures.OOD_COLOUR, alpha=0.6)
+                    with figures.kept_labels(axes):
+                        seaborn.histplot(
+                            x=centres, weights=np.concatenate(counts), hue=sets, bins=edges.tolist(), ax=axes, **LOOKS
+                        )
                 figures.log_scale(log, "y")
                 log.set_ylim(bottom=0.7)
-            figure.legend(every[0].patches, ["ID", "OOD"], loc="upper right", ncols=2, borderaxespad=0)
+            figure.legend(every[0].collections[::-1], COLOURS, loc="upper right", ncols=2, borderaxespad=0)
             caption = wording.figure_caption(comparison, SUBJECT.format(noun=noun), selection)
             yield Figure(f"histograms-{comparison.name}-{ood_set}", caption, figure)

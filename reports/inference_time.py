@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from bench import Column, Comparison, Report, Table, wording
+from bench import Column, Comparison, Question, Report, Table, wording
 
 BATCH_SIZES = ("1", "256")
 TITLES = {"median_ms": "Median, ms", "p95_ms": "p95, ms", "ratio": "× Ordinary"}
@@ -18,7 +18,7 @@ NOTE = (
 class InferenceTime(Report):
     name = "inference-time"
     label = "Inference time"
-    order = 50
+    order, question = 62, Question.COST
     reads_timing = True
 
     def build_for(self, comparison: Comparison) -> Iterator[Table]:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from bench import Cell, Column, Comparison, Figure, Report, Row, Table, figures, wording
+from bench import Cell, Column, Comparison, Figure, Question, Report, Row, Table, figures, tables, wording
 
 OWN_SCORE = "Own score"
 ABOUT = "A line is a trained row, and a column a detector on its network. An empty cell has no result."
@@ -33,7 +33,7 @@ class Place:
 class Matrix(Report):
     name = "matrix"
     label = "Training methods against detectors"
-    order = 12
+    order, question = 45, Question.DETECTION
 
     def build_for(self, comparison: Comparison) -> Iterator[Table | Figure]:
         cells = placed([row for row in comparison.rows if row.done])
@@ -74,13 +74,15 @@ Grid = Sequence[Sequence[Row | None]]
 
 def table(comparison: Comparison, ood_set: str, grid: Grid, lines: list[str], columns: list[str]) -> Table:
     selection, shown = comparison.selection, replace(comparison, rows=[row for each in grid for row in each if row])
-    best = next(iter(shown.standing("auroc", selection, ood_set)), [])
+    shown = replace(shown, style=replace(shown.style, mark="best"))
+    marked = dict(
+        zip(shown.rows, tables.metric_cells(shown, "auroc", selection, ood_set, comparison.style.digits), strict=True)
+    )
 
     def cell(row: Row | None) -> Cell:
         if row is None:
             return Cell("")
-        text = wording.mean_and_std(row.values("auroc", selection, ood_set), comparison.style.digits)
-        return Cell(text + wording.flagged(row, selection).removeprefix(row.label), bold=row in best)
+        return Cell(marked[row].text + wording.flagged(row, selection).removeprefix(row.label), bold=marked[row].bold)
 
     notes = [*wording.caveats(shown, selection), f"{ABOUT} Bold is the best mean over the seeds."]
     body = [[Cell(line), *map(cell, rows)] for line, rows in zip(lines, grid, strict=True)]
@@ -90,7 +92,7 @@ def table(comparison: Comparison, ood_set: str, grid: Grid, lines: list[str], co
 
 
 def heat_map(comparison: Comparison, ood_set: str, grid: Grid, lines: list[str], columns: list[str]) -> Figure:
-    import seaborn  # type: ignore[import-untyped]
+    import seaborn
 
     selection = comparison.selection
     values = [[row.mean("auroc", selection, ood_set) if row else math.nan for row in each] for each in grid]

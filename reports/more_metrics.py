@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from bench import Comparison, Report, Role, Table, tables
+from bench import Comparison, Question, Report, Role, Table, tables
 
 DETECTION = ("fpr95_ood", "fpr95_id", "aupr_ood", "aupr_id")
 SCORES = ("auroc", "auroc_aleatoric", "auroc_epistemic", "auroc_max_p", "aurc", "augrc", "auroc_errors")
@@ -19,7 +19,7 @@ ABOUT_SCORES = (
 class MoreMetrics(Report):
     name = "more-metrics"
     label = "More metrics"
-    order = 12
+    order, question = 44, Question.DETECTION
 
     def build_for(self, comparison: Comparison) -> Iterator[Table]:
         noun = comparison.data.noun

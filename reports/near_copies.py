@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from bench import Comparison, Figure, Report, Role, Text, figures, wording
+from bench import Comparison, Figure, Question, Report, Role, Text, figures, wording
 
 SETS, SIDE = {Role.VAL: "validation", Role.TEST: "test"}, 0.85
 
@@ -12,7 +12,7 @@ SETS, SIDE = {Role.VAL: "validation", Role.TEST: "test"}, 0.85
 class NearCopies(Report):
     name = "near-copies"
     label = "Near-copies"
-    order = 5
+    order, question = 23, Question.SAMPLES
 
     def build_for(self, comparison: Comparison) -> Iterator[Text | Figure]:
         if not comparison.stored_rows:

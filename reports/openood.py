@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
-from bench import Cell, Column, Comparison, Report, Row, Selection, Table, tables, wording
+from bench import Cell, Column, Comparison, Question, Report, Row, Selection, Table, tables, wording
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,7 @@ ABOUT = (
 class OpenOod(Report):
     name = "openood"
     label = "Near and far OOD"
-    order = 11
+    order, question = 43, Question.DETECTION
 
     def build_for(self, comparison: Comparison) -> Iterator[Table]:
         for metric in METRICS if comparison.data.groups else ():

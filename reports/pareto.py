@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from bench import Comparison, Figure, Report, Row, curves, figures, wording
+from bench import Comparison, Figure, Question, Report, Row, curves, figures, wording
 
 SUBJECT = (
     "mean quality against inference time at batch 256. Small dots are the same row with fewer members or passes, as "
@@ -15,7 +15,7 @@ SUBJECT = (
 class Pareto(Report):
     name = "pareto"
     label = "Quality against time"
-    order = 45
+    order, question = 61, Question.COST
     reads_timing = True
 
     def build_for(self, comparison: Comparison) -> Iterator[Figure]:

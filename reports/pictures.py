@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from bench import Comparison, Figure, Report, Role, figures, wording
+from bench import Comparison, Figure, Question, Report, Role, figures, wording
 
 Strips = Mapping[str, Mapping[str, np.ndarray | None]]
 """Images by the row's label, then by the column's title."""
@@ -15,7 +15,7 @@ PER_STRIP, COLUMNS, LABEL_WIDTH = 8, 3, 1.7
 class Pictures(Report):
     name = "pictures"
     label = "Pictures"
-    order = 70
+    order, question = 21, Question.SAMPLES
 
     def build_for(self, comparison: Comparison) -> Iterator[Figure]:
         subject = "the test images at the extremes, from the most extreme on the left, for the first seed"

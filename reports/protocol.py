@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 
-from bench import Comparison, Report, Role, Row, Selection, Text, __version__, wording
+from bench import Comparison, Question, Report, Role, Row, Selection, Text, __version__, wording
 
 USES = {
     Role.TRAIN: "training",
@@ -18,7 +18,7 @@ AUGMENTATIONS = {"flip": "flips", "crop": "crops", "pad": "crops after black pad
 class Protocol(Report):
     name = "protocol"
     label = "Protocol"
-    order = 90
+    order, question = 71, Question.PROTOCOL
 
     def build_for(self, comparison: Comparison) -> Iterator[Text]:
         if rows := [row for row in comparison.rows if row.done]:
@@ -55,7 +55,9 @@ def sentences(comparison: Comparison, rows: list[Row]) -> Iterator[str]:
         lead, *others = (name.description + (f" ({name})" if data.of_paper else "") for name in comparison.selections)
         yield f"We keep {lead}" + (f", and further tables show {wording.listed(others)}." if others else ".")
     yield from alike(rows, lambda row: f"results are over {wording.counted(len(row.done), 'seed')} on one fixed split")
-    yield "ECE uses 15 equal bins, the Brier score is the mean over classes, and AUROC takes OOD as the positive class."
+    brier = "mean" if "brier" in comparison.classification_metrics else "sum"
+    yield f"ECE uses 15 equal bins, and the Brier score is the {brier} over classes."
+    yield "AUROC takes OOD as the positive class."
     yield from (*wording.absent_seeds(comparison.rows), *wording.pretraining(rows), *data.caveats())
     places = {f"{run.provenance['device']} with PyTorch {run.provenance['torch']}" for row in rows for run in row.done}
     yield f"The runs were made on {wording.listed(sorted(places))}, and reported by uncertainty-bench {__version__}."

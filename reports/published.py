@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from bench import Column, Comparison, Report, Row, Selection, Table, wording
+from bench import Column, Comparison, Question, Report, Row, Selection, Table, wording
 
 METRICS = ("accuracy", "ece", "nll", "brier", "auroc")
 # The mean and population standard deviation of five runs, for each of those.
@@ -21,7 +21,7 @@ PUBLISHED = {
 class Published(Report):
     name = "published"
     label = "Published against ours"
-    order = 16
+    order, question = 34, Question.RANKING
 
     def build_for(self, comparison: Comparison) -> Iterator[Table]:
         rows = [row.having(Selection.PAPER) for row in comparison.rows if row.name in PUBLISHED]

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from bench import Comparison, Figure, Report, Run, curves, figures, wording
+from bench import Comparison, Figure, Question, Report, Run, curves, figures, wording
 
 COVERAGES = np.linspace(0.02, 1, 99)
 
@@ -12,9 +12,11 @@ COVERAGES = np.linspace(0.02, 1, 99)
 class RiskCoverage(Report):
     name = "risk-coverage"
     label = "Risk against coverage"
-    order = 36
+    order, question = 54, Question.TRUST
 
     def build_for(self, comparison: Comparison) -> Iterator[Figure]:
+        import seaborn
+
         rows, selection, noun = comparison.figure_rows, comparison.selection, comparison.data.noun
         if not rows:
             return
@@ -22,8 +24,8 @@ class RiskCoverage(Report):
         figure, both = figures.panels(titles, 2, 2.8, f"share of {noun}s answered", "error rate", legend_width=1.9)
         for row in rows:
             risk = np.mean([risks(run, selection) for run in row.stored], axis=0)
-            both[0].plot(COVERAGES, risk, **figures.line_of(row))
-            both[1].plot(COVERAGES, np.where(risk > 0, risk, np.nan), **figures.line_of(row))
+            for axes, shown in zip(both, (risk >= 0, risk > 0), strict=True):
+                seaborn.lineplot(x=COVERAGES[shown], y=risk[shown], estimator=None, ax=axes, **figures.line_of(row))
         if any(np.isfinite(line.get_ydata()).any() for line in both[1].lines):
             figures.log_scale(both[1], "y", steps=(1, 2, 5))
         both[1].set_xlim(both[0].get_xlim())

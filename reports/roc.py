@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from bench import Comparison, Figure, Report, Role, Run, curves, figures, wording
+from bench import Comparison, Figure, Question, Report, Role, Run, curves, figures, wording
 
 ALARM_RATES = np.unique(np.concatenate([[0], np.geomspace(1e-3, 1, 120), np.linspace(0, 1, 120)]))
 
@@ -12,9 +12,11 @@ ALARM_RATES = np.unique(np.concatenate([[0], np.geomspace(1e-3, 1, 120), np.lins
 class Roc(Report):
     name = "roc"
     label = "ROC curves"
-    order = 32
+    order, question = 42, Question.DETECTION
 
     def build_for(self, comparison: Comparison) -> Iterator[Figure]:
+        import seaborn
+
         rows, selection = comparison.figure_rows, comparison.selection
         for ood_set in comparison.data.ood_sets if rows else ():
             titles = ["The whole curve", "At few false alarms"]
@@ -23,7 +25,7 @@ class Roc(Report):
             for axes in both:
                 axes.plot(ALARM_RATES, ALARM_RATES, color=figures.GREY, linewidth=0.6)
                 for row in rows:
-                    axes.plot(ALARM_RATES, caught[row], **figures.line_of(row))
+                    seaborn.lineplot(x=ALARM_RATES, y=caught[row], estimator=None, ax=axes, **figures.line_of(row))
             figures.log_scale(both[1], "x")
             both[1].set_xlim(1e-3, 1)
             figures.row_legend(figure, rows, selection=selection)

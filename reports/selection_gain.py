@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from bench import Comparison, Report, Row, Selection, Table, stats, wording
+from bench import Comparison, Question, Report, Row, Selection, Table, stats, wording
 
 SELECTIONS = (Selection.PAPER, Selection.ID_ONLY)
 NOTE = (
@@ -14,7 +14,7 @@ NOTE = (
 class SelectionGain(Report):
     name = "selection-gain"
     label = "Choosing the epoch with OOD data"
-    order = 18
+    order, question = 33, Question.RANKING
 
     def build_for(self, comparison: Comparison) -> Iterator[Table]:
         if not set(SELECTIONS) <= set(wording.selections(comparison)):

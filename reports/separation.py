@@ -1,10 +1,10 @@
-"""Aleatoric against epistemic uncertainty, with the poster's three regions."""
+"""Aleatoric against epistemic uncertainty, with the regions of the three verdicts."""
 
 from collections.abc import Iterator
 
 import numpy as np
 
-from bench import Comparison, Figure, Report, Role, Run, figures, wording
+from bench import Comparison, Figure, Question, Report, Role, Run, figures, wording
 
 POINTS, KEPT = 1000, 0.95
 SUBJECT = (
@@ -17,7 +17,7 @@ REGIONS = {"reliable": "#e3f1ec", "ambiguous": "#fbf3d5", "unknown": "#f1f1f4"}
 class Separation(Report):
     name = "separation"
     label = "Aleatoric against epistemic"
-    order = 38
+    order, question = 46, Question.DETECTION
 
     def build_for(self, comparison: Comparison) -> Iterator[Figure]:
         selection = comparison.selection
@@ -41,6 +41,8 @@ def has_both(run: Run, selection: str) -> bool:
 
 
 def draw(axes: "figures.Axes", run: Run, selection: str, ood_set: str) -> None:
+    import seaborn
+
     def both(role: Role) -> np.ndarray:
         predictions = run.predictions(selection, role)
         return np.array([predictions.aleatoric, predictions.epistemic])
@@ -48,7 +50,7 @@ def draw(axes: "figures.Axes", run: Run, selection: str, ood_set: str) -> None:
     for role, colour in ((Role.ood_test(ood_set), figures.OOD_COLOUR), (Role.TEST, figures.ID_COLOUR)):
         values = both(role)
         x, y = values[:, np.random.RandomState(0).permutation(values.shape[1])[:POINTS]]
-        axes.scatter(x, y, 3, color=colour, alpha=0.5, linewidths=0, rasterized=True, zorder=2)
+        seaborn.scatterplot(x=x, y=y, s=3, color=colour, alpha=0.5, linewidth=0, rasterized=True, zorder=2, ax=axes)
     (left, right), (bottom, top) = axes.get_xlim(), axes.get_ylim()
     ambiguous, unknown = np.quantile(both(Role.VAL), KEPT, axis=1)
     corners = [(left, ambiguous, bottom, unknown), (ambiguous, right, bottom, unknown), (left, right, unknown, top)]

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from bench import Comparison, Figure, Report, Row, Table, figures, tables, wording
+from bench import Comparison, Figure, Question, Report, Row, Table, figures, tables, wording
 
 METRICS = ("accuracy", "ece", "nll", "coverage", "set_size", "votes_correlation", "votes_cross_entropy")
 PLOTTED = ("accuracy", "ece", "coverage")
@@ -18,7 +18,7 @@ ABOUT_VOTES = (
 class Shift(Report):
     name = "shift"
     label = "Under shift"
-    order = 11
+    order, question = 53, Question.TRUST
 
     def build_for(self, comparison: Comparison) -> Iterator[Table | Figure]:
         levels = severities(comparison.shifts)

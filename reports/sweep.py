@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
-from bench import Comparison, Figure, Report, Row, figures, wording
+from bench import Comparison, Figure, Question, Report, Row, figures, wording
 
 Line = list[tuple[Any, Row]]
 
@@ -12,7 +12,7 @@ Line = list[tuple[Any, Row]]
 class Sweep(Report):
     name = "sweep"
     label = "Sweeps"
-    order = 13
+    order, question = 72, Question.PROTOCOL
 
     def build_for(self, comparison: Comparison) -> Iterator[Figure]:
         for key, lines in wording.grouped(sweeps(comparison)).items():
@@ -31,9 +31,9 @@ def sweeps(comparison: Comparison) -> Iterator[tuple[str, Line]]:
 
 
 def figure_of(comparison: Comparison, key: str, lines: list[Line]) -> Figure:
-    import seaborn  # type: ignore[import-untyped]
+    import seaborn
 
-    selection, shown = comparison.selection, comparison.columns(comparison.style.metrics)
+    selection, shown = comparison.selection, comparison.columns(comparison.main_metrics)
     titles = [f"{comparison.metrics[metric].title} {ood_set}" for metric, ood_set in shown]
     figure, every = figures.panels(titles, min(3, len(titles)), 1.7, key, legend_width=1.9)
     values = list(dict.fromkeys(value for line in lines for value, _ in line))

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from bench import Column, Comparison, Report, Role, Row, Table, wording
+from bench import Column, Comparison, Question, Report, Role, Row, Table, wording
 
 SHOWN = 5
 COLUMNS = [
@@ -17,7 +17,7 @@ COLUMNS = [
 class Texts(Report):
     name = "texts"
     label = "Texts"
-    order = 71
+    order, question = 22, Question.SAMPLES
 
     def build_for(self, comparison: Comparison) -> Iterator[Table]:
         for number, row in enumerate(comparison.figure_rows, start=1):

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from bench import Comparison, Figure, Report, Row, Selection, figures, wording
+from bench import Comparison, Figure, Question, Report, Row, Selection, figures, wording
 
 # The curve that decides each selection, and its title.
 CURVES = {
@@ -17,7 +17,7 @@ SUBJECT = "validation curves, a line for each seed. A dot marks the epoch that t
 class TrainingCurves(Report):
     name = "training-curves"
     label = "Training curves"
-    order = 40
+    order, question = 74, Question.PROTOCOL
 
     def build_for(self, comparison: Comparison) -> Iterator[Figure]:
         yield from self.validation(comparison)

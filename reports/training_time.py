@@ -3,13 +3,13 @@
 import statistics
 from collections.abc import Iterator
 
-from bench import Comparison, Report, Row, Table, wording
+from bench import Comparison, Question, Report, Row, Table, wording
 
 
 class TrainingTime(Report):
     name = "training-time"
     label = "Training time"
-    order = 60
+    order, question = 63, Question.COST
 
     def build_for(self, comparison: Comparison) -> Iterator[Table]:
         rows, noun = comparison.stored_rows, comparison.data.noun

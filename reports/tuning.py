@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from bench import Column, Comparison, Figure, Report, Results, Search, Table, figures, tables, wording
+from bench import Column, Comparison, Figure, Question, Report, Results, Search, Table, figures, tables, wording
 
 HISTORY = (
     "each trial's validation value, on each row's own scale. The line is the best so far, and the ring the chosen "
@@ -16,7 +16,7 @@ HISTORY = (
 class Tuning(Report):
     name = "tuning"
     label = "Tuning"
-    order = 19
+    order, question = 73, Question.PROTOCOL
 
     def build(self, results: Results) -> Iterator[Table | Figure]:
         view = results.view
@@ -31,7 +31,8 @@ class Tuning(Report):
             selection = comparison.selection if for_ood else comparison.shipped_selection
             title = wording.caption(comparison, "tuned beside default rows, on the test sets", selection)
             stale, name = list(edited_since(searches, paired)), comparison.name
-            yield tables.metric_table(f"{name}-tuned", title, paired, selection, view.metrics, view.digits, notes=stale)
+            metrics = comparison.main_metrics
+            yield tables.metric_table(f"{name}-tuned", title, paired, selection, metrics, view.digits, notes=stale)
             summary = tables.search_table(f"{name}-searches", comparison.data.label, searches, view.digits)
             yield replace(summary, notes=[*stale, *summary.notes])
             caption = " ".join([wording.caption(comparison, HISTORY), *tables.trial_notes(s.best for s in searches)])

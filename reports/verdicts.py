@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from bench import Cell, Column, Comparison, Report, Role, Run, Table, wording
+from bench import Cell, Column, Comparison, Question, Report, Role, Run, Table, wording
 
 VERDICTS = ("reliable", "ambiguous", "unknown")
 ABOUT = (
@@ -17,7 +17,7 @@ ABOUT = (
 class Verdicts(Report):
     name = "verdicts"
     label = "Verdicts"
-    order = 11
+    order, question = 55, Question.TRUST
     reads_timing = True
 
     def build_for(self, comparison: Comparison) -> Iterator[Table]:

@@ -86,6 +86,13 @@ def write(path, text):
     return path
 
 
+def words_of(page):
+    """What a report says, without its markup, scripts and styles."""
+    from bs4 import BeautifulSoup
+
+    return BeautifulSoup(Path(page).read_text(encoding="utf-8"), "html.parser").get_text()
+
+
 def code_blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(encoding="utf-8"), re.DOTALL)
 

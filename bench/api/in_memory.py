@@ -28,6 +28,7 @@ from bench.workflows.evaluation.given import Given
 from bench.workflows.evaluation.rows import Request
 from bench.workflows.evaluation.session import Evaluation, isolated
 from bench.workflows.export import Choice, export_from
+from bench.workflows.listings import keep_previews
 
 
 class MemoryResults(FolderResults):
@@ -48,7 +49,9 @@ class MemoryResults(FolderResults):
         return MemoryResults(self._evaluation.with_rows(request), self._settings, self.memo)
 
     def report(self, folder: str | Path | None = None) -> Path:
-        self._evaluation.draw_pictures([row.stored[0] for each in self.comparisons for row in each.figure_rows])
+        evaluation = self._evaluation
+        evaluation.draw_pictures([row.stored[0] for each in self.comparisons for row in each.figure_rows])
+        keep_previews(self, evaluation.info.key, evaluation.store, evaluation.previews)
         return super().report(folder)
 
     def _exported(self, choice: Choice, folder: Path | None, *, onnx: bool) -> Classifier:

@@ -52,15 +52,16 @@ class FolderResults(Results):
         return run.predictions(comparison.selection, known[choose("set", str(set), known.keys() - {""}, hint)])
 
     def report(self, folder: str | Path | None = None) -> Path:
-        """Writes the page with its tables and figures, and returns the page's path."""
+        """Writes the page with its tables and figures, and returns its path. A notebook shows that as the page."""
         from rich.console import Console
 
         from bench.reporting.build import write_report
+        from bench.reporting.notebook import PagePath
 
         target = expanded(self.out / "report" if folder is None else folder)
         with disk_errors():
             write_report(self, self._registry, Console(quiet=True), always=True, folder=target)
-        return target / "index.html"
+        return PagePath(target / "index.html")
 
     def export(
         self,
@@ -103,9 +104,9 @@ class FolderResults(Results):
             values = dataclasses.asdict(method).items()
             fitting = [row for row in rows if all(_same(row.spec.params.get(key), each) for key, each in values)]
         else:
-            fitting = [row for row in rows if method in (row.name + row.suffix, name) or not isinstance(method, str)]
+            fitting = [row for row in rows if method in (row.key, name) or not isinstance(method, str)]
         if rows and not is_numbered and (not fitting or (len(fitting) > 1 and len(self.comparisons) == 1)):
-            names = listed((repr(row.name + row.suffix) for row in rows), "or")
+            names = listed((repr(row.key) for row in rows), "or")
             raise BenchError(f"that names no single row of these results. Give method={names}.")
         return name, rows.index(fitting[0]) + 1 if len(fitting) == 1 < len(rows) else None
 

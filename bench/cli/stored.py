@@ -20,7 +20,9 @@ def report(
     methods: Annotated[list[str] | None, Option(metavar="A,B", help="Only these rows, in this order.")] = None,
     pairs: Annotated[list[str] | None, Option(metavar="A,B", help="Only these pairs.")] = None,
     label: Annotated[list[str] | None, Option(metavar="ROW=TEXT", help="What to call a row. Repeatable.")] = None,
-    metrics: Annotated[list[str] | None, Option(metavar="A,B", help="The main table's columns.")] = None,
+    metrics: Annotated[
+        list[str] | None, Option(metavar="A,B", help="The main table's columns.  [default: those that fit the rows]")
+    ] = None,
     digits: Annotated[int, Option(metavar="N", help="Digits after the point; two fewer in percent.")] = 3,
     mark: Annotated[str, Option(metavar="best|ties", help="Bold for the best, or for all that tie with it.")] = "best",
     percent: Annotated[bool, Option("--percent", help="Give the tables' shares in percent.")] = False,

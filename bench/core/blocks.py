@@ -42,6 +42,12 @@ class Table:
     """For a long table of details: the page shows it on a click."""
     headings: Mapping[int, str] = field(default_factory=dict)
     """A heading to stand above the row of each number."""
+    keys: Sequence[str] = ()
+    """Where each line is a `Row`, its `key`. The page can then sort and filter the lines."""
+    tags: Mapping[int, str] = field(default_factory=dict)
+    """A word that makes the line of each number stand out, on the page and in the terminal."""
+    selection: str = ""
+    """The page shows it only while this selection is chosen."""
 
 
 @dataclass(frozen=True)
@@ -61,12 +67,24 @@ class Text:
     _: KW_ONLY
     lead: str = ""
     name: str = ""
+    selection: str = ""
+    """The page shows it only while this selection is chosen."""
+
+
+@dataclass(frozen=True)
+class Widget:
+    """An interactive part of the page. Its `kind` names the template and the script that show its `data`."""
+
+    kind: Literal["ranking", "samples"]
+    data: Mapping[str, Any]
+    figure: Figure | None = None
+    """The same for a paper, and for a page without scripts."""
 
 
 NoteKind = Literal[
     "remark", "flag", "seeds", "weights", "devices", "stack", "method", "recipe", "training", "pretrained", "data"
 ]
-FindingKind = Literal["advice", "leader"]
+FindingKind = Literal["headline", "advice", "leader"]
 
 
 class Note(str):
@@ -81,4 +99,4 @@ class Note(str):
         return note
 
 
-Block = Table | Figure | Text
+Block = Table | Figure | Text | Widget

@@ -39,13 +39,17 @@ class DataInfo:
     overlaps: Sequence[tuple[Role, Role, int]]
     """Two roles, and how many images of the second are also in the first."""
     class_names: Sequence[str] = ()
+    class_titles: Sequence[str] = ()
+    """For people, where the names are only the source's numbers."""
     left_out: Mapping[str, str] = field(default_factory=dict)
     """The grid's rows that cannot run on this data, each with the reason."""
     groups: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """The OOD sets whose mean is reported under each name."""
     kind: StoredKind = field(default_factory=InputKind)
     is_own: bool = False
-    """Whether it is the user's own data, and no pair of a plugin."""
+    """Whether it was read and split as the user's own files are."""
+    is_benchmark: bool = False
+    """Whether a pair's plugin made those files, as for the pairs of texts."""
     of_paper: bool = False
     """As its pair declares."""
     held_from_second_fit: Sequence[str] = ()

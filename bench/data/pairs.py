@@ -22,7 +22,7 @@ from bench.data.kinds import InputKind
 from bench.data.kinds.images import ImageKind
 from bench.data.resizing import IMAGE_SIZE, Resize
 from bench.data.sets import SampleSet, Shape
-from bench.data.sources import SOURCES, official_size
+from bench.data.sources import CLASS_TITLES, SOURCES, official_size
 from bench.data.text_pairs import absent_files
 
 DRAWN_FROM_TEST = (
@@ -140,6 +140,7 @@ def load_pair(
         infos,
         overlaps(sets),
         list(map(str, classes)),
+        [dict(enumerate(CLASS_TITLES.get(pair.train.source, ()))).get(each, str(each)) for each in classes],
         groups={name: list(each) for name, each in pair.groups.items()},
         kind=ImageKind(**asdict(resize)),
         of_paper=pair.of_paper,

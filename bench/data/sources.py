@@ -16,6 +16,9 @@ from bench.data.download import download
 Origin = dict[str, tuple[str, Sequence[str]]]
 """Each file's MD5 and URLs, by its name. An unpacked file has no URL."""
 
+CLASS_TITLES = {"cifar10": ("airplane", "automobile", "bird", "cat", "deer", "dog", "frog", "horse", "ship", "truck")}
+"""What a source's labels stand for."""
+
 
 @dataclass(frozen=True)
 class Source:

@@ -1,19 +1,22 @@
 """A user's set once the model has read it. It keeps the features, and asks its source for the inputs again."""
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import torch
 from torch import Tensor
 
 from bench.common.errors import BenchError
 from bench.common.hashing import digest
+from bench.common.words import one_line
 from bench.core.roles import Role
 from bench.data.kinds.in_memory import ImageTensors, ModelInputs, TensorInputs
+from bench.data.previews import MOST_CELLS, Preview, of_cells, of_pictures
 from bench.data.sets import NoSamples, SampleArray, SampleSet, Shape
 from bench.live.hashes import hashes_of
 from bench.live.inputs import inputs_in, parts_of
@@ -76,6 +79,16 @@ class LiveSet(SampleSet):
     def extras(self) -> dict[str, np.ndarray]:
         return {} if self.reading.groups is None else {"groups": self.reading.groups}
 
+    def previews(self, places: np.ndarray, kind: ModelInputs) -> Iterable[Preview]:
+        """Its source is read again. Tokens are not shown, and of a stream only the pictures."""
+        if kind.has_pixels:
+            return of_pictures(self.inputs, places, kind.preview)
+        if not isinstance(source := self.reading.source, IndexedSource):
+            return ()
+        # One at a time, since a collate function may sort its samples.
+        batches = (parts_of(source.fetch(self.reading.places[[at]])) for at in places)
+        return (_preview(inputs_in(parts, kind.layout, source.name).values[0]) for parts in batches)
+
     def for_export(self, kind: ModelInputs) -> dict[str, np.ndarray]:
         """Some `inputs` and their `rows`, without reading any again."""
         first, places = self.reading.first, self.reading.places
@@ -103,6 +116,18 @@ class UnreadSet(SampleSet):
 
     def labels(self) -> np.ndarray:
         return np.zeros(0, np.int64)
+
+
+def _preview(inputs: Any) -> Preview:
+    """Of a batch with one sample."""
+    if isinstance(inputs, pd.DataFrame):
+        return of_cells(inputs.columns, ("" if pd.isna(cell) is True else cell for _, (cell,) in inputs.items()))
+    if isinstance(inputs, list | tuple | pd.Series | np.ndarray) and isinstance(text := next(iter(inputs)), str):
+        return {"text": one_line(text)}
+    if isinstance(inputs, Tensor | np.ndarray) and inputs.ndim == 2 and inputs.shape[1] <= MOST_CELLS:
+        values = inputs[0].tolist()
+        return of_cells(range(len(values)), (f"{each:.6g}" if isinstance(each, float) else each for each in values))
+    return {}
 
 
 def _fingerprint(role: Role, content: bytes) -> str:

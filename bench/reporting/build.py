@@ -23,7 +23,8 @@ from bench.core.blocks import Table
 from bench.legacy.table import PAGE_MARK
 from bench.plugins.registry import LoadedPlugin, Registry
 from bench.reporting.latex import escape
-from bench.reporting.sections import Report, Section, build_section, reports_in, write_page
+from bench.reporting.page import write_page
+from bench.reporting.sections import Report, Section, build_section, reports_in
 from bench.reporting.terminal import print_table
 from bench.reporting.wording import flag_notes, flagged
 from bench.results.comparisons import Comparison
@@ -31,12 +32,12 @@ from bench.results.long_table import write_table
 from bench.results.measures import Flag, measuring_code, write_memo
 from bench.results.results import Results
 from bench.results.runs import Run, Status
-from bench.store.folder import REPORT_STATE
+from bench.store.folder import REPORT_STATE, Store
 from bench.typesetting.layout import TableLayout
 
 _WRITTEN = ".written.json"
-# Sections up to this `order` make the first screen, and the rest are folded.
-_OPEN = 10
+# Sections up to this `order` make the first screen.
+_FIRST_SCREEN = 10
 _MARKS = (b'<meta name="generator" content="uncertainty-bench">', PAGE_MARK)
 
 
@@ -136,15 +137,22 @@ def _refuse_to_overwrite(folder: Path, names: Iterable[str]) -> None:
 def _key(results: Results, plugins: Sequence[LoadedPlugin[Report]]) -> str:
     """A hash of all that a report is made from: the runs, the options, the plugins and the code that renders."""
     package = Path(__file__).parents[1]
-    own = [*package.glob("*.py"), *(package / "reporting").glob("*.*"), *(package / "results").glob("*.py")]
+    own = [*package.glob("*.py"), *package.glob("results/*.py")]
+    own += [*package.glob("reporting/*.*"), *package.glob("reporting/widgets/*.*")]
     runs: list[object] = [[repr(run.spec), run.status, run.reason] for run in results.all_runs]
     done = (run for run in results.all_runs if run.status == Status.DONE)
     runs += [[run.fit["finished"], run.timing] if isinstance(run, Run) else repr(run) for run in done]
     data = repr({run.spec.data: run.data for run in results.all_runs})
+    data += repr([store.previews_checksum(key) for store, key in _stores(results)])
     code = [*(found.code for found in plugins), *(file.read_text(encoding="utf-8") for file in sorted(own))]
     code += [*(found.plugin.label for found in plugins), *(metric.label for metric in results.metrics.values())]
     code.append(measuring_code(*map(type, results.metrics.values())))
     return digest(runs, data, asdict(results.view), list(map(asdict, results.searches)), code)
+
+
+def _stores(results: Results) -> list[tuple[Store, str]]:
+    """Each with the key of some data that it has runs on."""
+    return list({(run.store.root, run.spec.data): (run.store, run.spec.data) for run in results.runs}.values())
 
 
 def _rebuild(
@@ -153,23 +161,21 @@ def _rebuild(
     with replacing(folder) as draft:
         in_threads(Run.measure, (run for run in results.all_runs if isinstance(run, Run)))
         write_table(results.in_order, draft / "results.csv")
+        # Before the fork, so that each recommendation is worked out once.
+        advice = [text for each in results.comparisons if (text := _advice(each))]
         calls = [partial(_section, found, results, draft) for found in plugins]
         # A user's section may depend on this process, and one with few tables is not worth a fork.
         may_fork &= len(calls) > 3 and all(each.shipped for each in plugins)
         sections = in_processes(calls) if may_fork else [call() for call in calls]
-        filled = [(section, found) for section, found in zip(sections, plugins, strict=True) if section.blocks]
-        for index, (section, found) in enumerate(filled):
-            section.is_open = index == 0 or found.plugin.order <= _OPEN
-        data = [comparison.data for comparison in results.comparisons]
-        lead = f"{' · '.join(dict.fromkeys(each.label for each in data))}. {results.progress}."
-        write_page(draft, "Uncertainty benchmark", lead, "results.csv", sections, data)
+        title = " · ".join(dict.fromkeys(each.data.label for each in results.comparisons))
+        write_page(draft, title, f"{results.progress}.", "results.csv", sections, results.comparisons)
     broken = [f"a section of the report could not be built. {each.failure}" for each in sections if each.failure]
     measured = (each for run in results.all_runs for each in run.measurements)
     failed = {each.metric: f"{each.metric}: {each.note}" for each in measured if each.flag is Flag.METRIC_FAILED}
     return {
         "tables": {section.anchor: list(map(asdict, section.tables)) for section in sections},
         "failures": [*broken, *failed.values()],
-        "advice": [text for each in results.comparisons if (text := _advice(each))],
+        "advice": advice,
         "empty": [section.anchor for section in sections if not section.blocks],
     }
 
@@ -187,4 +193,6 @@ def _section(found: LoadedPlugin[Report], results: Results, folder: Path) -> Sec
     given, rows = results.view.latex_labels, (row for each in results.comparisons for row in each.rows)
     raw = {row.label: given[row.name] + escape(row.suffix) for row in rows if row.name in given}
     title = plugin.label or plugin.name
-    return build_section(plugin.name, title, lambda: plugin().build(results), found.file, folder, raw)
+    section = build_section(plugin.name, title, lambda: plugin().by_pair(results), found.file, folder, raw)
+    section.question = "" if plugin.order <= _FIRST_SCREEN else plugin.question
+    return section

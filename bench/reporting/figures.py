@@ -1,8 +1,8 @@
 """The look that all figures share. Their margins are fixed, since a layout engine takes longer than the drawing."""
 
 import math
-from collections.abc import Iterable, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -21,6 +21,7 @@ __all__ = [
     "WIDTH",
     "canvas",
     "colour_of",
+    "kept_labels",
     "line_of",
     "log_scale",
     "panels",
@@ -123,6 +124,14 @@ def canvas(height: float) -> tuple["Figure", "Axes"]:
     return figure, axes
 
 
+@contextmanager
+def kept_labels(axes: "Axes") -> Iterator[None]:
+    """Around a call of seaborn, which labels every axis that has no label."""
+    labels = axes.get_xlabel(), axes.get_ylabel()
+    yield
+    axes.set(xlabel=labels[0], ylabel=labels[1])
+
+
 def log_scale(axes: "Axes", which: str, steps: Sequence[float] = (1,)) -> None:
     """With plain numbers, as mathematical text is switched off."""
     from matplotlib import ticker
@@ -146,9 +155,11 @@ def row_legend(figure: "Figure", rows: Iterable["Row"], *, markers: bool = False
     figure.legend(handles, labels, loc="center right", fontsize=size)
 
 
-def save_figure(figure: "Figure", stem: Path) -> None:
-    figure.savefig(stem.with_name(f"{stem.name}.png"), dpi=150)
+def save_figure(figure: "Figure", stem: Path) -> Path:
+    """Returns the PNG file."""
+    figure.savefig(png := stem.with_name(f"{stem.name}.png"), dpi=150)
     figure.savefig(stem.with_name(f"{stem.name}.pdf"), dpi=200, metadata={"CreationDate": None})
+    return png
 
 
 def _has_own_colour(row: "Row") -> bool:

@@ -78,8 +78,8 @@ def _cell(cell: Cell, raw: Mapping[str, str]) -> str:
     if cell.bars:
         # Drawn with rules, so that the table needs no image file: ID above the line, OOD below it.
         known, unknown = ([f"{5.5 * height:.1f}pt" for height in bar_heights(counts)] for counts in cell.bars)
-        above = "".join(rf"\rule{{1.5pt}}{{{height}}}" for height in known)
-        below = "".join(rf"\rule[-{height}]{{1.5pt}}{{{height}}}" for height in unknown)
+        above = "".join(rf"\rule{{3pt}}{{{height}}}" for height in known)
+        below = "".join(rf"\rule[-{height}]{{3pt}}{{{height}}}" for height in unknown)
         id_part, ood_part = (rf"\textcolor[HTML]{{{each[1:].upper()}}}" for each in (ID_COLOUR, OOD_COLOUR))
         return rf"\raisebox{{2.5pt}}{{\rlap{{{id_part}{{{above}}}}}{ood_part}{{{below}}}}}"
     label = cell.text.rstrip(" †§")

@@ -1,31 +1,47 @@
 """The tables that several sections and commands share."""
 
 import math
+import statistics
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 
-from bench.common.words import counted
+import numpy as np
+
+from bench.common.words import counted, grouped
 from bench.core.blocks import Cell, Column, Note, Table
 from bench.core.families import RowFamily
 from bench.core.roles import Role
-from bench.curves import shared_histograms
 from bench.reporting import wording
 from bench.results.comparisons import Comparison
 from bench.results.measures import BELOW_CHANCE, METRICS
 from bench.results.rows import Row
 from bench.store.searches import Search, Trial
 
-__all__ = ["means", "metric_cells", "metric_table", "row_table", "search_table", "trial_cell", "trial_notes"]
+__all__ = [
+    "means",
+    "metric_cells",
+    "metric_columns",
+    "metric_table",
+    "row_table",
+    "search_table",
+    "seeds_column",
+    "trial_cell",
+    "trial_notes",
+]
 
 _SPREAD = "Mean ± sample standard deviation over n seeds, which all share one split{gan}."
 _MARKS = {
-    "best": "Bold is the best mean and underline the second; of rows with the very same values, the first is marked.",
+    "best": "Bold is the best mean, and underline the second best.",
     "ties": (
         "Bold marks the best mean and every row that does not differ significantly from it (paired t-test over seeds "
         "at 5%, with Holm's correction over all pairs of rows). A row with one seed is not tested."
     ),
 }
-_MOST_HISTOGRAMS = 3
-_HISTOGRAM = "Scores, in HTML and LaTeX: the first seed's histogram, ID above and OOD below, with square-root heights."
+_MOST_HISTOGRAMS, _BINS = 3, 16
+_HISTOGRAM = (
+    "Scores, in HTML and LaTeX: a histogram of the ranks of the first seed's OOD scores, ID above the line and OOD "
+    "below. The less they overlap, the better."
+)
 
 
 def means(comparison: Comparison, name: str, subject: str, metrics: Sequence[str], *notes: str) -> Table:
@@ -47,27 +63,46 @@ def metric_table(
     histograms: bool = False,
 ) -> Table:
     """A line for each row, with the mean ± standard deviation of each metric. Several OOD sets get a group each."""
-    data, style, columns = comparison.data, comparison.style, {}
-    sets = ["", *data.ood_summary]
-    histograms &= style.histograms and bool(comparison.stored_rows) and len(data.ood_sets) <= _MOST_HISTOGRAMS
+    sets, places = ["", *comparison.data.ood_summary], {}
     shown = comparison.columns(metrics)
     for metric, ood_set in sorted(shown, key=lambda each: sets.index(each[1])) if len(sets) > 2 else shown:
         about = comparison.metrics[metric]
         group, title = (ood_set, about.full_title) if ood_set and len(sets) > 2 else (about.group, about.title)
-        percent = style.percent and about.limits == (0, 1)
+        places[Column(title, group=group)] = metric, ood_set
+    columns = metric_columns(comparison, selection, places, digits, histograms=histograms)
+    return row_table(name, caption, comparison, selection, columns | seeds_column(comparison, selection), notes)
+
+
+def metric_columns(
+    comparison: Comparison,
+    selection: str,
+    places: Mapping[Column, tuple[str, str]],
+    digits: int,
+    *,
+    histograms: bool = False,
+) -> dict[Column, list[Cell]]:
+    """The cells of each column, which `places` gives a metric and an OOD set. A histogram follows each set's AUROC."""
+    data, style, columns = comparison.data, comparison.style, {}
+    histograms &= style.histograms and bool(comparison.stored_rows) and len(data.ood_sets) <= _MOST_HISTOGRAMS
+    for column, (metric, ood_set) in places.items():
+        percent = style.percent and comparison.metrics[metric].limits == (0, 1)
         cells = metric_cells(comparison, metric, selection, ood_set, digits, percent=percent)
-        columns[Column(f"{title} (%)" if percent else title, group=group)] = cells
+        columns[replace(column, title=f"{column.title} (%)") if percent else column] = cells
         if histograms and metric == "auroc" and ood_set in data.ood_sets:
-            columns[Column("Scores", group=group)] = [_histogram(row, selection, ood_set) for row in comparison.rows]
-    columns[Column("n")] = [Cell(wording.seeds_of(row.having(selection))) for row in comparison.rows]
-    return row_table(name, caption, comparison, selection, columns, notes)
+            columns[replace(column, title="Scores")] = [_histogram(row, selection, ood_set) for row in comparison.rows]
+    return columns
+
+
+def seeds_column(comparison: Comparison, selection: str) -> dict[Column, list[Cell]]:
+    return {Column("n"): [Cell(wording.seeds_of(row.having(selection))) for row in comparison.rows]}
 
 
 def metric_cells(
     comparison: Comparison, metric: str, selection: str, ood_set: str, digits: int, *, percent: bool = False
 ) -> list[Cell]:
     """A marked cell for each row. In percent, two of the `digits` stand before the point."""
-    rows, scale = comparison.rows, 100 if percent else 1
+    rows, scale, digits = comparison.rows, 100 if percent else 1, max(0, digits - 2) if percent else digits
+    values = {row: [scale * each for each in row.values(metric, selection, ood_set)] for row in rows}
     if not comparison.metrics[metric].is_ranked:
         bold, second = list[Row](), list[Row]()
     elif comparison.style.mark == "ties":
@@ -75,11 +110,11 @@ def metric_cells(
         # A verdict needs at least one test that could be made.
         bold, second = [rows[each] for each in (ranking.best or 0, *ranking.tied) if ranking.differences], []
     else:
-        leaders = [group[0] for group in comparison.standing(metric, selection, ood_set)] if len(rows) > 1 else []
-        bold, second = leaders[:1], leaders[1:2]
-    values = ([scale * each for each in row.values(metric, selection, ood_set)] for row in rows)
-    texts = [wording.mean_and_std(each, max(0, digits - 2) if percent else digits) for each in values]
-    return [Cell(text, bold=row in bold, underline=row in second) for row, text in zip(rows, texts, strict=True)]
+        # Means that read the same share their place, and if all do, none is marked.
+        leading = (row for group in comparison.standing(metric, selection, ood_set) for row in group)
+        equals = grouped((wording.number(statistics.fmean(values[row]), digits), row) for row in leading)
+        bold, second, *_ = [*equals.values(), [], []] if len(equals) > 1 else [[], []]
+    return [Cell(wording.mean_and_std(values[row], digits), bold=row in bold, underline=row in second) for row in rows]
 
 
 def row_table(
@@ -106,7 +141,8 @@ def row_table(
     titles = {RowFamily.TRAINED_WITH_OOD: f"Trained with OOD {comparison.data.noun}s"}
     headings = {at: titles.get(rows[at].family, rows[at].family) for at in starts if comparison.style.families}
     notes = [*wording.caveats(comparison, selection), " ".join(filter(None, legend))]
-    return Table(name, caption, ["Method", *columns], lines, notes=notes, headings=headings)
+    keys, tags = [row.key for row in rows], {at: "yours" for at, row in enumerate(rows) if row.is_own}
+    return Table(name, caption, ["Method", *columns], lines, notes=notes, headings=headings, keys=keys, tags=tags)
 
 
 def search_table(name: str, label: str, searches: Sequence[Search], digits: int = 3) -> Table:
@@ -157,6 +193,11 @@ def _outcome(search: Search) -> str:
 def _histogram(row: Row, selection: str, ood_set: str) -> Cell:
     if not row.stored or selection not in row.stored[0].spec.evaluations:
         return Cell("")
-    scores = (row.stored[0].predictions(selection, role).score for role in (Role.TEST, Role.ood_test(ood_set)))
-    _, known, unknown = shared_histograms(next(scores), next(scores))
-    return Cell("", bars=(known.tolist(), unknown.tolist()))
+    both = [np.sort(row.stored[0].predictions(selection, role).score) for role in (Role.TEST, Role.ood_test(ood_set))]
+
+    # On its own scale a score piles up in one bin. The two sets weigh the same here, as they do in an AUROC.
+    def counts(scores: np.ndarray) -> list[int]:
+        ranks = [np.searchsorted(each, scores, side) / len(each) for each in both for side in ("left", "right")]
+        return np.histogram(np.mean(ranks, 0), _BINS, (0, 1))[0].tolist()
+
+    return Cell("", bars=(counts(both[0]), counts(both[1])))

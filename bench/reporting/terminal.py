@@ -20,14 +20,24 @@ from bench.typesetting.layout import TableLayout
 
 def print_table(table: TableLayout, console: Console) -> None:
     table = table.text_only()
-    shown = _drawn(table, console)
-    if (shown.width or 0) > console.width and console.is_terminal:
-        shown = _drawn(replace(table, rows=[list(map(_tight, row)) for row in table.rows]), console)
+    parts = [_drawn(table, console)]
+    if (parts[0].width or 0) > console.width and console.is_terminal:
+        parts = _fitted(replace(table, rows=[list(map(_tight, row)) for row in table.rows]), console)
     console.print()
     _paragraph(console, table.caption, "bold")
-    console.print(shown, crop=False)
+    for part in parts:
+        console.print(part, crop=False)
     for note in table.notes:
         _paragraph(console, note, "dim")
+
+
+def _fitted(table: TableLayout, console: Console) -> list[rich.table.Table]:
+    """In as few parts as fit the terminal. A layout's own estimate lets text wrap, so each try is measured."""
+    for characters in range(2 * console.width, 0, -8):
+        parts = [_drawn(part, console) for part in table.parts(characters)]
+        if all((part.width or 0) <= console.width for part in parts):
+            return parts
+    return [_drawn(table, console)]
 
 
 def _paragraph(console: Console, text: str, style: str) -> None:
@@ -45,10 +55,11 @@ def _drawn(table: TableLayout, console: Console) -> rich.table.Table:
         opens_group = index == 0 or table.columns[index - 1].group != column.group
         heading = f"{column.group if opens_group else ''}\n{column.title}" if table.groups else column.title
         shown.add_column(Text(heading), justify="left" if column.align == "left" else "right", no_wrap=True)
-    for heading, row in zip(table.headings, table.rows, strict=True):
+    for heading, tag, row in zip(table.headings, table.tags, table.rows, strict=True):
         if heading:
             shown.add_row(Text(heading, "italic"))
-        shown.add_row(*(Text(c.text, "bold" if c.bold else "underline" if c.underline else "") for c in row))
+        first, *others = (Text(c.text, "bold" if c.bold else "underline" if c.underline else "") for c in row)
+        shown.add_row(first.append(f" ({tag})" if tag else "", "reverse"), *others)
     # At its natural width: in a narrow terminal, a number that is cut short would be a wrong number.
     shown.width = console.measure(shown, options=console.options.update(width=1000)).maximum
     return shown

@@ -38,12 +38,15 @@ __all__ = [
     "method_notes",
     "number",
     "one",
+    "ood_title",
     "pretraining",
     "recipe_notes",
     "replaced_weights",
     "seeds_of",
     "selections",
+    "share",
     "some",
+    "value",
 ]
 
 _MISFIT = "The given weights probably expect another normalisation (`mean` and `std`), or another order of the classes."
@@ -94,6 +97,28 @@ def selections(comparison: Comparison) -> dict[Selection, str]:
 
 def number(value: float, digits: int, *, signed: bool = False) -> str:
     return "n/a" if math.isnan(value) else f"{value:{'+' if signed else ''}z.{digits}f}".replace("-", "−")
+
+
+def value(comparison: Comparison, metric: str, mean: float) -> str:
+    """As the tables give it."""
+    digits, is_share = comparison.style.digits, comparison.metrics[metric].limits == (0, 1)
+    return (
+        f"{number(100 * mean, max(0, digits - 2))}%" if comparison.style.percent and is_share else number(mean, digits)
+    )
+
+
+def share(part: float) -> str:
+    return "n/a" if math.isnan(part) else f"{part:.1%}"
+
+
+def ood_title(comparison: Comparison, ood_set: str) -> str:
+    """An OOD set, a group, or `comparison.all_ood`."""
+    data = comparison.data
+    if ood_set in data.groups:
+        return f"{ood_set} (mean)"
+    if ood_set in data.ood_sets:
+        return ood_set
+    return f"mean of {listed(data.groups)}" if set(data.ood_summary) == set(data.groups) else "mean of the sets"
 
 
 def mean_and_std(values: Sequence[float], digits: int = 3) -> str:

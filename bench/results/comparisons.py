@@ -8,9 +8,12 @@ import numpy as np
 
 from bench import stats
 from bench.common.words import grouped
-from bench.core.roles import Selection
+from bench.core.roles import Role, Selection
 from bench.data.info import DataInfo
-from bench.results.gaps import sample_margin
+from bench.results import focus
+from bench.results.answers import Answers, answers
+from bench.results.examples import Examples, examples
+from bench.results.gaps import own_margins, sample_margin
 from bench.results.measures import METRICS, POSTER_METRICS, Metrics
 from bench.results.recommendation import Recommendation, recommend
 from bench.results.rows import EVERY_OOD, Row
@@ -24,6 +27,10 @@ class Style:
     """How tables and figures show a comparison."""
 
     metrics: Sequence[str] = POSTER_METRICS
+    metrics_given: bool = False
+    """If not, the main table has those that fit the comparison."""
+    rows: Sequence[str] = ()
+    """The names of those to show, in their order. By default all are shown."""
     digits: int = 3
     mark: str = "best"
     percent: bool = False
@@ -43,6 +50,8 @@ class Comparison:
     selections: Sequence[Selection]
     style: Style = field(default_factory=Style)
     metrics: Metrics = field(default_factory=lambda: METRICS)
+    whole: "Comparison | None" = field(default=None, repr=False)
+    """The one that a report's options have cut this from."""
 
     @property
     def selection(self) -> Selection:
@@ -58,6 +67,63 @@ class Comparison:
     def recommendation(self) -> Recommendation | None:
         """The row that `export` takes by default. None if no row is fit to ship, or none has predictions."""
         return recommend(self.rows, self.shipped_selection)
+
+    @property
+    def is_for_shipping(self) -> bool:
+        """Whether it is on the user's own data, where the question is which row to ship, and not which ranks first."""
+        return self.data.is_own and not self.data.is_benchmark and Role.VAL in self.data.sets
+
+    def to_ship(self, selection: Selection) -> Row | None:
+        """On the user's own data, the row that `export --selection` takes."""
+        if not self.is_for_shipping:
+            return None
+        found = self.recommendation if selection == self.shipped_selection else recommend(self.rows, selection)
+        return found.row if found else None
+
+    def answers(self, row: Row, selection: Selection) -> Answers:
+        return answers(row, selection, self.weights(self.all_ood) if self.all_ood else {})
+
+    @cached_property
+    def examples(self) -> Examples:
+        """They do not depend on a report's options, since the run has stored the previews of these alone."""
+        return self.whole.examples if self.whole else examples(self.data, self.rows, self.selections)
+
+    @cached_property
+    def detectors(self) -> list[Row]:
+        """Where it compares OOD detectors on one network, the rows that keep that network's probabilities."""
+        return focus.detectors(self.rows, self.selection) if self.all_ood else []
+
+    @property
+    def is_poster(self) -> bool:
+        """Whether its main table is the one of AE-DNN's poster."""
+        return self.data.of_paper and (self.style.metrics_given or not self.detectors)
+
+    @property
+    def main_metrics(self) -> list[str]:
+        """Those of the main table."""
+        if self.style.metrics_given or self.is_poster:
+            return self._with_usual_brier(self.style.metrics)
+        return [*(() if self.detectors else self.classification_metrics), *focus.DETECTION]
+
+    @property
+    def classification_metrics(self) -> list[str]:
+        return self._with_usual_brier(focus.CLASSIFICATION)
+
+    def _with_usual_brier(self, names: Iterable[str]) -> list[str]:
+        # A table from an earlier release has only the one over K, and not the number of classes.
+        has_usual = all(row.values("brier_sum", self.selection) for row in self.rows if row.done)
+        usual = {"brier": "brier_sum"} if has_usual and not self.data.of_paper else {}
+        return list(dict.fromkeys(usual.get(name, name) for name in names))
+
+    @cached_property
+    def lead(self) -> tuple[str, str]:
+        """The metric that the rows are ranked by, and its OOD set."""
+        places = {name: self.all_ood if self.metrics[name].needs_ood else "" for name in self.main_metrics}
+        known = [name for name, at in places.items() if any(row.values(name, self.selection, at) for row in self.rows)]
+        by_nll = not self.detectors and focus.are_calibrators(self.rows, self.selection, self.all_ood)
+        preferred = ("nll", "auroc") if by_nll else ("auroc", "nll")
+        metric = next((name for name in preferred if name in known), [*known, *places][0])
+        return metric, places[metric]
 
     @property
     def shifts(self) -> list[str]:
@@ -81,12 +147,13 @@ class Comparison:
 
     @cached_property
     def figure_rows(self) -> list[Row]:
-        """Those of `stored_rows` that fit in a figure: the user's choice, or else Ordinary and the leaders."""
+        """Those of `stored_rows` that fit in a figure: those of `--plot`, or Ordinary, the user's and the leaders."""
         rows = self.stored_rows
         chosen = [row for row in rows if row.name in self.style.plot]
         if not self.style.plot:
             ranked = self.standing("auroc" if self.all_ood else "accuracy", self.selection, self.all_ood)
-            leaders = [*[row for row in rows if row.name == "ordinary"][:1], *(group[0] for group in ranked), *rows]
+            plain, own = [row for row in rows if row.name == "ordinary"], [row for row in rows if row.is_own]
+            leaders = [*plain[:1], *own[: MOST_PLOTTED // 2], *(group[0] for group in ranked), *rows]
             chosen = [row for row in dict.fromkeys(leaders) if row.stored][:MOST_PLOTTED]
         return [replace(row, look=look) for look, row in enumerate(row for row in rows if row in chosen)]
 
@@ -95,6 +162,22 @@ class Comparison:
         table = self._table(metric, selection, ood_set)
         groups = stats.order(table, higher_is_better=self.metrics[metric].higher_is_better)
         return [[self.rows[index] for index in group] for group in groups]
+
+    def ranked(self, metric: str, selection: str, ood_set: str = "") -> list[Row]:
+        """Every row, from the best. Those that cannot lead come last."""
+        leading = [row for group in self.standing(metric, selection, ood_set) for row in group]
+        sign = -1 if self.metrics[metric].higher_is_better else 1
+        others = {row: sign * row.mean(metric, selection, ood_set) for row in self.rows if row not in leading}
+        return [*leading, *sorted(others, key=lambda row: (np.isnan(others[row]), others[row]))]
+
+    def intervals(self, row: Row, metric: str, selection: Selection, ood_sets: Sequence[str]) -> list[list[float]]:
+        """For each OOD set, the ends of the mean's 95% interval, from the seeds and from the test samples."""
+        values = [row.values(metric, selection, name) for name in ood_sets]
+        runs = row.having(selection).stored if all(values) else []
+        of_samples = own_margins(runs, metric, selection, list(map(self.weights, ood_sets)))
+        of_seeds = (stats.paired(each, np.zeros(len(each))) for each in values)
+        gaps = (stats.Gap(s.mean, s.n, s.high - s.mean, margin) for s, margin in zip(of_seeds, of_samples, strict=True))
+        return [np.clip([g.mean - g.margin, g.mean + g.margin], *self.metrics[metric].limits).tolist() for g in gaps]
 
     def rank(self, metric: str, selection: str, ood_set: str = "") -> stats.Ranking:
         table = self._table(metric, selection, ood_set)

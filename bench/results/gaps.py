@@ -1,23 +1,26 @@
 """How far the choice of test samples could move the gap between two rows. A group counts as one draw."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
 from bench import stats
+from bench.common.hashing import digest
 from bench.core.predictions import Predictions
-from bench.core.roles import Role
+from bench.core.roles import Role, Selection
 from bench.results.runs import Run
 
 _BINS = 15
+Weights = Mapping[str, float]
+"""The share of each OOD set in a mean."""
+Placements = Mapping[str, Sequence[np.ndarray]]
+"""By the OOD set: those of the ID samples against it, and those of its own."""
 
 
-def sample_margin(
-    first: Sequence[Run], second: Sequence[Run], metric: str, selection: str, weights: Mapping[str, float]
-) -> float:
+def sample_margin(first: Sequence[Run], second: Sequence[Run], metric: str, selection: str, weights: Weights) -> float:
     """For the mean over these runs, and for AUROC over the OOD sets with their `weights`. NaN for other metrics."""
     if metric == "auroc":
-        ours, theirs = (_placements(runs, selection, weights) for runs in (first, second))
+        ours, theirs = (_weighted(_placements(runs, selection, weights), weights) for runs in (first, second))
         groups = [first[0].predictions(selection, role).groups for role in (Role.TEST, *map(Role.ood_test, weights))]
         return stats.delong_margin([a - b for a, b in zip(ours, theirs, strict=True)], groups)
     if metric not in ("accuracy", "nll", "ece"):
@@ -30,15 +33,26 @@ def sample_margin(
     return stats.bootstrap_margin(our_terms, their_terms)
 
 
-def own_margin(runs: Sequence[Run], metric: str, selection: str, weights: Mapping[str, float]) -> float:
-    """As `sample_margin`, for one row's own value. ECE has none, since it is biased upwards."""
-    if metric not in ("auroc", "accuracy", "nll"):
-        return np.nan
-    roles = [Role.TEST, *(map(Role.ood_test, weights) if metric == "auroc" else ())]
-    groups = [runs[0].predictions(selection, role).groups for role in roles]
-    if metric == "auroc":
-        return stats.delong_margin(_placements(runs, selection, weights), groups)
-    return stats.delong_margin([np.mean([terms(run.predictions(selection), metric)[:, 0] for run in runs], 0)], groups)
+def own_margins(runs: Sequence[Run], metric: str, selection: Selection, means: Sequence[Weights]) -> list[float]:
+    """As `sample_margin`, for one row's own value of each of these `means`. ECE has none, since it is biased upwards.
+
+    They are kept with the metrics, so that a table after `add` costs only the new row.
+    """
+    if not runs or metric not in ("auroc", "accuracy", "nll"):
+        return [np.nan] * len(means)
+    memo, key = runs[0].memo, digest("margins", metric, means, [run.memo_key(selection) for run in runs])
+    if key not in memo:
+        groups = runs[0].predictions(selection).groups
+        if metric == "auroc":
+            placed = _placements(runs, selection, dict.fromkeys(name for weights in means for name in weights))
+            of_ood = {name: runs[0].predictions(selection, Role.ood_test(name)).groups for name in placed}
+            memo[key] = [
+                stats.delong_margin(_weighted(placed, each), [groups, *map(of_ood.get, each)]) for each in means
+            ]
+        else:
+            values = np.mean([terms(run.predictions(selection), metric)[:, 0] for run in runs], 0)
+            memo[key] = [stats.delong_margin([values], [groups])] * len(means)
+    return memo[key]
 
 
 def terms(test: Predictions, metric: str) -> np.ndarray:
@@ -52,12 +66,18 @@ def terms(test: Predictions, metric: str) -> np.ndarray:
     return np.eye(_BINS)[np.searchsorted(np.arange(1, _BINS) / _BINS, confidence)] * (right - confidence)[:, None]
 
 
-def _placements(runs: Sequence[Run], selection: str, weights: Mapping[str, float]) -> list[np.ndarray]:
+def _placements(runs: Sequence[Run], selection: str, ood_sets: Iterable[str]) -> Placements:
+    """As means over the runs."""
+    known = [run.predictions(selection).score for run in runs]
+
+    def against(name: str) -> list[np.ndarray]:
+        unknown = (run.predictions(selection, Role.ood_test(name)).score for run in runs)
+        return [np.mean(each, 0) for each in zip(*map(stats.placements, known, unknown), strict=True)]
+
+    return {name: against(name) for name in ood_sets}
+
+
+def _weighted(placed: Placements, weights: Weights) -> list[np.ndarray]:
     """Those of the ID set, which all OOD sets share, and then those of each OOD set."""
-    known, unknown = [], []
-    for name, weight in weights.items():
-        scores = ([run.predictions(selection, role).score for role in (Role.TEST, Role.ood_test(name))] for run in runs)
-        of_known, of_unknown = zip(*(stats.placements(*both) for both in scores), strict=True)
-        known.append(weight * np.mean(of_known, 0))
-        unknown.append(weight * np.mean(of_unknown, 0))
-    return [np.sum(known, 0), *unknown]
+    known = np.sum([weight * placed[name][0] for name, weight in weights.items()], 0)
+    return [known, *(weight * placed[name][1] for name, weight in weights.items())]

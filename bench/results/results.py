@@ -54,7 +54,7 @@ class Results:
         table, notes = self.table(), []
         for comparison in self.comparisons:
             if len(comparison.rows) > 1 and (found := comparison.recommendation):
-                notes.append(f"Recommended: {found.row.name}{found.row.suffix}. {found.reason()}")
+                notes.append(f"Recommended: {found.row.key}. {found.reason()}")
         said = grouped(zip(table.get("note", ()), table.index.get_level_values("method"), strict=True))
         notes += [f"{listed(dict.fromkeys(names))}: {note}" for note, names in said.items() if note]
         notes += [caveat for each in self.comparisons for caveat in each.data.caveats()]

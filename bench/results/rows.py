@@ -12,6 +12,7 @@ import numpy as np
 from bench.core.families import RowFamily
 from bench.core.roles import Role
 from bench.nets.names import HUBS
+from bench.plugins.published import published_methods
 from bench.results.measures import COLLAPSES, SCORE_FAULTS, Flag, gravest
 from bench.results.runs import AnyRun, Run, Status
 from bench.store.manifest import RunSpec
@@ -39,6 +40,16 @@ class Row:
     def spec(self) -> RunSpec:
         """The first seed's. The others differ from it only in the seed."""
         return self.runs[0].spec
+
+    @property
+    def key(self) -> str:
+        """Tells it from the other rows of its comparison, whatever their labels."""
+        return self.name + self.suffix
+
+    @property
+    def is_own(self) -> bool:
+        """Whether its method, or one that it derives from, is the user's."""
+        return any(model.method not in published_methods() for model in self.spec.model.lineage())
 
     @property
     def pretrained(self) -> bool:

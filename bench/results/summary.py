@@ -1,19 +1,14 @@
 """The results as one small DataFrame, with a line for each row."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
-from bench import stats
-from bench.common.hashing import digest
 from bench.core.roles import Selection
 from bench.results.comparisons import Comparison
-from bench.results.gaps import own_margin
 from bench.results.measures import gravest
 from bench.results.rows import Row
-from bench.results.runs import Run, Status
+from bench.results.runs import Status
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -47,11 +42,10 @@ def _lines(comparison: Comparison, asked: Sequence[str], selection: Selection) -
     parts = [*data.groups, *data.ood_sets] if over(lead) and len(data.ood_sets) > 1 else []
     has_seeds = any(len(row.runs) > 1 for row in rows)
     for row in sorted(rows, key=lambda row: (not row.can_lead(selection), math.isnan(means[row]), sign * means[row])):
-        margin, (least, most) = _margin(comparison, row, lead, selection, over(lead)), comparison.metrics[lead].limits
-        low, high = np.clip([means[row] - margin, means[row] + margin], least, most).tolist()
+        ((low, high),) = comparison.intervals(row, lead, selection, [over(lead)])
         yield {
             "pair": comparison.name,
-            "method": row.name + row.suffix,
+            "method": row.key,
             lead: means[row],
             f"{lead}_low": low,
             f"{lead}_high": high,
@@ -61,22 +55,6 @@ def _lines(comparison: Comparison, asked: Sequence[str], selection: Selection) -
             "recommended": bool(found and found.row is row),
             "note": _note(row, selection),
         }
-
-
-def _margin(comparison: Comparison, row: Row, metric: str, selection: Selection, ood_set: str) -> float:
-    """Half of the 95% interval, from the seeds and from the test samples."""
-    values, runs = row.values(metric, selection, ood_set), row.having(selection).stored
-    over_seeds = stats.paired(values, np.zeros(len(values)))
-    over_samples = _sample_margin(runs, metric, selection, comparison.weights(ood_set)) if runs and values else np.nan
-    return stats.Gap(over_seeds.mean, len(values), over_seeds.high - over_seeds.mean, over_samples).margin
-
-
-def _sample_margin(runs: Sequence[Run], metric: str, selection: Selection, weights: Mapping[str, float]) -> float:
-    """It is kept with the metrics, so that a table after `add` costs only the new row."""
-    memo, key = runs[0].memo, digest("margin", metric, weights, [run.memo_key(selection) for run in runs])
-    if key not in memo:
-        memo[key] = [own_margin(runs, metric, selection, weights)]
-    return memo[key][0]
 
 
 def _note(row: Row, selection: str) -> str:

@@ -25,9 +25,9 @@ def chosen_selection(name: str, known: Sequence[str], holder: str) -> Selection:
 
 @dataclass(frozen=True)
 class View(Style):
-    """An empty `rows`, `sections` or `pairs` means all of them. `results.csv` always holds everything."""
+    """An empty `sections` or `pairs` means all of them. `results.csv` always holds everything."""
 
-    rows: Sequence[str] = ()
+    metrics: Sequence[str] = ()
     labels: Mapping[str, str] = field(default_factory=dict)
     selection: str = ""
     sections: Sequence[str] = ()
@@ -52,6 +52,7 @@ class View(Style):
             plot=[pick("row", name, rows) for name in self.plot],
             mark=choose("mark", self.mark, ("best", "ties"), "It is best or ties."),
             metrics=list(dict.fromkeys(pick("metric", name, metrics) for name in self.metrics or POSTER_METRICS)),
+            metrics_given=bool(self.metrics),
             pairs=[pick("pair", name, list(dict.fromkeys(c.data.pair for c in comparisons))) for name in self.pairs],
             selection=self.selection and chosen_selection(self.selection, selections, "These results have"),
         )
@@ -89,4 +90,4 @@ class View(Style):
         if self.families:
             relabelled.sort(key=lambda row: list(RowFamily).index(row.family))
         selections = [name for name in comparison.selections if self.selection in ("", name)]
-        return replace(comparison, rows=relabelled, selections=selections, style=self)
+        return replace(comparison, rows=relabelled, selections=selections, style=self, whole=comparison)

@@ -19,6 +19,7 @@ from bench.common.files import atomic_file, atomic_folder, file_name, is_locked,
 from bench.common.spreadsheet import read_written
 from bench.common.words import grouped
 from bench.data.info import DataInfo
+from bench.data.previews import Previews
 from bench.data.sets import SampleSet, write_rows
 
 if TYPE_CHECKING:
@@ -139,6 +140,19 @@ class Store:
     def save_samples(self, data_key: str, samples: Mapping[str, np.ndarray]) -> None:
         with atomic_file(self.path(f"samples/{data_key}.safetensors")) as draft:
             draft.write_bytes(safetensors.numpy.save(dict(samples)))
+
+    def previews(self, data_key: str) -> Previews:
+        """Empty where the folder has none; the next run writes them."""
+        return (read_checked(self._previews_path(data_key)) or {}).get("sets", {})
+
+    def save_previews(self, data_key: str, previews: Previews) -> None:
+        write_checked(self._previews_path(data_key), {"sets": previews})
+
+    def previews_checksum(self, data_key: str) -> str:
+        return sha256(path) if (path := self._previews_path(data_key)).is_file() else ""
+
+    def _previews_path(self, data_key: str) -> Path:
+        return self.path(f"samples/{data_key}-previews.json")
 
     def encoder_file(self, checksum: str) -> Path | None:
         """The file of `InputKind.tensors`, if it is here and intact."""

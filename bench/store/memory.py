@@ -15,6 +15,7 @@ import numpy as np
 from bench.common.hashing import digest
 from bench.common.spill import BUDGET, Spill
 from bench.data.info import DataInfo
+from bench.data.previews import Previews
 from bench.data.sets import SampleSet
 from bench.store.folder import Address, Draft, Failure, Store
 
@@ -106,6 +107,7 @@ class MemoryStore(Store):
     shelf: _Shelf
     results: dict[Address, MemoryDraft] = field(default_factory=dict)
     kept_samples: dict[str, Mapping[str, np.ndarray]] = field(default_factory=dict)
+    kept_previews: dict[str, Previews] = field(default_factory=dict)
     sample_ids: dict[str, np.ndarray] = field(default_factory=dict)
     """By role."""
 
@@ -155,6 +157,15 @@ class MemoryStore(Store):
 
     def save_samples(self, data_key: str, samples: Mapping[str, np.ndarray]) -> None:
         self.kept_samples[data_key] = samples
+
+    def previews(self, data_key: str) -> Previews:
+        return self.kept_previews.get(data_key, {})
+
+    def save_previews(self, data_key: str, previews: Previews) -> None:
+        self.kept_previews[data_key] = previews
+
+    def previews_checksum(self, data_key: str) -> str:
+        return digest(self.previews(data_key))
 
     def ids(self, data: DataInfo, role: str) -> np.ndarray | None:
         return self.sample_ids.get(role)

@@ -1,17 +1,18 @@
 """A table in the one form that every renderer reads."""
 
 import itertools
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from bench.core.blocks import Cell, Column, Table
 
-_HISTOGRAM, _WRAPPED = 11, 26
+_HISTOGRAM, _WRAPPED, _NARROW = 15, 26, 4
 
 
 def bar_heights(counts: Sequence[int]) -> list[float]:
-    """From 0 to 1, by the square root, so that a thin tail shows beside a tall peak."""
-    return [round((count / (max(counts) or 1)) ** 0.5, 3) for count in counts]
+    """From 0 to 1. A bin with any sample stays visible."""
+    return [round(max(0.08, count / max(counts)), 2) if count else 0 for count in counts]
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,9 @@ class TableLayout:
     folded: bool
     headings: list[str]
     """For each row; mostly empty."""
+    keys: list[str]
+    tags: list[str]
+    """These two are for each row as well."""
 
     @classmethod
     def of(cls, table: Table) -> "TableLayout":
@@ -34,8 +38,11 @@ class TableLayout:
         rows = [[each if isinstance(each, Cell) else Cell(str(each)) for each in row] for row in table.rows]
         if any(len(row) != len(columns) for row in rows):
             raise ValueError(f"each row of the table {table.name!r} needs {len(columns)} cells, one for each column")
-        headings = [table.headings.get(index, "") for index in range(len(rows))]
-        return cls(table.name, table.caption, columns, rows, list(table.notes), table.folded, headings)
+        headings, keys, tags = (
+            [each.get(index, "") for index in range(len(rows))]
+            for each in (table.headings, dict(enumerate(table.keys)), table.tags)
+        )
+        return cls(table.name, table.caption, columns, rows, list(table.notes), table.folded, headings, keys, tags)
 
     def text_only(self) -> "TableLayout":
         """Without the columns that hold only histograms."""
@@ -53,13 +60,17 @@ class TableLayout:
                 if parts[-1] and sum(widths[i] for i in (*parts[-1], *piece)) > room:
                     parts.append([])
                 parts[-1] += piece
+        # A last narrow column is not worth a table of its own.
+        if parts[1:] and sum(widths[i] for i in parts[-1]) <= _NARROW:
+            parts[-2:] = [parts[-2] + parts[-1]]
         return [self._with_columns([0, *part]) for part in parts]
 
     def _width(self, index: int) -> int:
         """In digits, with the padding. Titles and left-aligned text can wrap."""
         column = self.columns[index]
         cells = max((_HISTOGRAM if row[index].bars else len(row[index].text) for row in self.rows), default=0)
-        words = max(map(len, f"{column.group} {column.title}".split()), default=0)
+        shared = sum(each.group == column.group for each in self.columns)
+        words = max([0, *map(len, column.title.split()), *(math.ceil(len(w) / shared) for w in column.group.split())])
         return 2 + max(min(words, _WRAPPED), min(cells, _WRAPPED) if column.align == "left" else cells)
 
     def _with_columns(self, kept: Sequence[int]) -> "TableLayout":

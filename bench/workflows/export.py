@@ -183,11 +183,12 @@ def _candidate(run: Run, row: Row, selection: Selection, why: Sequence[str]) -> 
     spec, data = run.spec, run.data
     # The corruptions that we remake are too many for a card.
     roles = (role for role in spec.evaluations[selection] if not data.sets[role].is_corrupted_by_us)
+    shown = ("ece", "nll", "brier" if data.of_paper else "brier_sum", "auroc", "set_size")
     measured = [
         f"{METRICS[m.metric].label}{f' on {m.ood_set}' if m.ood_set else ''} {wording.number(m.value, 3)}"
         + (f" (§ {m.note})" if m.ood_set and m.flag in SCORE_FAULTS else "")
         for m in run.measurements
-        if m.selection == selection and m.metric in ("ece", "nll", "brier", "auroc", "set_size") and not m.shift
+        if m.selection == selection and m.metric in shown and not m.shift
     ]
     return Candidate(
         row=row.name,

@@ -1,6 +1,7 @@
 """What a run folder keeps of the data: the place of each of the user's samples, and a few samples."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 
 import numpy as np
 
@@ -10,6 +11,8 @@ from bench.common.words import one_line
 from bench.core.roles import Role
 from bench.data.own.pair import OwnPair
 from bench.data.pairs import PairData
+from bench.data.previews import Preview, of_pictures
+from bench.results.results import Results
 from bench.store.arrays import PICTURES, of_validation
 from bench.store.folder import Store
 
@@ -25,6 +28,30 @@ def write_listings(own: OwnPair, store: Store) -> None:
     if clusters := own.near_copies():
         members = ((number, *each) for number, cluster in enumerate(clusters, start=1) for each in cluster)
         write("near-copies", ({"file": own.parts[role].name(at), "set": role, "group": n} for n, role, at in members))
+
+
+def write_previews(results: Results, data: PairData, own: OwnPair | None, store: Store) -> None:
+    def read(role: Role, places: np.ndarray) -> Iterable[Preview]:
+        if data.info.kind.has_pixels:
+            return of_pictures(data.sets[role].samples(), places, data.info.kind.preview)
+        return own.reader.previews(replace(own.parts[role], rows=own.parts[role].rows[places])) if own else ()
+
+    keep_previews(results, data.info.key, store, read)
+
+
+def keep_previews(
+    results: Results, data_key: str, store: Store, read: Callable[[Role, np.ndarray], Iterable[Preview]]
+) -> None:
+    """Those of the test samples that a report shows, so that it needs no data. Only missing ones are read."""
+    for comparison in (each for each in results.comparisons if each.data.key == data_key and each.stored_rows):
+        stored, previews = store.previews(data_key), {}
+        for role, places in comparison.examples.places.items():
+            known = dict(stored.get(role, {}))
+            if len(missing := np.array([at for at in places if str(at) not in known], int)):
+                known |= dict(zip(map(str, missing), read(role, missing), strict=False))
+            previews[str(role)] = {at: known[at] for at in map(str, places) if at in known}
+        if any(previews.values()) and previews != stored:
+            store.save_previews(data_key, previews)
 
 
 def write_samples(data: PairData, own: OwnPair | None, store: Store) -> None:

@@ -20,7 +20,7 @@ from bench.results.measures import metrics_in
 from bench.results.results import Results
 from bench.store.folder import Failure
 from bench.store.manifest import Manifest, places_of
-from bench.workflows.listings import write_samples
+from bench.workflows.listings import write_previews, write_samples
 from bench.workflows.setup import PairRows, Setup
 from bench.workflows.timings import time_once
 
@@ -72,6 +72,8 @@ class GridRun(Setup):
                 mirror.wait()
                 failures += time_once(self.runner, {run.variant for run in self.plan.runs})
             results = Results(store.root, view=self.view, metrics=metrics)
+            for each in self.pairs:
+                write_previews(results, each.data, each.own, store)
             mirror.add_report(write_report(results, self.registry, self.console, named=self.grid.sections_given))
         return Outcome(results, [*self.unavailable, *failures], self.unavailable)
 

@@ -23,7 +23,7 @@ def invented(like, count, is_ood, random):
         None if each is None else random.beta(1 + 2 * is_ood, 3, count)
         for each in (like.score, like.aleatoric, like.epistemic)
     )
-    return Predictions(labels, probs, *values)
+    return Predictions(np.full(count, -1) if is_ood else labels, probs, *values)
 
 
 def enlarged(template, out, sizes, seeds, ood_sets=1, rows=None):

@@ -9,6 +9,16 @@ def blocks_of(results, section):
     return list(reports_in(Registry())[section].plugin().build(results))
 
 
+def main_table(results, selection=None):
+    """The cells' texts by the row's key, and then by the column's group and title."""
+    table = next(each for each in blocks_of(results, "poster") if selection in (None, each.selection))
+    columns = [(each.group, each.title) for each in table.columns[1:]]
+    return {
+        key: dict(zip(columns, (cell.text for cell in line[1:]), strict=True))
+        for key, line in zip(table.keys, table.rows, strict=True)
+    }
+
+
 def stated(results, section, kind):
     """The facts of each note or finding of this kind."""
     blocks = blocks_of(results, section)

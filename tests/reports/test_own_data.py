@@ -12,7 +12,7 @@ import bench
 from bench.results.measures import Flag
 from bench.workflows.clean import clean
 from tests.reports.facts import leader_in, stated
-from tests.support import FAILED_SECTION, digit_folder, method_source, planned, run, stored, write
+from tests.support import FAILED_SECTION, digit_folder, method_source, planned, run, stored, words_of, write
 
 BACKWARDS = "(plain := Prediction.from_logits(net(x))).with_score(-plain.score)"
 
@@ -40,9 +40,8 @@ def results(home):
 
 @pytest.fixture(scope="module")
 def page(results):
-    html = (results.out / "report/index.html").read_text()
-    assert FAILED_SECTION not in html
-    return re.sub(r"<style>.*</style>|<[^>]*>", "", html, flags=re.DOTALL)
+    assert FAILED_SECTION not in (results.out / "report/index.html").read_text()
+    return words_of(results.out / "report/index.html")
 
 
 def test_nothing_speaks_of_the_paper_or_of_a_gan(page):

@@ -51,7 +51,7 @@ def table(report, name):
 
 THREE_ROWS = {
     ("ordinary", "paper", "auroc"): 0.8 + WOBBLE,
-    ("pn-av", "paper", "auroc"): 0.9495 + WOBBLE[::-1],
+    ("pn-av", "paper", "auroc"): 0.949 + WOBBLE[::-1],
     ("ae-dnn-av", "paper", "auroc"): 0.95 + 2 * WOBBLE,
 }
 
@@ -90,9 +90,18 @@ def test_rows_are_ranked_on_the_seeds_that_they_share():
     assert (found["second"], found["gap"].mean) == ("a", pytest.approx(0.095))
 
 
-def test_of_rows_with_the_same_values_one_is_marked():
-    report = report_of({(row, "paper", "auroc"): [value] for row, value in {"a": 0.9, "b": 0.9, "c": 0.8}.items()})
-    assert re.findall(r"\| (\S+) \|.*?(\*\*|<ins>)", table(report, "paper")) == [("a", "**"), ("c", "<ins>")]
+@pytest.mark.parametrize(
+    ("values", "marks"),
+    [
+        ([0.9, 0.9, 0.8, 0.8, 0.7], ["**", "**", "<ins>", "<ins>", ""]),
+        ([0.8996, 0.9004, 0.8994], ["**", "**", "<ins>"]),
+        ([0.9, 0.9001], ["", ""]),
+    ],
+    ids=["equal", "equal as printed", "all equal"],
+)
+def test_equal_values_get_equal_marks(values, marks):
+    report = report_of({(f"row{at}", "paper", "auroc"): [value] for at, value in enumerate(values)})
+    assert re.findall(r"\| row.*\| (\*\*|<ins>|)0\.", table(report, "paper")) == marks
 
 
 def test_latex_in_percent_by_family_with_raw_labels_and_without_histograms(small_demo):
@@ -224,7 +233,10 @@ def test_every_section_is_built_and_nothing_is_remote(small_demo):
         "near-copies",
     }
     assert FAILED_SECTION not in page
-    assert "//" not in page
+    assert not re.findall(
+        r"""<[a-z][^<>]* (?:src|href)="(?!data:|#|tables/|figures/|results.csv)""", page.partition("</main>")[0]
+    )
+    assert len(page.encode()) < 8e6
     assert page.count('<svg class="bars"') == 2 * 9
 
 

@@ -23,7 +23,7 @@ from bench.store.searches import Search, Trial
 from bench.typesetting.layout import TableLayout
 from bench.workflows.export import Choice, export
 from tests.reports.facts import stated
-from tests.support import run, write
+from tests.support import run, words_of, write
 
 # The samples of `left` lie to one side of the known ones in the third column, and those of `right` to the other.
 METHODS = """
@@ -190,7 +190,7 @@ def test_a_note_flags_a_row_only_in_a_table_of_an_earlier_format(aside):
 @pytest.mark.parametrize("source", ["", "report/results.csv"], ids=["folder", "table"])
 def test_a_report_on_vectors_speaks_of_no_images(aside, source):
     write_report(bench.Results(Path("out"), [aside.out / source], View(families=True)), Registry(), Console(quiet=True))
-    page = re.sub(r"<style>.*</style>", "", Path("out/report/index.html").read_text(), flags=re.DOTALL)
+    page = words_of("out/report/index.html")
     assert "samples" in page
     assert not re.findall(r".{0,40}image.{0,20}", page, re.IGNORECASE)
 

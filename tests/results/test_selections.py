@@ -18,7 +18,7 @@ from bench.results.view import View
 from bench.tracking.mlflow_log import _metrics
 from bench.workflows.export import Choice, export
 from bench.workflows.tuning.tuner import Tuner
-from tests.reports.facts import stated
+from tests.reports.facts import blocks_of, stated
 from tests.support import ROOT, digit_folder, planned, run, stored, write
 
 PEEKING = """
@@ -193,9 +193,9 @@ def test_an_earlier_table_leads_with_paper_and_a_merge_that_disagrees_does_not()
 
 
 def test_the_findings_and_the_protocol_say_which_selection_their_figures_are_from(results):
-    advice, protocol = (
-        next(reports_in(Registry())[name].plugin().build(results)).text for name in ("findings", "protocol")
+    (*_, advice, setting), (protocol,) = (
+        [each.text for each in blocks_of(results, n)] for n in ("findings", "protocol")
     )
     accuracy, id_only = Selection.ACCURACY.description, Selection.ID_ONLY.description
-    assert advice.index(id_only) < advice.index(accuracy)
+    assert (id_only in advice, accuracy in setting) == (True, True)
     assert protocol.index(accuracy) < protocol.index(id_only)

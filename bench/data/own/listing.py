@@ -12,6 +12,7 @@ from bench.common.errors import BenchError
 from bench.common.files import plain_name
 from bench.common.table_files import unpacked_name
 from bench.data.own.roles import ColumnRoles, ColumnUse
+from bench.data.previews import Preview
 from bench.data.sets import SampleSet, SetCache, Shape
 
 Kind = TypeVar("Kind", covariant=True)
@@ -155,6 +156,10 @@ class Reader(Generic[Kind]):
 
     def texts(self, part: Part) -> Sequence[str]:
         """These samples as text for the report, if they can be shown so."""
+        return ()
+
+    def previews(self, part: Part) -> Sequence[Preview]:
+        """These samples as their files have them, for a kind that has neither pictures nor texts."""
         return ()
 
     def unlabelled(self, path: Path) -> Listing:

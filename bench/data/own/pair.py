@@ -129,6 +129,7 @@ def load_own(
         classes.tolist(),
         kind=kind,
         is_own=True,
+        is_benchmark=plugin is not Pair,
         pools=division.pools,
     )
     data, named = PairData(info, sets), [f"{name} ({cause})" for name, cause in skipped.items()]

@@ -16,6 +16,7 @@ from bench.core.derived import Derived
 from bench.core.roles import USUAL_SELECTIONS, Role
 from bench.data.info import DataInfo
 from bench.data.pairs import PairData
+from bench.data.previews import Preview
 from bench.execution.worker import device_name
 from bench.live.models import PROBED
 from bench.live.sets import LiveSet
@@ -106,6 +107,13 @@ class Evaluation:
                     with suppress(BenchError):
                         pictures = pictures_of(run.predictions(selection, role), sets[role], role)
                         self.store.results[address].save_arrays(PICTURES_FILE, pictures)
+
+    def previews(self, role: Role, places: np.ndarray) -> list[Preview]:
+        samples = self.given.data().sets[role]
+        # A set that can be read only once has none.
+        with suppress(BenchError), isolated(self.given.model.device):
+            return list(samples.previews(places, self.given.kind)) if isinstance(samples, LiveSet) else []
+        return []
 
     def say(self, text: str) -> None:
         if not self.quiet:

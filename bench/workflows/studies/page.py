@@ -1,6 +1,8 @@
 """Runs a study by name, and writes its page and its CSV."""
 
 import inspect
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,8 +12,10 @@ from bench.common.errors import choose
 from bench.common.files import file_name
 from bench.common.spreadsheet import write_frame
 from bench.config.grid import Grid
+from bench.core.blocks import Block
 from bench.reporting.build import replacing
-from bench.reporting.sections import build_section, write_page
+from bench.reporting.page import write_page
+from bench.reporting.sections import build_section
 from bench.reporting.terminal import print_table
 from bench.workflows.studies.disentangle import disentangle
 from bench.workflows.studies.study import DryRunEnded, Study
@@ -34,7 +38,10 @@ def run_study(name: str, console: Console, *, dry_run: bool = False, **options: 
     with replacing(folder) as draft:
         write_frame(pd.DataFrame(page.lines), draft / f"{name}.csv")
         file = Path(inspect.getfile(STUDIES[name]))
-        sections = [build_section(title, title, blocks, file, draft) for title, blocks in page.sections.items()]
+        sections = [
+            build_section(title, title, partial(_of_no_pair, blocks), file, draft)
+            for title, blocks in page.sections.items()
+        ]
         write_page(draft, page.title, page.lead, f"{name}.csv", sections)
     for section in sections:
         for table in section.tables:
@@ -43,3 +50,7 @@ def run_study(name: str, console: Console, *, dry_run: bool = False, **options: 
             study.say(f"warning: a section of the page could not be built. {section.failure}")
     study.say(f"\nPage: {folder / 'index.html'}")
     return study
+
+
+def _of_no_pair(blocks: Callable[[], Iterable[Block]]) -> Iterator[tuple[str, Block]]:
+    return (("", block) for block in blocks())

@@ -12,12 +12,13 @@ import numpy as np
 from bench.common import limits
 from bench.common.errors import BenchError
 from bench.common.number_cells import decimal_mark
-from bench.common.tables import Table, place, row_word
-from bench.common.words import column_name, counted, plural, some
+from bench.common.tables import Table, as_text, place, row_word
+from bench.common.words import column_name, counted, one_line, plural, some
 from bench.data.kinds.vectors.fields import Field, fault_in, spans, values_of
 from bench.data.own.roles import ColumnRoles
 from bench.data.own.table_reader import check_rows
 from bench.data.own.totals import Totals, is_totals_word
+from bench.data.previews import Preview, of_cells
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -88,6 +89,20 @@ def chunk_of(
             values[rows, span.start] = np.inf
             faults[each.name] = fault_in(each, frame.iat[rows[0], at]), lines[rows]
     return Chunk(values, lines, cells, faults, totals)
+
+
+def written_rows(path: Path, roles: ColumnRoles, fields: Sequence[Field], lines: np.ndarray) -> list[Preview]:
+    """The ID and those fields, as the file spells them. A column that is no feature may be private, and is left out."""
+    table, found = roles.further_table(path, [each.name for each in fields], labelled=False), dict[int, Preview]()
+    written = as_written(table.header, fields)
+    for whole in table.frames(written):
+        frame = whole[whole.index.isin(lines)]
+        cells, ids = zip(*(as_text(frame[name]) for name in written), strict=True), roles.cells(frame).get("id")
+        for at, (line, values) in enumerate(zip(frame.index.tolist(), cells, strict=True)):
+            found[line] = of_cells(written, values)
+            if ids is not None:
+                found[line]["id"] = one_line(ids[at])
+    return [found.get(line, {}) for line in lines.tolist()]
 
 
 def as_written(header: Iterable[str], fields: Sequence[Field]) -> list[str]:

@@ -1,6 +1,6 @@
 """Reads the user's files of vectors, each once into a cached float32 array without identifiers or totals."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
@@ -11,7 +11,9 @@ from bench.common.errors import BenchError
 from bench.common.hashing import digest
 from bench.common.words import counted, some
 from bench.data.kinds.vectors import VectorKind, logits, with_plain_logits
+from bench.data.kinds.vectors.arrays import is_array_file
 from bench.data.kinds.vectors.fields import UNSEEN, Field, spans
+from bench.data.kinds.vectors.files import written_rows
 from bench.data.kinds.vectors.scaling import fit_vectors
 from bench.data.kinds.vectors.training_file import further_file, how_to_keep, training_file
 from bench.data.own.identifiers import label_codes
@@ -20,6 +22,7 @@ from bench.data.own.near_copies import among_vectors
 from bench.data.own.parts import held_out
 from bench.data.own.roles import ColumnUse
 from bench.data.own.table_reader import About, FileRows, TableReader
+from bench.data.previews import Preview, of_cells
 from bench.data.sets import SampleSet, SetCache, Shape, array_digest
 
 # Raise this when a file would give other values: the cached copies are then made again.
@@ -107,6 +110,21 @@ class VectorReader(TableReader[VectorKind]):
         self.vectors = replace(fitted, identifiers=self._about["identifiers"], roles=roles)
         self.column_uses = self._uses()
         return self.vectors, (fitted.encoding.width if fitted.encoding else len(fitted.columns), 1, 1)
+
+    def previews(self, part: Part) -> Sequence[Preview]:
+        source = part.listing.source
+        assert isinstance(source, _VectorFile)
+        fields = [each for each, span in spans(self.fields) if span.start not in self.vectors.embedded]
+        found: dict[int, Preview] = {}
+        for number, path in enumerate(source.paths if fields else ()):
+            if not len(rows := part.rows[source.files[part.rows] == number]):
+                continue
+            if is_array_file(path):
+                shown = [of_cells(self.vectors.columns, values) for values in source.values[rows]]
+            else:
+                shown = written_rows(path, self.vectors.roles, fields, source.lines[rows])
+            found |= dict(zip(rows.tolist(), shown, strict=True))
+        return [found[row] for row in part.rows.tolist() if found]
 
     def recoded(self, values: np.ndarray) -> np.ndarray:
         """Changes the codes of the file's categories into those of the training split's, in place."""

@@ -1,0 +1,19 @@
+"""What the reader of a page can switch between."""
+
+from bench.results.comparisons import Comparison
+
+
+def ood_choices(comparison: Comparison) -> list[str]:
+    """The mean over all OOD sets, each group, and each set."""
+    data = comparison.data
+    return list(dict.fromkeys(filter(None, [comparison.all_ood, *data.groups, *data.ood_sets])))
+
+
+def measured(comparison: Comparison) -> list[str]:
+    """The metrics that some row has a value of."""
+
+    def has_values(name: str) -> bool:
+        ood_set = comparison.all_ood if comparison.metrics[name].needs_ood else ""
+        return any(row.values(name, each, ood_set) for each in comparison.selections for row in comparison.rows)
+
+    return list(filter(has_values, comparison.metrics))
