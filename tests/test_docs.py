@@ -9,7 +9,7 @@ import typer.main
 from bench.cli import app
 from tests.support import ROOT, code_blocks
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 FENCED = re.compile(r"```\w*\n.*?```", re.DOTALL)
 
 

@@ -19,7 +19,7 @@ from tests.support import ROOT, code_blocks, head_only, planned, run, write
 
 MANUAL = "\n".join(
     page.read_text(encoding="utf-8")
-    for page in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+    for page in [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
     if page.stem != "architecture"
 )
 

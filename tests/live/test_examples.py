@@ -49,7 +49,7 @@ def test_the_overview_ships_a_model(digits, monkeypatch):
         "x": digits.eights,
     }
     (first_screen,) = code_blocks("README.md", "python")
-    exec(first_screen + MINE + OVERVIEW.replace('results.report("report")', "") + LOADING, names)
+    exec((first_screen + MINE + OVERVIEW + LOADING).replace('results.report("report")', ""), names)
     assert set(names["results"].table().index) == {"knn", "mine"} and len(names["answers"]) == len(digits.eights)
 
 

@@ -1,4 +1,4 @@
-"""Fills `docs/results.md` and the README from the committed results: `python -m tests.reports.results_page`.
+"""Fills `docs/results-tables.md` and the README from the committed results: `python -m tests.reports.results_page`.
 
 A table stands between `<!-- NAME of ROW,ROW,… -->` and `<!-- end -->`, where NAME is its file in `report/tables/`.
 `<!-- PAIR-gaps of ROW/ROW,… -->` gives the paired differences on which the verdicts rest; `ROW:epistemic` is that
@@ -31,7 +31,7 @@ from bench.workflows.studies.readings import StudyTable
 from tests.reports.targets import POST_HOC, committed, target_rows
 from tests.support import ROOT
 
-README, PAGE, RESULTS = ROOT / "README.md", ROOT / "docs/results.md", ROOT / "docs/results/results.csv"
+README, PAGE, RESULTS = ROOT / "README.md", ROOT / "docs/results-tables.md", ROOT / "docs/results/results.csv"
 BLOCK = re.compile(r"^(<!-- (\S+) of (\S+) -->\n).*?^(?=<!-- end -->)", re.DOTALL | re.MULTILINE)
 GAPS = [("auroc", "paper"), ("auroc", "id-only"), ("accuracy", "paper"), ("ece", "paper")]
 

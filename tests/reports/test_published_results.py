@@ -1,4 +1,4 @@
-"""The tables of `docs/results.md` and the README are those that the committed results give."""
+"""The tables of `docs/results-tables.md` and the README are those that the committed results give."""
 
 import re
 
