@@ -38,6 +38,8 @@ app.add_typer(plugins.data, name="data")
 def main() -> None:
     # A batch system's SIGTERM gets the same orderly stop as Ctrl-C.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # The imports make many lasting objects, which the default would search for cycles again and again.
+    gc.set_threshold(50_000)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace")
