@@ -72,7 +72,9 @@ def advice(comparison: Comparison, digits: int) -> Iterator[Text]:
         caution = f" if you expect OOD {noun}s like the validation ones"
     elif gaps and not any(gap.is_clear for gap in gaps.values()):
         caution += ", though there is no clear winner"
-    text = " ".join([*sentences, f"By default, bench export ships {best.label}."])
+    usual = (comparison.whole or comparison).recommendation
+    how = "By default, bench export" if usual and usual.row.key == best.key else f"bench export --method {best.name}"
+    text = " ".join([*sentences, f"{how} ships {best.label}."])
     lead = f"Use {best.label}{caution}." if comparison.is_for_shipping else "Choosing a row by validation data."
     yield Text(wording.Note(text, "advice", row=best.label, selection=selection, gaps=gaps), lead=lead)
 

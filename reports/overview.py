@@ -34,13 +34,8 @@ def first_place(comparison: Comparison, selection: Selection) -> Text:
         text += f", level with {wording.some([row.label for row in equals], 2)}"
     elif standing[1:]:
         gap = facts["gap"] = comparison.gap(best, second := standing[1][0], metric, selection, ood_set)
-        how = (
-            "clearly ahead of"
-            if gap.is_clear
-            else "ahead of"
-            if math.isnan(gap.margin)
-            else "but is not clearly ahead of"
-        )
+        how = "clearly ahead of" if gap.is_clear else "but is not clearly ahead of"
+        how = "ahead of" if math.isnan(gap.margin) else how
         text += f", {how} {wording.flagged(second, selection)} ({values[second]})"
     lead = wording.flagged(best, selection) + (f" ranks first of {count}" if count > 1 else "")
     note = wording.Note(f"{text}{yours(comparison, selection, best)}.", "headline", selection=selection, **facts)
@@ -51,10 +46,8 @@ def measure(comparison: Comparison, value: str) -> str:
     metric, ood_set = comparison.lead
     about, sets = comparison.metrics[metric], comparison.data.ood_sets
     name = about.full_title if about.needs_ood else about.title
-    where = (
-        f" against {ood_set}" if ood_set in sets else f" ({wording.ood_title(comparison, ood_set)})" if ood_set else ""
-    )
-    return f"{name.rstrip(' ↑↓')} {value}{where}"
+    where = f" against {ood_set}" if ood_set in sets else f" ({wording.ood_title(comparison, ood_set)})"
+    return f"{name.rstrip(' ↑↓')} {value}{where if ood_set else ''}"
 
 
 def yours(comparison: Comparison, selection: Selection, named: Row) -> str:
@@ -81,4 +74,5 @@ def to_ship(comparison: Comparison, selection: Selection) -> Text:
     if fault := row.having(selection).shipped(selection).verdict_fault(selection):
         text += f"; do not rely on its verdict unknown ({fault})"
     note = wording.Note(f"{text}.", "headline", selection=selection, row=row.label, **vars(found))
-    return Text(note, lead=f"Ship {wording.flagged(row, selection)}:", selection=selection)
+    option = f" with --selection {selection}" if selection != comparison.shipped_selection and row.trained else ""
+    return Text(note, lead=f"Ship {wording.flagged(row, selection)}{option}:", selection=selection)

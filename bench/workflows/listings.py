@@ -42,15 +42,17 @@ def write_previews(results: Results, data: PairData, own: OwnPair | None, store:
 def keep_previews(
     results: Results, data_key: str, store: Store, read: Callable[[Role, np.ndarray], Iterable[Preview]]
 ) -> None:
-    """Those of the test samples that a report shows, so that it needs no data. Only missing ones are read."""
+    """Those of the test samples that a report shows, so that it needs no data."""
     for comparison in (each for each in results.comparisons if each.data.key == data_key and each.stored_rows):
         stored, previews = store.previews(data_key), {}
         for role, places in comparison.examples.places.items():
-            known = dict(stored.get(role, {}))
+            # The data's key covers the pixels, but not a table's IDs, or whether they may still be shown.
+            known = {at: each for at, each in stored.get(role, {}).items() if "picture" in each}
             if len(missing := np.array([at for at in places if str(at) not in known], int)):
                 known |= dict(zip(map(str, missing), read(role, missing), strict=False))
-            previews[str(role)] = {at: known[at] for at in map(str, places) if at in known}
-        if any(previews.values()) and previews != stored:
+            if shown := {at: known[at] for at in map(str, places) if known.get(at)}:
+                previews[str(role)] = shown
+        if previews != stored:
             store.save_previews(data_key, previews)
 
 

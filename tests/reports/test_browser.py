@@ -124,6 +124,8 @@ def test_the_pair_the_ood_set_and_the_metric_change_the_chart_and_the_tables_ord
             assert list(chart) == pytest.approx(sorted(expected, reverse=not rises))
             assert list(column(tab, 1).index) == list(chart.index)
         assert dict(column(tab, 1)) == pytest.approx(dict(expected), abs=5.1e-4)
+        control(tab, "selection").select_option("paper")
+        assert list(column(tab, 1).index) == list(charted(tab).index) != list(chart.index)
         assert {
             "two" in each for each in tab.locator("figcaption:visible:has(a[href*=tables])").all_text_contents()
         } == {True}

@@ -21,7 +21,7 @@ from bench.plugins.registry import Registry
 from bench.results.view import View
 from tests.reports.enlarged import enlarged
 from tests.reports.facts import blocks_of
-from tests.support import run
+from tests.support import mixed_rows, run
 
 
 def data_of(results):
@@ -74,6 +74,16 @@ def test_a_folder_without_previews_shows_names_until_it_is_run_again(small_demo,
     data = data_of(bench.load("out"))
     assert data["unseen"] == len(data["samples"]) > 0
     assert data_of(run(methods="ordinary", epochs=3))["unseen"] == 0
+
+
+def test_an_id_that_is_ignored_in_a_later_run_leaves_the_report():
+    mixed_rows(200).assign(customer_id=[f"person-{at}" for at in range(200)]).to_csv("rows.csv", index=False)
+    options = {"features": "rows.csv", "target": "churn", "methods": "ordinary", "sections": "samples"}
+    pages = []
+    for role in ("id", "ignore"):
+        assert len(run(**options, **{role: "customer_id"}).comparisons) == 1
+        pages.append(Path("out/report/index.html").read_text())
+    assert ["person-" in each for each in pages] == [True, False]
 
 
 def shown(model, **sets):

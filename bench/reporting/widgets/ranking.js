@@ -30,10 +30,10 @@ WIDGETS.ranking = (root, data) => (state) => {
   });
   chart.setAttribute("aria-label", `${title}, from the best: ${rows.map((row) => view.labels[row]).join(", ")}`);
   root.querySelector(".shows").textContent = `${title}, on the test ${data.noun}s.`;
-  if (["metric", "ood"].includes(state.changed)) {
-    const order = ranked.map(([row]) => data.keys[row]);
-    for (const figure of all("#poster figure").filter((each) => pairOf(each) === state.pair)) {
-      arrange(figure, (line) => order.indexOf(line.dataset.key));
-    }
+  // The table keeps its own order until the reader asks for another ranking, and then follows the chart.
+  if (["metric", "ood"].includes(state.changed)) root.dataset.leads = "table";
+  const table = document.querySelector("#poster > div:not([hidden]) > figure");
+  if (table && root.dataset.leads && state.changed !== "filter") {
+    arrange(table, (line) => ranked.findIndex(([row]) => data.keys[row] === line.dataset.key));
   }
 };
