@@ -7,9 +7,10 @@ from bench import Column, Comparison, Question, Report, Table, wording
 COLUMNS = [Column(title, align="left") for title in ("Metric", "Best", "Against")]
 COLUMNS += [Column(title) for title in ("Difference", "95% interval", "p", "n")]
 NOTE = (
-    "The mean over shared seeds of the row's value less the best row's, with its 95% t interval. The intervals are "
-    "not corrected for the number of comparisons; p is, by Holm's method over all pairs of rows, because the best row "
-    "is picked after looking. Where every seed shows exactly the same gap there is no interval, and p is 1."
+    "The mean over shared seeds of the row's value less the best row's, with its 95% t interval. Unlike those of the "
+    "findings, these intervals cover the seeds alone. They are not corrected for the number of comparisons; p is, by "
+    "Holm's method over all pairs of rows, because the best row is picked after looking. Where every seed shows "
+    "exactly the same gap there is no interval, and p is 1."
 )
 
 

@@ -66,7 +66,9 @@ def advice(comparison: Comparison, digits: int) -> Iterator[Text]:
     if fault := best.shipped(selection).verdict_fault(selection):
         sentences.append(f"Do not rely on its verdict unknown: {fault}.")
     if not detects and comparison.all_ood:
-        sentences.append(f"To choose a row for detecting OOD {noun}s without the test set, give --val-ood.")
+        sentences.append(
+            f"To choose a row for detecting OOD {noun}s without the test set, give --val-ood (val_ood in Python)."
+        )
     caution = "" if detects else " to classify"
     if judged[0] == "auroc" and any(gap.is_clear and gap.mean < 0 for gap in gaps.values()):
         caution = f" if you expect OOD {noun}s like the validation ones"
@@ -114,6 +116,8 @@ def enough(digits: int, gap: stats.Gap) -> int:
 
 def leaders(comparison: Comparison) -> Iterator[Text]:
     selection, summary, noun = comparison.selection, comparison.data.ood_summary, comparison.data.noun
+    if len(wording.selections(comparison)) > 1:
+        yield Text(f"These leaders are those at {selection.description}, whichever selection the page's bar shows.")
     several = {comparison.all_ood: f"mean of {len(summary)} sets"}
     for ood_set, name in several.items() if len(summary) > 2 else zip(summary, summary, strict=True):
         yield Text(leader(comparison, "auroc", selection, ood_set), lead=f"Detecting OOD ({name}).")
@@ -164,8 +168,6 @@ def named(equals: list[Row], flags_under: str) -> str:
 
 def setting(comparison: Comparison, selection: Selection) -> Iterator[str]:
     rows = comparison.rows
-    if len(wording.selections(comparison)) > 1:
-        yield f"The leaders are those at {selection.description}."
     if len(rows) > 1:
         yield "Each margin and interval above is at 95%, and is not corrected for making many comparisons."
     if all(len(row.done) <= 1 for row in rows):
@@ -176,7 +178,7 @@ def setting(comparison: Comparison, selection: Selection) -> Iterator[str]:
         yield comparison.data.note
     yield from wording.pretraining(rows)
     if comparison.data.of_paper and wording.recipe_notes(comparison):
-        yield "The recipe is not the paper's; the tables say how."
+        yield "The recipe is not the AE-DNN paper's; the tables say how."
     if collapsed := [row.label for row in rows if row.collapsed(selection)]:
         yield f"Learnt nothing in some seed (†), and so never named the best: {wording.some(collapsed)}."
     if faulty := [row.label for row in rows if row.score_faults(selection)]:

@@ -6,7 +6,7 @@ import numpy as np
 
 from bench import Comparison, Figure, Question, Report, Role, curves, figures, wording
 
-SUBJECT = "each row's own score on the test {noun}s, counted on a linear and on a log axis, for the first seed"
+SUBJECT = "the first seed's OOD scores on the test {noun}s and on {ood_set}, counted on a linear and on a log axis"
 COLOURS = {"ID": figures.ID_COLOUR, "OOD": figures.OOD_COLOUR}
 LOOKS = {"palette": COLOURS, "element": "step", "alpha": 0.45, "linewidth": 0.6, "legend": False}
 
@@ -36,5 +36,5 @@ class Histograms(Report):
                 figures.log_scale(log, "y")
                 log.set_ylim(bottom=0.7)
             figure.legend(every[0].collections[::-1], COLOURS, loc="upper right", ncols=2, borderaxespad=0)
-            caption = wording.figure_caption(comparison, SUBJECT.format(noun=noun), selection)
+            caption = wording.figure_caption(comparison, SUBJECT.format(noun=noun, ood_set=ood_set), selection)
             yield Figure(f"histograms-{comparison.name}-{ood_set}", caption, figure)

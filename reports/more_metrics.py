@@ -10,9 +10,10 @@ ABOUT_DETECTION = (
     "FPR95 is the share of ID flagged when 95% of OOD is caught, or of OOD accepted when 95% of ID is kept. "
     "AUPR is average precision."
 )
-ABOUT_SCORES = (
-    "The first AUROC is of the method's own score; n/a marks a value that the method does not have. Errors on the ID "
-    "test set are detected by 1 − max p, and AURC is the mean error rate among the k most confident {noun}s."
+ABOUT_SCORES = "The first AUROC is of the method's own score; n/a marks a value that the method does not have. "
+ABOUT_ERRORS = (
+    "Errors on the ID test set are detected by 1 − max p, and AURC is the mean error rate among the k most confident "
+    "{noun}s."
 )
 
 
@@ -26,7 +27,7 @@ class MoreMetrics(Report):
         if comparison.columns(DETECTION):
             notes = [ABOUT_DETECTION, *set_sizes(comparison)]
             yield tables.means(comparison, "detection", f"detecting OOD {noun}s", DETECTION, *notes)
-        about = ABOUT_SCORES.format(noun=noun)
+        about = (ABOUT_SCORES if comparison.all_ood else "") + ABOUT_ERRORS.format(noun=noun)
         yield tables.means(comparison, "scores", "each score, and detecting errors", SCORES, about)
         own = [name for name, each in comparison.metrics.items() if not type(each).__module__.startswith("bench.")]
         if comparison.columns(own):

@@ -26,7 +26,7 @@ class NearCopies(Report):
                 lead=f"{comparison.data.label}.",
             )
         if (pairs := run.near_copy_pictures()) is not None:
-            subject = "pairs of near-copies, one above the other. The run folder's near-copies/ lists them all"
+            subject = "near-copies from any set, one above the other. The run folder's near-copies/ lists them all"
             yield Figure(f"near-copies-{comparison.name}", wording.caption(comparison, subject), sheet(pairs))
 
 

@@ -35,10 +35,10 @@ def first_place(comparison: Comparison, selection: Selection) -> Text:
     elif standing[1:]:
         gap = facts["gap"] = comparison.gap(best, second := standing[1][0], metric, selection, ood_set)
         how = "clearly ahead of" if gap.is_clear else "but is not clearly ahead of"
-        how = "ahead of" if math.isnan(gap.margin) else how
+        how = "followed by" if math.isnan(gap.margin) else how
         text += f", {how} {wording.flagged(second, selection)} ({values[second]})"
     lead = wording.flagged(best, selection) + (f" ranks first of {count}" if count > 1 else "")
-    note = wording.Note(f"{text}{yours(comparison, selection, best)}.", "headline", selection=selection, **facts)
+    note = wording.Note(f"{text}{custom(comparison, selection, best)}.", "headline", selection=selection, **facts)
     return Text(note, lead=lead, selection=selection)
 
 
@@ -50,15 +50,15 @@ def measure(comparison: Comparison, value: str) -> str:
     return f"{name.rstrip(' ↑↓')} {value}{where if ood_set else ''}"
 
 
-def yours(comparison: Comparison, selection: Selection, named: Row) -> str:
+def custom(comparison: Comparison, selection: Selection, named: Row) -> str:
     """The place of the user's best method, unless the sentence is about that one."""
     metric, ood_set = comparison.lead
     ranked = [row for row in comparison.ranked(metric, selection, ood_set) if row.values(metric, selection, ood_set)]
     if (own := next((row for row in ranked if row.is_own), named)) is named:
         return ""
     value = wording.value(comparison, metric, own.mean(metric, selection, ood_set))
-    how = measure(comparison, value) if comparison.is_for_shipping else value
-    return f"; your {wording.flagged(own, selection)} is number {ranked.index(own) + 1}, with {how}"
+    how = f"{comparison.metrics[metric].label or metric} {value}" if comparison.is_for_shipping else value
+    return f"; the custom method {wording.flagged(own, selection)} is number {ranked.index(own) + 1}, with {how}"
 
 
 def to_ship(comparison: Comparison, selection: Selection) -> Text:
@@ -69,10 +69,18 @@ def to_ship(comparison: Comparison, selection: Selection) -> Text:
     text = f"it answers {wording.share(found.answered)} of the {found.count:,} test {noun}s"
     if found.answered:
         text += f", and {wording.share(found.wrong)} of those answers are wrong (95% interval {found.wrong_interval})"
-    text += f"; it lets {wording.share(found.passed)} of the OOD {noun}s through" if comparison.all_ood else ""
-    text += yours(comparison, selection, row)
+    if sets := comparison.data.ood_sets:
+        text += f"; it lets {wording.share(found.passed)} of the OOD {noun}s through{' on average' if sets[1:] else ''}"
+    text += custom(comparison, selection, row)
     if fault := row.having(selection).shipped(selection).verdict_fault(selection):
         text += f"; do not rely on its verdict unknown ({fault})"
+    if sets and not comparison.data.can_choose_by_ood:
+        text += ". It was chosen only for its probabilities; give val_ood to choose a detector"
     note = wording.Note(f"{text}.", "headline", selection=selection, row=row.label, **vars(found))
-    option = f" with --selection {selection}" if selection != comparison.shipped_selection and row.trained else ""
-    return Text(note, lead=f"Ship {wording.flagged(row, selection)}{option}:", selection=selection)
+    # Where a plain `bench export` would take another model, the sentence has the options for this one.
+    usual = (comparison.whole or comparison).to_ship(selection)
+    options = [] if usual and usual.key == row.key else [f"--method {row.name}"]
+    options += [f"--selection {selection}"] if selection != comparison.shipped_selection and row.trained else []
+    among = "Of the rows shown, ship" if len((comparison.whole or comparison).rows) > len(comparison.rows) else "Ship"
+    how = f" (export {' '.join(options)})" if options else ""
+    return Text(note, lead=f"{among} {wording.flagged(row, selection)}{how}:", selection=selection)

@@ -24,7 +24,7 @@ EXPORTED = {"answered": "Answered ↑", "wrong": "Wrong ↓", "passed": "OOD pas
 ABOUT_EXPORT = (
     "Validation data alone chose the recommended row, so another may rank first on the test {noun}s. “As exported” is "
     "for the seed and the default thresholds that bench export takes: the share of test {noun}s that it calls "
-    "reliable, and the share of those answers that are wrong."
+    "reliable, the share of those answers that are wrong, and the share of any OOD {noun}s that it calls reliable."
 )
 
 

@@ -8,8 +8,8 @@ from bench import Comparison, Figure, Question, Report, Role, Run, figures, word
 
 POINTS, KEPT = 1000, 0.95
 SUBJECT = (
-    "the two uncertainties of up to {points:,} test {noun}s a set, for the first seed. The regions' borders each keep "
-    "{kept:.0%} of the ID validation {noun}s"
+    "the two uncertainties of up to {points:,} test {noun}s, and as many of {ood_set}, for the first seed. The "
+    "regions' borders each keep {kept:.0%} of the ID validation {noun}s"
 )
 REGIONS = {"reliable": "#e3f1ec", "ambiguous": "#fbf3d5", "unknown": "#f1f1f4"}
 
@@ -30,7 +30,7 @@ class Separation(Report):
                 draw(axes, row.stored[0], selection, ood_set)
             handles = [*every[0].collections, *every[0].patches]
             figure.legend(handles, ["OOD", "ID", *REGIONS], loc="center right", markerscale=3)
-            subject = SUBJECT.format(points=POINTS, kept=KEPT, noun=comparison.data.noun)
+            subject = SUBJECT.format(points=POINTS, kept=KEPT, noun=comparison.data.noun, ood_set=ood_set)
             caption = wording.figure_caption(comparison, subject, selection)
             yield Figure(f"separation-{comparison.name}-{ood_set}", caption, figure)
 

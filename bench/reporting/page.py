@@ -64,12 +64,11 @@ def _plotly() -> str:
 
 def _choices(comparison: Comparison) -> dict[str, Any]:
     """What the reader can switch between. Each has the first, but for the `metric`."""
-    metrics = (comparison.metrics[name] for name in measured(comparison))
     return {
         "label": comparison.data.label,
         "selections": {each: _selection_title(comparison, each) for each in wording.selections(comparison)},
         "ood_sets": {name: wording.ood_title(comparison, name) for name in ood_choices(comparison)},
-        "metrics": grouped((each.group or "Other", each) for each in metrics),
+        "metrics": measured(comparison),
         "metric": comparison.lead[0],
     }
 

@@ -28,7 +28,7 @@ class Question(StrEnum):
 
     SAMPLES = "Which samples fool a row?"
     RANKING = "How sure is the ranking?"
-    DETECTION = "How well is OOD detected?"
+    DETECTION = "How well are OOD samples and errors found?"
     TRUST = "Can the answers be trusted?"
     COST = "What does it cost?"
     PROTOCOL = "How was it run?"

@@ -39,7 +39,7 @@ _MARKS = {
 }
 _MOST_HISTOGRAMS, _BINS = 3, 16
 _HISTOGRAM = (
-    "Scores, in HTML and LaTeX: a histogram of the ranks of the first seed's OOD scores, ID above the line and OOD "
+    "Scores, where drawn, is a histogram of the ranks of the first seed's OOD scores, ID above the line and OOD "
     "below. The less they overlap, the better."
 )
 
@@ -141,7 +141,7 @@ def row_table(
     titles = {RowFamily.TRAINED_WITH_OOD: f"Trained with OOD {comparison.data.noun}s"}
     headings = {at: titles.get(rows[at].family, rows[at].family) for at in starts if comparison.style.families}
     notes = [*wording.caveats(comparison, selection), " ".join(filter(None, legend))]
-    keys, tags = [row.key for row in rows], {at: "yours" for at, row in enumerate(rows) if row.is_own}
+    keys, tags = [row.key for row in rows], {at: "custom" for at, row in enumerate(rows) if row.is_own}
     return Table(name, caption, ["Method", *columns], lines, notes=notes, headings=headings, keys=keys, tags=tags)
 
 

@@ -91,7 +91,8 @@ def selections(comparison: Comparison) -> dict[Selection, str]:
         for each in comparison.selections
     ]
     if not any(row.trained for row in comparison.rows) and all(str(each) == str(values[0]) for each in values):
-        return {first: f"{listed(dict.fromkeys(row.spec.model.backbone for row in comparison.rows))}, as it was given."}
+        networks = listed(dict.fromkeys(row.spec.model.backbone for row in comparison.rows))
+        return {first: f"Network: {networks}, with its given weights."}
     return {each: _selection(comparison, each, explained=True) for each in (first, *others)}
 
 
@@ -296,7 +297,7 @@ def recipe_notes(comparison: Comparison) -> list[str]:
         others = [row.label for row in comparison.rows if row.label not in rows]
         some = f" except in {listed(others)}" if len(others) < len(rows) else f" in {listed(rows)}"
         parts.append(text if everywhere else f"{text},{some}")
-    text = f"Shortened or changed from the paper's recipe: {'; '.join(parts)}."
+    text = f"Shortened or changed from the AE-DNN paper's recipe: {'; '.join(parts)}."
     return [Note(text, "recipe", changed=[key for key, _ in labels])] if parts else []
 
 

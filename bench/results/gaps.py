@@ -11,6 +11,7 @@ from bench.core.roles import Role, Selection
 from bench.results.runs import Run
 
 _BINS = 15
+WITH_OWN_MARGIN = ("auroc", "accuracy", "nll")
 Weights = Mapping[str, float]
 """The share of each OOD set in a mean."""
 Placements = Mapping[str, Sequence[np.ndarray]]
@@ -38,7 +39,7 @@ def own_margins(runs: Sequence[Run], metric: str, selection: Selection, means: S
 
     They are kept with the metrics, so that a table after `add` costs only the new row.
     """
-    if not runs or metric not in ("auroc", "accuracy", "nll"):
+    if not runs or metric not in WITH_OWN_MARGIN:
         return [np.nan] * len(means)
     memo, key = runs[0].memo, digest("margins", metric, means, [run.memo_key(selection) for run in runs])
     if key not in memo:

@@ -85,6 +85,8 @@ def model_card(candidate: Candidate, info: ModelInfo, plugins: Sequence[LoadedPl
         f"`model.onnx` takes such {noun}s as {graph_input}. It gives `probs`, `score`, the "
         "method's other values, and `verdict`: 0 for reliable, 1 for ambiguous and 2 for unknown."
     )
+    is_off = limits.ambiguous_by == "one_minus_max" and limits.ambiguous >= 1
+    ambiguous = "never" if is_off else f"otherwise, the {_VALUES[limits.ambiguous_by]} is above {limits.ambiguous:.6g}"
     parts = [
         f"# {escape(candidate.label)} on {escape(candidate.data.label)}",
         escape(_headline(candidate, info)),
@@ -93,7 +95,7 @@ def model_card(candidate: Candidate, info: ModelInfo, plugins: Sequence[LoadedPl
         *map(escape, reasons(candidate, info)),
         "## Verdicts",
         f"- **unknown**: the {_VALUES[limits.unknown_by]} is above {limits.unknown:.6g}.\n"
-        f"- **ambiguous**: otherwise, the {_VALUES[limits.ambiguous_by]} is above {limits.ambiguous:.6g}.\n"
+        f"- **ambiguous**: {ambiguous}.\n"
         "- **reliable**: neither.",
         f"The threshold of unknown keeps {100 * limits.keep:g}% of the ID validation {noun}s, and so does that of "
         "ambiguous unless the errors are bounded. Both can be edited in `model.json`, which ends any bound.",

@@ -123,6 +123,8 @@ def test_the_pair_the_ood_set_and_the_metric_change_the_chart_and_the_tables_ord
             assert dict(chart) == pytest.approx(dict(expected))
             assert list(chart) == pytest.approx(sorted(expected, reverse=not rises))
             assert list(column(tab, 1).index) == list(chart.index)
+            sentence = tab.locator("#overview p:visible").inner_text()
+            assert sentence.startswith(chart.index[0]) and f"{chart.iloc[0]:.3f}" in sentence
         assert dict(column(tab, 1)) == pytest.approx(dict(expected), abs=5.1e-4)
         control(tab, "selection").select_option("paper")
         assert list(column(tab, 1).index) == list(charted(tab).index) != list(chart.index)
@@ -304,7 +306,7 @@ def test_seventy_rows_on_125000_samples_fit_the_screen_and_25_mb_and_say_what_wa
     assert len({str(figures.line_of(row)) for row in comparison.figure_rows}) == 10
     with opened(browser, page) as tab:
         assert tab.locator(TABLE).first.bounding_box()["y"] < 620
-        assert tab.locator(f"{CHART} .point").count() == 70
+        assert [tab.locator(f"{CHART} {each}:visible").count() for each in (".point", ".xtick text")] == [70, 70]
         assert all(each in tab.locator(".sampled").inner_text() for each in ("2,400", "125,100"))
         assert tab.locator("[data-list=passes] img").count() == 12
         tab.evaluate("document.querySelectorAll('details').forEach(each => each.open = true)")

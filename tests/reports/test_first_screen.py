@@ -159,6 +159,23 @@ def test_own_data_opens_with_what_its_export_then_does(own):
     assert main_table(own)[shipped]["As exported", "Wrong ↓"] == f"{wrong[reliable].mean():.1%}"
 
 
+def test_the_samples_have_the_verdicts_of_the_export(own):
+    (widget,) = blocks_of(own, "samples")
+    shipped, others = widget.data["selections"]["id-only"][0], own.out.parent / "others.csv"
+    given = {Path(each.file).name: each.verdict[0] for each in own.export("model").predict(others)}
+    shown = {
+        each["name"]: at for each, at in zip(widget.data["samples"], shipped["verdicts"], strict=True) if each["set"]
+    }
+    assert len(set(shown.values())) > 1
+    assert shown.items() <= given.items()
+
+
+def test_without_the_recommended_row_the_page_names_the_option_that_exports_its_own_choice(own):
+    others = [row.name for row in own.comparisons[0].rows if row is not own.comparisons[0].recommendation.row]
+    fewer = bench.Results(own.out, view=View(rows=others[:1]))
+    assert ["--method" in blocks_of(each, "overview")[0].lead for each in (own, fewer)] == [False, True]
+
+
 def test_a_table_shows_its_cells_as_written_with_the_id_and_without_ignored_columns(own):
     (widget,) = blocks_of(own, "samples")
     files = {name: (own.out.parent / name).read_text().splitlines() for name in ("customers.csv", "others.csv")}

@@ -193,7 +193,7 @@ def test_an_earlier_table_leads_with_paper_and_a_merge_that_disagrees_does_not()
 
 
 def test_the_findings_and_the_protocol_say_which_selection_their_figures_are_from(results):
-    (*_, advice, setting), (protocol,) = (
+    (setting, *_, advice, _), (protocol,) = (
         [each.text for each in blocks_of(results, n)] for n in ("findings", "protocol")
     )
     accuracy, id_only = Selection.ACCURACY.description, Selection.ID_ONLY.description

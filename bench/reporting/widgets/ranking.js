@@ -9,11 +9,11 @@ WIDGETS.ranking = (root, data) => (state) => {
     // The end stays, since it has the row's settings and flags.
     const whole = view.labels[row], half = isWide ? 13 : 20;
     const label = plain(whole.length > 2 * half + 1 ? `${whole.slice(0, half)}…${whole.slice(-half)}` : whole);
-    return view.tags[row] ? `<b>${label} (${view.tags[row]})</b>` : label;
+    return view.tags[row] ? `<b>${label}${isWide ? "" : ` (${view.tags[row]})`}</b>` : label;
   });
   const places = rows.map((_, at) => at), range = [-0.6, rows.length - 0.4];
   const distances = (ends) => ends.map((end, at) => (end === null ? null : Math.abs(end - means[at])));
-  const number = (name) => `%{${name}:${metric.format}}`;
+  const number = (name) => `%{${name}:.${metric.digits}${metric.inPercent ? "%" : "f"}}`;
   const trace = {
     [value]: means, [place]: places, mode: "markers", text: rows.map((row) => plain(view.labels[row])),
     marker: { size: isWide ? 7 : 9, color: rows.map((row) => (view.tags[row] ? ORANGE : BLUE)) },
@@ -25,14 +25,25 @@ WIDGETS.ranking = (root, data) => (state) => {
   const title = `${metric.title}${metric.needsOod ? `, ${state.oodTitle}` : ""}`;
   const chart = root.querySelector(".chart");
   draw(chart, [trace], isWide ? 320 : 70 + 17 * ranked.length, {
-    [`${value}axis`]: { ...AXIS, fixedrange: false, title: { text: plain(metric.label) }, tickformat: metric.format.endsWith("%") ? "~%" : "" },
-    [`${place}axis`]: { ...AXIS, tickvals: places, ticktext: names, range: isWide ? range : range.reverse(), tickangle: isWide ? -40 : 0 },
+    [`${value}axis`]: { ...AXIS, fixedrange: false, title: { text: plain(isWide ? metric.title : title) }, tickformat: metric.inPercent ? "~%" : "" },
+    [`${place}axis`]: { ...AXIS, tickvals: places, ticktext: names, range: isWide ? range : range.reverse(), tickangle: isWide ? -40 : 0, ticklabeloverflow: "allow" },
+    margin: { t: isWide ? 22 : 6, r: 12, b: 6, l: isWide ? 100 : 6 },
+    annotations: rows.flatMap((row, at) => (isWide && view.tags[row] ? [{ x: at, y: means[at], text: view.tags[row], showarrow: false, yshift: view.tags[row] === "custom" ? -14 : 14 }] : [])),
   });
   chart.setAttribute("aria-label", `${title}, from the best: ${rows.map((row) => view.labels[row]).join(", ")}`);
-  root.querySelector(".shows").textContent = `${title}, on the test ${data.noun}s.`;
+  root.querySelector(".shows").textContent = rows.length ? `${isWide ? `${title}. ` : ""}${metric.lines}` : "No row matches the filter.";
+  // The opening sentence is about the first chart, so another chart gets a plain one of its own.
+  const isFirst = state.metric === data.lead[0] && (!metric.needsOod || state.ood === data.lead[1]);
+  const sentence = root.querySelector(".switched"), [best, mean] = ranked[0];
+  const shown = metric.inPercent ? `${(100 * mean).toFixed(metric.digits)}%` : mean?.toFixed(metric.digits);
+  sentence.hidden = isFirst || data.isForShipping || mean === null;
+  sentence.replaceChildren(element("b", {}, `${view.labels[best]} ranks first`), ` by ${title}, with ${shown}.`);
+  root.closest("section").classList.toggle("is-switched", !sentence.hidden);
   // The table keeps its own order until the reader asks for another ranking, and then follows the chart.
   if (["metric", "ood"].includes(state.changed)) root.dataset.leads = "table";
   const table = document.querySelector("#poster > div:not([hidden]) > figure");
+  // The files have the chart that the page opens with.
+  root.querySelector(".files").hidden = !isFirst || state.selection !== Object.keys(data.selections)[0];
   if (table && root.dataset.leads && state.changed !== "filter") {
     arrange(table, (line) => ranked.findIndex(([row]) => data.keys[row] === line.dataset.key));
   }

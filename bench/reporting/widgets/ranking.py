@@ -11,6 +11,7 @@ from bench.core.roles import Selection
 from bench.reporting import figures, wording
 from bench.reporting.widgets.choices import measured, ood_choices
 from bench.results.comparisons import Comparison
+from bench.results.gaps import WITH_OWN_MARGIN
 
 Point = tuple[int, float | None, float | None, float | None]
 """A row's number, its mean, and the ends of its 95% interval."""
@@ -18,31 +19,44 @@ Point = tuple[int, float | None, float | None, float | None]
 
 def ranking(comparison: Comparison) -> Widget:
     views = {selection: _view(comparison, selection) for selection in wording.selections(comparison)}
-    style, metrics = comparison.style, {name: comparison.metrics[name] for name in measured(comparison)}
-    in_percent = {name: style.percent and each.limits == (0, 1) for name, each in metrics.items()}
     data = {
         "keys": [row.key for row in comparison.rows],
-        "noun": comparison.data.noun,
+        "lead": comparison.lead,
+        "hasSamples": bool(comparison.stored_rows),
         "isForShipping": comparison.is_for_shipping,
-        "metrics": {
-            name: {
-                "title": f"{each.group}: {each.label or name}" if each.group else each.label or name,
-                "label": each.title,
-                "format": f".{max(0, style.digits - 2)}%" if in_percent[name] else f".{style.digits}f",
-                "needsOod": each.needs_ood,
-            }
-            for name, each in metrics.items()
-        },
+        "metrics": {name: _about(comparison, name) for name in measured(comparison)},
         "selections": views,
     }
     return Widget("ranking", data, _figure(comparison, views[comparison.selection]))
+
+
+def _about(comparison: Comparison, name: str) -> dict[str, Any]:
+    metric, digits = comparison.metrics[name], comparison.style.digits
+    in_percent = comparison.style.percent and metric.limits == (0, 1)
+    return {
+        "title": metric.full_title if metric.needs_ood else metric.title,
+        "inPercent": in_percent,
+        "digits": max(0, digits - 2) if in_percent else digits,
+        "needsOod": metric.needs_ood,
+        "lines": _lines(comparison, name),
+    }
+
+
+def _lines(comparison: Comparison, metric: str) -> str:
+    """What the intervals cover."""
+    seeds = max(len(row.done) for row in comparison.rows)
+    sources = ["the seeds"] if seeds > 1 else []
+    sources += [f"the test {comparison.data.noun}s"] if metric in WITH_OWN_MARGIN and comparison.stored_rows else []
+    if not sources:
+        return "With one seed, there are no intervals here."
+    return f"Lines are 95% intervals over {wording.listed(sources)}{', and wide with only two seeds' * (seeds == 2)}."
 
 
 def _view(comparison: Comparison, selection: Selection) -> dict[str, Any]:
     shipped = comparison.to_ship(selection)
     return {
         "labels": [wording.flagged(row, selection) for row in comparison.rows],
-        "tags": ["recommended" if row is shipped else "yours" if row.is_own else "" for row in comparison.rows],
+        "tags": ["recommended" if row is shipped else "custom" if row.is_own else "" for row in comparison.rows],
         "points": {name: _points(comparison, name, selection) for name in measured(comparison)},
     }
 
@@ -71,7 +85,7 @@ def _figure(comparison: Comparison, view: dict[str, Any]) -> Figure:
     points: Sequence[Any] = [each for each in view["points"][metric][ood_set] if each[1] is not None]
     rows, means, lows, highs = zip(*points, strict=True)
     places, labels = range(len(rows)), [view["labels"][row] for row in rows]
-    title = comparison.metrics[metric].title + (f", {wording.ood_title(comparison, ood_set)}" if ood_set else "")
+    title = _about(comparison, metric)["title"] + (f", {wording.ood_title(comparison, ood_set)}" if ood_set else "")
     figure, (axes,) = figures.panels([""], 1, 0.2 + 0.17 * len(rows), title)
     left, box = min(0.6, 0.02 + 0.007 * max(map(len, labels))), axes.get_position()
     axes.set_position((left, box.y0, box.x1 - left, box.height))
@@ -80,9 +94,11 @@ def _figure(comparison: Comparison, view: dict[str, Any]) -> Figure:
     seaborn.scatterplot(x=means, y=places, color=colours, ax=axes, zorder=3)
     axes.set_yticks(places, labels)
     axes.set_ylim(len(rows) - 0.4, -0.6)
+    if _about(comparison, metric)["inPercent"]:
+        axes.xaxis.set_major_formatter(lambda share, _: f"{100 * share:g}%")
     axes.grid(axis="x", color="0.92")
     axes.set_axisbelow(True)
-    subject = "each row's mean on the test sets, with its 95% interval, from the best"
+    subject = "each row's mean on the test sets, from the best"
     flags = wording.flag_notes(comparison.rows, comparison.selection)
-    caption = " ".join([wording.caption(comparison, subject, comparison.selection), *flags])
+    caption = " ".join([wording.caption(comparison, subject, comparison.selection), _lines(comparison, metric), *flags])
     return Figure(f"ranking-{comparison.name}", caption, figure)

@@ -22,6 +22,7 @@ WIDGETS.samples = (root, data) => {
       element("code", {}, name),
       element("span", {}, `is ${truth}`),
       element("span", {}, `taken for ${data.classes[answers.answers[at]]} (${answers.percent[at]}%)`),
+      answers.verdicts && element("span", {}, `its export says ${data.verdicts[answers.verdicts[at]]}`),
       remark && element("small", {}, remark(at)));
   }
 
@@ -99,7 +100,7 @@ WIDGETS.samples = (root, data) => {
       row.dataset.chosen = line.dataset.key;
       root.closest("details").open = true;
       update();
-      root.scrollIntoView();
+      root.closest("section").scrollIntoView();
       row.focus({ preventScroll: true });
     });
   }

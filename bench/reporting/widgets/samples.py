@@ -14,6 +14,7 @@ from bench.reporting.widgets.choices import ood_choices
 from bench.results.comparisons import Comparison
 from bench.results.examples import mistakes
 from bench.results.runs import Run
+from bench.shipping.verdicts import VERDICTS
 
 Places = Mapping[Role, np.ndarray]
 
@@ -25,6 +26,7 @@ def samples(comparison: Comparison) -> Widget:
     shown = list(_described(comparison, chosen.places))
     content = {
         "noun": data.noun,
+        "verdicts": {each[0]: each for each in VERDICTS},
         "classes": list(data.class_titles or data.class_names or map(str, range(data.classes))),
         "counts": counts,
         "sets": ["ID", *data.ood_sets],
@@ -35,6 +37,7 @@ def samples(comparison: Comparison) -> Widget:
         "samples": shown,
         "total": sum(counts),
         "depth": chosen.depth,
+        "hasNumbers": any(" #" in each["name"] for each in shown),
         "unseen": sum(not each.keys() & Preview.__annotations__.keys() for each in shown),
         "selections": {each: _rows(comparison, each, chosen.places) for each in wording.selections(comparison)},
     }
@@ -68,12 +71,23 @@ def _rows(comparison: Comparison, selection: Selection, places: Places) -> list[
     metric, ood_set = comparison.lead
     shipped = comparison.to_ship(selection)
     ranked = sorted(comparison.ranked(metric, selection, ood_set), key=lambda row: row is not shipped)
+    runs = {row: having.shipped(selection) for row in ranked if (having := row.having(selection)).stored}
     return [
-        {"key": row.key, "label": wording.flagged(row, selection)}
-        | _answers(having.shipped(selection), selection, places)
-        for row in ranked
-        if (having := row.having(selection)).stored
+        {
+            "key": row.key,
+            "label": wording.flagged(row, selection),
+            "verdicts": _verdicts(run, selection, places) if comparison.is_for_shipping else "",
+            **_answers(run, selection, places),
+        }
+        for row, run in runs.items()
     ]
+
+
+def _verdicts(run: Run, selection: Selection, places: Places) -> str:
+    """The first letter of what its export says of each sample."""
+    if Role.VAL not in run.spec.evaluations[selection]:
+        return ""
+    return "".join(each[0] for role, some in places.items() for each in run.verdicts(selection, role)[some])
 
 
 def _answers(run: Run, selection: Selection, places: Places) -> dict[str, Any]:
