@@ -167,8 +167,12 @@ def test_every_method_that_needs_no_pixels_runs_on_vectors():
         part.to_csv(f"{name}.csv", index=False)
     rows = Rows(asked_grid(None), Registry())
     names = [name for name in rows.names if not getattr(rows.method_of(name).plugin, "needs_pixels", False)]
-    names = [name for name in names if not name.endswith("-gen")]
-    results = run(features="known.csv", ood="strange.csv", train_ood="available.csv", methods=names, epochs=10)
+    names = [name for name in names if not name.endswith("-gen") and name != "packed-ensembles"]
+    files = {"features": "known.csv", "ood": "strange.csv", "train_ood": "available.csv", "epochs": 10}
+    run(methods=names, **files)
+    # The default network's skip connection cannot be packed.
+    results = run(methods="packed-ensembles", backbone="mlp", **files)
+    assert len(results.runs) == len(names) + 1
     assert {each.spec.row: each.reason for each in results.runs if each.status != "done"} == {}
 
 
