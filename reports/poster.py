@@ -76,15 +76,12 @@ def main_table(rows: list[Row], comparison: Comparison, selection: Selection, ab
 def places_of(comparison: Comparison, metrics: list[str], *, every_set: bool) -> Places:
     """The metrics of the ID set, and then a group of columns for each OOD set. A mean stands before its parts."""
     data, about = comparison.data, comparison.metrics
+    plain = {name: Column(about[name].title, group=about[name].group) for name in metrics}
     if len(data.ood_sets) < 2 and (comparison.is_poster or comparison.style.metrics_given):
-        plain = {name: Column(about[name].title, group=about[name].group) for name in metrics}
-        return {
-            (plain | POSTER if comparison.is_poster else plain)[each[0]]: each for each in comparison.columns(metrics)
-        }
+        columns = plain | POSTER if comparison.is_poster else plain
+        return {columns[name]: (name, ood_set) for name, ood_set in comparison.columns(metrics)}
     sets = [comparison.all_ood, *data.ood_summary, *(data.ood_sets if every_set else ())] if data.ood_sets else []
-    places = {
-        Column(about[name].title, group=about[name].group): (name, "") for name in metrics if not about[name].needs_ood
-    }
+    places = {plain[name]: (name, "") for name in metrics if not about[name].needs_ood}
     for ood_set in dict.fromkeys(sets):
         for name in (name for name in metrics if about[name].needs_ood):
             title = DETECTION.get(name, about[name].full_title)

@@ -85,7 +85,7 @@ def metric_columns(
     data, style, columns = comparison.data, comparison.style, {}
     histograms &= style.histograms and bool(comparison.stored_rows) and len(data.ood_sets) <= _MOST_HISTOGRAMS
     for column, (metric, ood_set) in places.items():
-        percent = style.percent and comparison.metrics[metric].limits == (0, 1)
+        percent = comparison.in_percent(metric)
         cells = metric_cells(comparison, metric, selection, ood_set, digits, percent=percent)
         columns[replace(column, title=f"{column.title} (%)") if percent else column] = cells
         if histograms and metric == "auroc" and ood_set in data.ood_sets:

@@ -102,10 +102,8 @@ def number(value: float, digits: int, *, signed: bool = False) -> str:
 
 def value(comparison: Comparison, metric: str, mean: float) -> str:
     """As the tables give it."""
-    digits, is_share = comparison.style.digits, comparison.metrics[metric].limits == (0, 1)
-    return (
-        f"{number(100 * mean, max(0, digits - 2))}%" if comparison.style.percent and is_share else number(mean, digits)
-    )
+    digits = comparison.style.digits
+    return f"{number(100 * mean, max(0, digits - 2))}%" if comparison.in_percent(metric) else number(mean, digits)
 
 
 def share(part: float) -> str:

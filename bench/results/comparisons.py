@@ -134,6 +134,10 @@ class Comparison:
     def stored_rows(self) -> list[Row]:
         return [row for row in self.rows if row.stored]
 
+    def in_percent(self, metric: str) -> bool:
+        """Whether `--percent` is given, and the metric is a share."""
+        return self.style.percent and self.metrics[metric].limits == (0, 1)
+
     def columns(self, metrics: Iterable[str]) -> list[tuple[str, str]]:
         """Each metric with each OOD set that it applies to. A group stands for its sets."""
         return [

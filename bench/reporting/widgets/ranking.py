@@ -32,7 +32,7 @@ def ranking(comparison: Comparison) -> Widget:
 
 def _about(comparison: Comparison, name: str) -> dict[str, Any]:
     metric, digits = comparison.metrics[name], comparison.style.digits
-    in_percent = comparison.style.percent and metric.limits == (0, 1)
+    in_percent = comparison.in_percent(name)
     return {
         "title": metric.full_title if metric.needs_ood else metric.title,
         "inPercent": in_percent,
@@ -94,7 +94,7 @@ def _figure(comparison: Comparison, view: dict[str, Any]) -> Figure:
     seaborn.scatterplot(x=means, y=places, color=colours, ax=axes, zorder=3)
     axes.set_yticks(places, labels)
     axes.set_ylim(len(rows) - 0.4, -0.6)
-    if _about(comparison, metric)["inPercent"]:
+    if comparison.in_percent(metric):
         axes.xaxis.set_major_formatter(lambda share, _: f"{100 * share:g}%")
     axes.grid(axis="x", color="0.92")
     axes.set_axisbelow(True)
